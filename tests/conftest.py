@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+class Subject:
+    """A folder in which tests use the real command, as a user would."""
+
+    def __init__(self, root, cache):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TRACKER_", "GITHUB_", "GIT_"))}
+        self.env = inherited | {
+            "TRACKER_CACHE": str(cache),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_AUTHOR_NAME": "Test",
+            "GIT_AUTHOR_EMAIL": "test@example.invalid",
+            "GIT_COMMITTER_NAME": "Test",
+            "GIT_COMMITTER_EMAIL": "test@example.invalid",
+        }
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def git(self, *arguments):
+        done = subprocess.run(
+            ["git", *arguments], cwd=self.root, env=self.env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def commit(self, message="Change"):
+        if not (self.root / ".git").exists():
+            self.git("init", "-q", "-b", "main")
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", message)
+        return self.git("rev-parse", "HEAD")
+
+    def start(self, *arguments, env=None, **options):
+        return subprocess.Popen(
+            [sys.executable, "-m", "tracker", *map(str, arguments)],
+            cwd=self.root,
+            env=self.env | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+
+    def tracker(self, *arguments, code=0, env=None):
+        """Runs the command, and checks its exit code (unless None) and that it did not crash."""
+        process = self.start(*arguments, env=env)
+        try:
+            out, err = process.communicate(timeout=580)
+        finally:
+            process.kill()
+        assert "Traceback (most recent call last)" not in err, err
+        assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def json(self, *arguments, code=0, env=None):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not strict JSON")
+
+        return json.loads(
+            self.tracker(*arguments, "--json", code=code, env=env).stdout, parse_constant=refuse
+        )
+
+
+@pytest.fixture(scope="session")
+def make_subject(tmp_path_factory):
+    def make():
+        folder = tmp_path_factory.mktemp("subject")
+        return Subject(folder / "my kernels", folder / "cache")
+
+    return make
+
+
+@pytest.fixture
+def subject(make_subject):
+    return make_subject()
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Other projects' result files and histories, which are not ours to ship."""
+    folder = os.environ.get("TRACKER_TEST_DATA")
+    if not folder:
+        pytest.skip("set TRACKER_TEST_DATA to a folder of public samples")
+    return Path(folder)

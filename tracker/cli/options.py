@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Patterns = Annotated[
+    list[str] | None,
+    typer.Option("-k", metavar="PATTERN", help="Only cases whose name contains this; * is a wildcard."),
+]
+Targets = Annotated[
+    list[str] | None, typer.Option("--target", metavar="TARGET", help="Hardware: cpu, h100, mi300x, …")
+]
+Address = Annotated[
+    str | None,
+    typer.Option("--address", metavar="HOST:PORT", help="A Ray cluster. Default: an embedded Ray."),
+]
+StoreLocation = Annotated[
+    str | None,
+    typer.Option(
+        "--store", envvar="TRACKER_STORE", metavar="PLACE", help="A folder or s3://…  Default: .tracker/"
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Quick = Annotated[bool, typer.Option("--quick", help="Only the quick set.")]
+SuitesFrom = Annotated[
+    str | None,
+    typer.Option("--suites-from", metavar="REV", help="Take the benchmarks from this commit."),
+]

@@ -1,0 +1,148 @@
+"""Everything that we ask of git. Nothing here changes a working tree, an index or a branch."""
+
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracker.errors import InputError
+from tracker.model import Commit
+
+_COMMIT_FORMAT = "--format=%H%x1f%P%x1f%ct%x1f%an%x1f%s"
+# Untracked files that can change a measurement. Logs and reports that CI leaves about do not.
+_UNTRACKED_SOURCES = ("*.py", "*.cu", "*.cuh", "*.cpp", "*.h", "*.hip", "*tracker.toml")
+
+
+class GitError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def find(cls, folder: Path) -> "Repository | None":
+        """None outside a repository, and where git is not installed."""
+        top = cls(folder).ask("rev-parse", "--show-toplevel")
+        return cls(Path(top)) if top else None
+
+    def run(self, *arguments: str, stdin: bytes = b"", timeout: float | None = None) -> bytes:
+        environment = {**os.environ, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self.root,
+                input=stdin,
+                capture_output=True,
+                env=environment,
+                timeout=timeout,
+            )
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            raise GitError(f"git {arguments[0]} could not run: {error}") from None
+        if done.returncode:
+            raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout
+
+    def ask(self, *arguments: str) -> str | None:
+        """One answer, or None where git has none."""
+        try:
+            return os.fsdecode(self.run(*arguments)).removesuffix("\n") or None
+        except GitError:
+            return None
+
+    def lookup(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    def lookup_many(self, revisions: Iterable[str]) -> dict[str, str]:
+        """Full ids of those revisions that git knows, in one call."""
+        asked = [revision for revision in revisions if revision.isprintable()]
+        questions = "".join(f"{revision}^{{commit}}\n" for revision in asked).encode()
+        answers = self.run("cat-file", "--batch-check=%(objectname)", stdin=questions).decode().splitlines()
+        return {name: found for name, found in zip(asked, answers, strict=True) if " " not in found}
+
+    def resolve(self, revision: str) -> str:
+        if found := self.lookup(revision) or self.lookup(f"origin/{revision}"):
+            return found
+        raise GitError(f"git does not know the commit '{revision}'.{self._shallow_hint()}")
+
+    def _shallow_hint(self) -> str:
+        if self.ask("rev-parse", "--is-shallow-repository") == "true":
+            return " This clone is shallow: run `git fetch --unshallow`, or check out with fetch-depth: 0."
+        return ""
+
+    def commits(self, ids: Sequence[str]) -> list[Commit]:
+        return self._log("--no-walk=unsorted", "--stdin", stdin="\n".join(ids).encode()) if ids else []
+
+    def first_parents(self, tip: str, *, after: str | None = None, limit: int | None = None) -> list[Commit]:
+        """The newest `limit` commits on the first-parent line up to `tip`, oldest first."""
+        options = [f"--max-count={limit}"] if limit else []
+        return self._log("--first-parent", *options, tip, *([f"^{after}"] if after else []), "--")[::-1]
+
+    def _log(self, *arguments: str, stdin: bytes = b"") -> list[Commit]:
+        text = self.run("log", "-z", "--no-show-signature", _COMMIT_FORMAT, *arguments, stdin=stdin)
+        commits = []
+        for entry in filter(None, text.decode(errors="replace").split("\0")):
+            commit, parents, time, author, subject = entry.split("\x1f", 4)
+            author = author.partition("@")[0]  # some people set their address as their name
+            commits.append(
+                Commit(id=commit, parents=parents.split(), time=float(time), author=author, subject=subject)
+            )
+        return commits
+
+    def merge_base(self, one: str, other: str) -> str:
+        if found := self.ask("merge-base", one, other):
+            return found
+        raise GitError(f"{one[:10]} and {other[:10]} have no common ancestor.{self._shallow_hint()}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.ask("merge-base", older, newer) == older
+
+    def current_branch(self) -> str:
+        return self.ask("symbolic-ref", "--quiet", "--short", "HEAD") or ""
+
+    def trunk_branch(self, configured: str | None) -> str:
+        if configured:
+            return configured
+        if default := self.ask("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"):
+            return default.removeprefix("origin/")
+        usual = (name for name in ("main", "master", "trunk") if self.branch_tip(name))
+        return next(usual, self.current_branch() or "main")
+
+    def branch_tip(self, branch: str) -> str | None:
+        """The local branch or origin's, whichever is ahead; origin's where they have diverged."""
+        local, remote = self.lookup(f"refs/heads/{branch}"), self.lookup(f"refs/remotes/origin/{branch}")
+        return local if local and (not remote or self.is_ancestor(remote, local)) else remote
+
+    def web_address(self) -> str:
+        """Where origin can be browsed, with no credentials; empty for a local or absent remote."""
+        remote = self.ask("remote", "get-url", "origin") or ""
+        web = re.fullmatch(r"(https?)://(?:[^/]*@)?(.+?)(?:\.git)?/?", remote)
+        if web:
+            return f"{web[1]}://{web[2]}"
+        ssh = re.fullmatch(r"(?:ssh://)?[\w.-]+@([\w.-]+)(?::\d+/|[:/])(.+?)(?:\.git)?/?", remote)
+        return f"https://{ssh[1]}/{ssh[2]}" if ssh else ""
+
+    def user_name(self) -> str:
+        return self.ask("config", "user.name") or ""
+
+    def read_file(self, commit: str, path: str) -> bytes | None:
+        try:
+            return self.run("cat-file", "blob", f"{commit}:{path}")
+        except GitError:
+            return None
+
+    def list_files(self, *options: str) -> list[str]:
+        return [os.fsdecode(name) for name in self.run("ls-files", "-z", *options).split(b"\0") if name]
+
+    def snapshot(self) -> str:
+        """A fingerprint of the uncommitted changes; empty for a clean tree."""
+        options = ("--binary", "--no-ext-diff", "--no-textconv")
+        changes = self.run("diff", *options, "HEAD", "--") if self.lookup("HEAD") else b"no commit yet"
+        for name in self.list_files("--others", "--exclude-standard", "--", *_UNTRACKED_SOURCES):
+            if (self.root / name).is_file():
+                changes += os.fsencode(name) + b"\0" + (self.root / name).read_bytes()
+        return hashlib.sha256(changes).hexdigest()[:12] if changes else ""

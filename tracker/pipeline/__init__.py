@@ -1,0 +1,1 @@
+"""The write side: measuring and storing."""

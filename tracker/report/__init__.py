@@ -1,0 +1,1 @@
+"""Rendering, for terminals, JSON and Markdown."""

@@ -1,0 +1,1 @@
+"""Getting cases onto devices: the planner, the node runner and Ray."""

@@ -1,0 +1,83 @@
+"""A folder, local or on S3, whose files appear whole or not at all."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+
+from tracker.errors import InfraError, InputError
+
+
+class Folder:
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self.is_local = "://" not in location
+        if self.is_local:
+            self.filesystem, self.root = fs.LocalFileSystem(), str(Path(location).expanduser().absolute())
+            if Path(self.root).is_file():
+                raise InputError(f"The store {location} is a file; it must be a folder.")
+        elif location.startswith("s3://"):
+            try:
+                self.filesystem, self.root = fs.FileSystem.from_uri(location)
+            except (OSError, pa.ArrowException) as error:
+                raise InfraError(f"Cannot open the store {location}: {error}") from None
+        else:
+            raise InputError(f"The store must be a folder or an s3:// address, not {location}.")
+
+    def names(self, subfolder: str) -> list[str]:
+        """The Parquet files in a subfolder, as paths from the root, sorted."""
+        selector = fs.FileSelector(f"{self.root}/{subfolder}", allow_not_found=True)
+        try:
+            found = self.filesystem.get_file_info(selector)
+        except OSError as error:
+            raise InfraError(f"Cannot read the store {self.location}: {error}") from None
+        return sorted(f"{subfolder}/{info.base_name}" for info in found if info.extension == "parquet")
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self.filesystem.open_input_file(f"{self.root}/{name}")
+
+    @contextlib.contextmanager
+    def create(self, name: str) -> Iterator[Any]:
+        """Yields a sink. If the block raises, no file appears."""
+        try:
+            if self.is_local:
+                with self._create_locally(Path(self.root, name)) as file:
+                    yield file
+            else:
+                # Closing an S3 stream publishes it even after an error, so it gets finished bytes only.
+                buffer = pa.BufferOutputStream()
+                yield buffer
+                with self.filesystem.open_output_stream(f"{self.root}/{name}") as stream:
+                    stream.write(buffer.getvalue())
+        except OSError as error:
+            raise InfraError(
+                f"Cannot write to the store {self.location}: {error.strerror or error}."
+            ) from None
+
+    @contextlib.contextmanager
+    def _create_locally(self, path: Path) -> Iterator[Any]:
+        root = Path(self.root)
+        if not root.exists():
+            root.mkdir(parents=True, exist_ok=True)
+            (root / ".gitignore").write_text("*\n")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # The leading dot hides it from pandas, and the ending from `*.parquet`.
+        temporary = path.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with temporary.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.rename(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+        directory = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
