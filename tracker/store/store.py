@@ -49,11 +49,14 @@ class Store:
         cases: Choice = None,
         targets: Choice = None,
         runs: Choice = None,
+        outcomes: Choice = None,
         samples: bool = False,
     ) -> list[Attempt]:
         """Oldest first, less forgotten runs."""
         leave_out = () if samples else ("samples",)
-        rows = self._read(ATTEMPTS, leave_out, commit=commits, case=cases, target=targets, run=runs)
+        rows = self._read(
+            ATTEMPTS, leave_out, commit=commits, case=cases, target=targets, run=runs, outcome=outcomes
+        )
         forgotten = self.forgotten_runs()
         kept = (attempt for attempt in rows if attempt.run not in forgotten)
         return sorted(kept, key=lambda attempt: (attempt.started, attempt.run, attempt.number))

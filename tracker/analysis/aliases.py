@@ -1,0 +1,19 @@
+"""Joins a renamed benchmark or case to its earlier results."""
+
+from collections.abc import Mapping
+
+
+def aliased(name: str, aliases: Mapping[str, str]) -> str:
+    """A case's present name. An alias names a whole case, or a benchmark: the part before `[`."""
+    seen: list[str] = []
+    while name not in seen:
+        seen.append(name)
+        benchmark, bracket, parameters = name.partition("[")
+        if name in aliases:
+            name = aliases[name]
+        elif benchmark in aliases:
+            name = aliases[benchmark] + bracket + parameters
+        if len(seen) > 2 * len(aliases):
+            break
+    # Aliases that go round in a circle still agree on one name.
+    return min(seen[seen.index(name) :]) if name in seen else name
