@@ -34,6 +34,8 @@ class Failure:
     signature: str = ""
     message: str = ""
     log: str = ""
+    url: str = ""  # a CI job's page
+    doubtful: bool = False  # it blocks, but a known flake could explain it: more attempts would tell
     side: str = "head"  # "base" for a failure that only the base has, which never blocks
     unresolved: bool = False  # the head has no result for this case, so there is no verdict
 

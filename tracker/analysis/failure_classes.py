@@ -1,0 +1,269 @@
+"""Sorts one case's failures into classes. docs/failures.md states the rules."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracker.analysis.flakes import (
+    STEADY_ATTEMPTS,
+    Decision,
+    Flake,
+    Tally,
+    find_flake,
+    held_by_hand,
+    quarantine_reason,
+)
+from tracker.analysis.nodes import BadNode, node_of
+from tracker.analysis.rates import Rate, clearly_more_often
+from tracker.analysis.signatures import lines_by_signature, signatures_of
+from tracker.findings import Failure, FailureClass
+from tracker.model import Attempt, Outcome
+
+PENDING = "pending"  # the `phase` of a missing attempt that has yet to finish
+
+
+@dataclass(frozen=True)
+class Background:
+    """What is known of a case from outside the comparison."""
+
+    tallies: Sequence[Tally] = ()  # the trunk, oldest first, less bad nodes and the head's own commits
+    decisions: Mapping[str, Decision] = field(default_factory=dict)  # by signature
+    bad_nodes: Mapping[str, BadNode] = field(default_factory=dict)
+
+
+class _Side:
+    """One commit's attempts at a case. Failures on a bad node are set aside."""
+
+    def __init__(self, attempts: Sequence[Attempt], bad_nodes: Mapping[str, BadNode]) -> None:
+        self.attempts = attempts
+        self.passes = [attempt for attempt in attempts if attempt.outcome is Outcome.PASSED]
+        self.failures: list[Attempt] = []
+        self.on_bad_node: list[Attempt] = []
+        self.groups: dict[tuple[str, Outcome, bool], list[Attempt]] = defaultdict(list)
+        for attempt in attempts:
+            if not attempt.outcome.is_failure:
+                continue
+            if node_of(attempt) in bad_nodes and not attempt.known:
+                self.on_bad_node.append(attempt)
+                continue
+            self.failures.append(attempt)
+            for signature in signatures_of(attempt) or ("",):
+                self.groups[signature, attempt.outcome, attempt.known].append(attempt)
+        self.tries = len(self.passes) + len(self.failures)
+        self.signatures = {signature for signature, _, _ in self.groups if signature}
+
+    def rate(self, signature: str) -> Rate:
+        failed = sum(len(group) for key, group in self.groups.items() if signature and key[0] == signature)
+        return Rate(failed, self.tries)
+
+
+def classify_case(
+    case: str,
+    target: str,
+    base: Sequence[Attempt],
+    head: Sequence[Attempt] | None,
+    background: Background,
+) -> list[Failure]:
+    """`head` is None for a case that the head does not have, and empty for one that never reported."""
+    return _Judge(case, target, base, head, background).failures()
+
+
+class _Judge:
+    def __init__(
+        self,
+        case: str,
+        target: str,
+        base: Sequence[Attempt],
+        head: Sequence[Attempt] | None,
+        background: Background,
+    ) -> None:
+        self.case, self.target, self.background = case, target, background
+        self.planned = head is not None
+        self.base, self.head = _Side(base, background.bad_nodes), _Side(head or (), background.bad_nodes)
+        self.broken = set() if self.base.passes else self.base.signatures
+        self.flakes = {
+            signature: find_flake(background.tallies, signature) for signature in self.head.signatures
+        }
+
+    def failures(self) -> list[Failure]:
+        found = [
+            self._failure(group[-1], *self._class_of(signature, group), signature)
+            for (signature, _, _), group in self.head.groups.items()
+        ]
+        return found + self._absence() + self._mended_known() + self._base_only()
+
+    def _failure(
+        self, attempt: Attempt, kind: FailureClass, evidence: str, signature: str = "", **fields: Any
+    ) -> Failure:
+        flake = self.flakes.get(signature)
+        return Failure(
+            case=self.case,
+            target=self.target,
+            outcome=attempt.outcome,
+            classification=kind,
+            evidence=evidence,
+            signature=signature,
+            message=lines_by_signature(attempt).get(signature, attempt.message),
+            log=attempt.log,
+            url=attempt.details.get("url", ""),
+            doubtful=bool(kind.blocks and flake and self._fits_flake(signature, flake)),
+            **fields,
+        )
+
+    def _class_of(self, signature: str, group: Sequence[Attempt]) -> tuple[FailureClass, str]:
+        if group[-1].known:
+            return (
+                FailureClass.KNOWN,
+                f"the suite expects it: {group[-1].expected_failure or 'no reason given'}",
+            )
+        if signature in self.broken:
+            return (
+                FailureClass.BROKEN_TRUNK,
+                f"the base fails the same way, {_times(self.base.rate(signature))}",
+            )
+        facts = [f"failed {_times(Rate(len(group), self.head.tries))}"]
+        flake = self.flakes.get(signature)
+        if flake:
+            facts.append(_trunk_record(flake))
+        if signature in self.base.signatures:
+            facts.append(f"the base failed so {_times(self.base.rate(signature))}")
+        if excuse := self._excuse(signature, flake):
+            kind, reason = excuse
+            return kind, "; ".join(
+                filter(None, [reason, *facts, "passed on retry" if self.head.passes else ""])
+            )
+        kind = FailureClass.NEW if self.base.tries or self.head.passes else FailureClass.UNCLASSIFIED
+        return kind, "; ".join([*facts, *self._why_not_excused(signature, flake)])
+
+    def _excuse(self, signature: str, flake: Flake | None) -> tuple[FailureClass, str] | None:
+        tallies, decision = self.background.tallies, self.background.decisions.get(signature)
+        if self._too_often(signature, flake):
+            return None
+        on_base = signature in self.base.signatures
+        # No trunk record can excuse a head that never passes: a real breakage would look just the same.
+        if self._steady() and not on_base and not held_by_hand(tallies, signature, decision):
+            return None
+        if reason := quarantine_reason(tallies, signature, flake, decision):
+            return FailureClass.UNSTABLE, reason
+        if self.head.passes or on_base or (flake and not flake.stopped):
+            return FailureClass.FLAKY, ""
+        return None
+
+    def _unexplained(self, excused: set[str]) -> int:
+        return sum(
+            not attempt.known and not excused.issuperset(signatures_of(attempt) or ("",))
+            for attempt in self.head.failures
+        )
+
+    def _steady(self) -> bool:
+        return self._unexplained(self.broken) == self.head.tries >= STEADY_ATTEMPTS
+
+    def _too_often(self, signature: str, flake: Flake | None) -> bool:
+        usual = [self.base.rate(signature)] if signature in self.base.signatures else []
+        if flake:
+            # A flake that began lately is diluted in the long record.
+            usual += [flake.rate, flake.recent_rate]
+        if usual:
+            return all(clearly_more_often(self.head.rate(signature), rate) for rate in usual)
+        # Failures that are each worded differently must not pass as many single flakes.
+        familiar = self.base.signatures | {name for name, found in self.flakes.items() if found}
+        passes = max(sum(tally.passes for tally in self.background.tallies), len(self.base.passes))
+        # Generic failures match nothing, but they do show how often the case fails.
+        generic = 0 if signature else self._generic_on_trunk()
+        seen = Rate(self._unexplained(familiar), self.head.tries)
+        return clearly_more_often(seen, Rate(generic, passes + generic))
+
+    def _generic_on_trunk(self) -> int:
+        flaked = (tally.by_signature.values() for tally in self.background.tallies if tally.passes)
+        attempts = [attempt for groups in flaked for group in groups for attempt in group]
+        return sum(not signatures_of(attempt) for attempt in attempts + self.base.failures)
+
+    def _fits_flake(self, signature: str, flake: Flake) -> bool:
+        return not flake.stopped and not self._too_often(signature, flake)
+
+    def _why_not_excused(self, signature: str, flake: Flake | None) -> list[str]:
+        reasons = []
+        if not self.base.tries:
+            reasons.append("it never ran on the base")
+        elif not self.base.failures:
+            reasons.append(f"the base passed {_times(Rate(self.base.tries, self.base.tries))}")
+        elif signature not in self.base.signatures:
+            reasons.append("the base fails in another way" if signature else "the base fails too")
+        if not signature:
+            reasons.append("it has no error line to match with other failures")
+        elif flake and flake.stopped:
+            reasons.append(f"the trunk has been free of it for {flake.clean_streak} commits")
+        elif flake and self._fits_flake(signature, flake):
+            reasons.append("it never passed here, so run it again: one pass would excuse it")
+        elif flake or self.head.passes:
+            reasons.append("that is clearly more often than on the trunk")
+        elif any(signature in tally.by_signature for tally in self.background.tallies):
+            reasons.append("on the trunk this was a breakage, not a flake")
+        elif any(tally.failures and tally.passes for tally in self.background.tallies):
+            reasons.append("the trunk flakes, but in another way")
+        return reasons
+
+    def _absence(self) -> list[Failure]:
+        head = self.head
+        if not self.planned:
+            return []
+        answered = bool(head.tries) or any(attempt.outcome is Outcome.SKIPPED for attempt in head.attempts)
+        faults = head.on_bad_node or [
+            attempt for attempt in head.attempts if attempt.outcome is Outcome.INFRA
+        ]
+        last = head.attempts[-1] if head.attempts else Attempt(case=self.case, outcome=Outcome.MISSING)
+        if last.outcome is Outcome.MISSING and last.phase == PENDING and not head.passes:
+            return [self._failure(last, FailureClass.PENDING, "not finished: wait for it", unresolved=True)]
+        if faults:
+            fault = faults[-1]
+            cause = self.background.bad_nodes[node_of(fault)].evidence if head.on_bad_node else fault.message
+            sequel = "a retry got through" if answered else "run it again, on another node"
+            evidence = f"{cause or 'the machine failed'}; {sequel}"
+            return [self._failure(fault, FailureClass.INFRA, evidence, unresolved=not answered)]
+        if answered:
+            return []
+        if last.outcome is Outcome.CANCELLED:
+            evidence = "stopped before it had a result: run it again"
+            return [self._failure(last, FailureClass.CANCELLED, evidence, unresolved=True)]
+        evidence = f"{last.message or 'planned, but no result was stored'}: run it again"
+        return [self._failure(last, FailureClass.INFRA, evidence, unresolved=True)]
+
+    def _mended_known(self) -> list[Failure]:
+        head = self.head
+        if head.failures or not head.passes or not head.passes[-1].expected_failure:
+            return []
+        evidence = f"now passes, but the suite still expects a failure: {head.passes[-1].expected_failure}"
+        return [self._failure(head.passes[-1], FailureClass.KNOWN, evidence)]
+
+    def _base_only(self) -> list[Failure]:
+        found = []
+        for key, group in self.base.groups.items():
+            signature, _, known = key
+            if (
+                key in self.head.groups
+                or signature in self.head.signatures
+                or (known and self._mended_known())
+            ):
+                continue
+            if known:
+                kind = FailureClass.KNOWN
+            else:
+                kind = FailureClass.FLAKY if self.base.passes else FailureClass.BROKEN_TRUNK
+            evidence = f"the base failed {_times(Rate(len(group), self.base.tries))}"
+            if self.head.passes and not self.head.failures:
+                evidence += "; the head passes"
+            found.append(self._failure(group[-1], kind, evidence, signature, side="base"))
+        return found
+
+
+def _times(rate: Rate) -> str:
+    if rate.attempts == 1:
+        return "on its one attempt"
+    return f"on {rate.failures} of {rate.attempts} attempts"
+
+
+def _trunk_record(flake: Flake) -> str:
+    last = flake.sightings[-1].commit
+    shown = last[:10] if len(last) in (40, 64) else last
+    return f"seen in {flake.rate.failures} of {flake.rate.attempts} trunk attempts, last at {shown}"
