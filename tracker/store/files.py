@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from tracker.errors import InfraError, InputError
+
+_ABANDONED_AFTER = 24 * 3600
 
 
 class Folder:
@@ -31,15 +34,36 @@ class Folder:
 
     def names(self, subfolder: str) -> list[str]:
         """The Parquet files in a subfolder, as paths from the root, sorted."""
-        selector = fs.FileSelector(f"{self.root}/{subfolder}", allow_not_found=True)
         try:
-            found = self.filesystem.get_file_info(selector)
+            if self.is_local:
+                found = os.listdir(f"{self.root}/{subfolder}")  # noqa: PTH208
+            else:
+                selector = fs.FileSelector(f"{self.root}/{subfolder}", allow_not_found=True)
+                found = [info.base_name for info in self.filesystem.get_file_info(selector)]
+        except FileNotFoundError:
+            return []
         except OSError as error:
             raise InfraError(f"Cannot read the store {self.location}: {error}") from None
-        return sorted(f"{subfolder}/{info.base_name}" for info in found if info.extension == "parquet")
+        return sorted(f"{subfolder}/{name}" for name in found if name.endswith(".parquet") and name[0] != ".")
 
     def open(self, name: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(f"{self.root}/{name}")
+
+    def delete(self, name: str) -> None:
+        try:
+            self.filesystem.delete_file(f"{self.root}/{name}")
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise InfraError(f"Cannot delete from the store {self.location}: {error}") from None
+
+    def sweep(self, subfolder: str) -> None:
+        """Removes the unfinished files that killed writers left long ago."""
+        if self.is_local:
+            for path in Path(self.root, subfolder).glob(".*.partial"):
+                with contextlib.suppress(OSError):
+                    if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                        path.unlink()
 
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[Any]:

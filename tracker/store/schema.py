@@ -12,6 +12,9 @@ from tracker.model import Attempt, Commit, Kernel, Measurement, Outcome, Plan, P
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"tracker.format"
+# Every table ends in these: the write that added a row, and its place there. Compaction keeps them, so a
+# row that is in two files for a while is still read once.
+IDENTITY = ["batch", "line"]
 
 _TEXT = pa.string()
 _TIME = pa.timestamp("us", tz="UTC")
@@ -37,16 +40,21 @@ class Table(Generic[Row]):
     schema: pa.Schema
     from_fields: Callable[[dict[str, Any]], Row]
 
-    def encode(self, rows: Sequence[Row]) -> pa.Table:
+    def encode(self, rows: Sequence[Row], batch: str, first_line: int) -> pa.Table:
         columns = []
-        for column in self.schema:
+        for column in list(self.schema)[: -len(IDENTITY)]:
             values = list(map(_GETTERS.get(column.name) or attrgetter(column.name), rows))
             if column.type == _TIME:
                 values = [None if value is None else round(value * 1e6) for value in values]
             columns.append(pa.array(values, column.type))
+        columns += [
+            pa.repeat(batch, len(rows)),
+            pa.array(range(first_line, first_line + len(rows)), pa.int32()),
+        ]
         return pa.Table.from_arrays(columns, schema=self.schema)
 
     def decode(self, table: pa.Table) -> list[Row]:
+        table = table.drop_columns(IDENTITY)
         columns = []
         for column in table.columns:
             if column.type == _TIME:
@@ -71,11 +79,19 @@ def _attempt(fields: dict[str, Any]) -> Attempt:
     samples = fields.pop("samples", None) or [()] * len(metrics)
     fields["measurements"] = [Measurement(**m, samples=s) for m, s in zip(metrics, samples, strict=True)]
     fields["kernels"] = [Kernel(**kernel) for kernel in fields.get("kernels", ())]
-    return Attempt(**fields | {"outcome": Outcome(fields["outcome"]), "purpose": Purpose(fields["purpose"])})
+    fields["outcome"], fields["purpose"] = Outcome(fields["outcome"]), Purpose(fields["purpose"])
+    return Attempt(**fields)
+
+
+def _plan(fields: dict[str, Any]) -> Plan:
+    fields["purpose"] = Purpose(fields["purpose"])
+    return Plan(**fields)
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema(columns, metadata={VERSION_KEY: str(FORMAT_VERSION)})
+    return pa.schema(
+        columns | {"batch": _TEXT, "line": pa.int32()}, metadata={VERSION_KEY: str(FORMAT_VERSION)}
+    )
 
 
 ATTEMPTS = Table(
@@ -123,7 +139,7 @@ PLANS = Table(
         suites=_TEXTS,
         complete=pa.bool_(),
     ),
-    lambda fields: Plan(**fields | {"purpose": Purpose(fields["purpose"])}),
+    _plan,
 )
 COMMITS = Table(
     "commits",
@@ -137,3 +153,4 @@ RECORDS = Table(
     _schema(kind=_TEXT, subject=_TEXT, author=_TEXT, reason=_TEXT, time=_TIME, data=_TEXT_MAP),
     lambda fields: Record(**fields),
 )
+TABLES: tuple[Table[Any], ...] = (ATTEMPTS, PLANS, COMMITS, RECORDS)

@@ -1,21 +1,21 @@
 """Adds facts to the store and reads them back."""
 
 import itertools
-import logging
-import secrets
-import time
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from tracker.errors import InputError
-from tracker.model import FORGET, Attempt, Commit, Plan, Record
+from tracker.model import FORGET, Attempt, Commit, Plan, Purpose, Record
+from tracker.store.columns import STORED_COLUMNS, AttemptColumns, to_columns
+from tracker.store.compaction import SEGMENT_BYTES, Compaction, commit_groups, compact_table
 from tracker.store.files import Folder
-from tracker.store.schema import ATTEMPTS, COMMITS, FORMAT_VERSION, PLANS, RECORDS, VERSION_KEY, Row, Table
+from tracker.store.parts import checksum, is_segment, new_name, write_part
+from tracker.store.reader import Reader
+from tracker.store.schema import ATTEMPTS, COMMITS, PLANS, RECORDS, TABLES, Row, Table
 
-_log = logging.getLogger(__name__)
 _BATCH_ROWS = 50_000
 
 Choice = Collection[str] | None  # None chooses everything
@@ -26,8 +26,14 @@ class Store:
 
     def __init__(self, location: str) -> None:
         self.location = location
-        self.damaged: set[str] = set()  # files that reads have skipped
         self._folder = Folder(location)
+        self._reader = Reader(self._folder)
+        self.damaged = self._reader.damaged  # files that reads have skipped
+
+    @property
+    def address(self) -> str:
+        """The location, the same from any working directory."""
+        return self._folder.root if self._folder.is_local else self.location
 
     def add_attempts(self, attempts: Iterable[Attempt]) -> None:
         self._add(ATTEMPTS, attempts)
@@ -41,6 +47,9 @@ class Store:
 
     def add_record(self, record: Record) -> None:
         self._add(RECORDS, [record])
+
+    def add_records(self, records: Iterable[Record]) -> None:
+        self._add(RECORDS, records)
 
     def attempts(
         self,
@@ -82,45 +91,71 @@ class Store:
     def forgotten_runs(self) -> set[str]:
         return {record.subject for record in self.records(FORGET)}
 
+    def version(self) -> int:
+        """Differs after any write. It costs only a listing."""
+        return checksum("".join(name for table in TABLES for name in self._folder.names(table.name)))
+
+    def commit_versions(self) -> dict[str, int]:
+        """For each commit, a number that changes with its attempts and plans, and not with compaction."""
+        forgotten = self.forgotten_runs()
+        parts = self._reader.retrying(lambda: self._reader.parts(ATTEMPTS) + self._reader.parts(PLANS))
+        versions: Counter[str] = Counter()
+        withdrawn: set[tuple[str, str]] = set()
+        for part in parts:
+            versions.update(part.index.checksums)
+            runs = part.index.runs
+            withdrawn.update((run, commit) for run in forgotten & runs.keys() for commit in runs[run])
+        for run, commit in withdrawn:
+            versions[commit] += checksum(run)
+        return dict(versions)
+
+    def in_portions(self, commits: Collection[str]) -> list[set[str]]:
+        """Splits commits into sets that lie together and fit in memory."""
+        parts = self._reader.retrying(lambda: self._reader.parts(ATTEMPTS))
+        parts.sort(key=lambda part: not is_segment(part.name))
+        portions = [group.intersection(commits) for group in commit_groups(parts, SEGMENT_BYTES)]
+        return [portion for portion in (*portions, set(commits).difference(*portions)) if portion]
+
+    def history_columns(
+        self, commits: Collection[str], environment: Sequence[str], details: Sequence[str]
+    ) -> AttemptColumns:
+        """The attempts that may be history: not forgotten, dirty or beside a fork. Keeps the keys named."""
+        forgotten = pa.array(self.forgotten_runs(), pa.string())
+        rows = self._reader.read(ATTEMPTS, STORED_COLUMNS, {"commit": commits})
+        unfit = pc.or_(rows["dirty"], pc.equal(rows["purpose"], Purpose.FORK.value))
+        unfit = pc.or_(unfit, pc.is_in(rows["run"], forgotten))
+        if pc.any(unfit).as_py():
+            rows = rows.filter(pc.invert(unfit))
+        return to_columns(rows, environment, details)
+
+    def loose_files(self) -> int:
+        """How many files have been added since the last compaction."""
+        return sum(not is_segment(name) for table in TABLES for name in self._folder.names(table.name))
+
+    def compact(self, segment_bytes: int = SEGMENT_BYTES) -> Compaction:
+        """Safe beside readers, writers and other compactors, and when killed."""
+        for table in TABLES:  # a newer format is refused before anything is changed
+            self._reader.retrying(partial(self._reader.parts, table))
+        done = Compaction()
+        for table in TABLES:
+            compact_table(self._reader, table, done, segment_bytes)
+        return done
+
     def _add(self, table: Table[Row], rows: Iterable[Row]) -> None:
         remaining = iter(rows)
-        batch = list(itertools.islice(remaining, _BATCH_ROWS))
-        if not batch:
-            return
-        name = f"{table.name}/{time.time_ns():020d}-{secrets.token_hex(4)}.parquet"
-        with (
-            self._folder.create(name) as sink,
-            pq.ParquetWriter(sink, table.schema, compression="zstd", write_page_checksum=True) as writer,
-        ):
-            while batch:
-                writer.write_table(table.encode(batch))
-                batch = list(itertools.islice(remaining, _BATCH_ROWS))
+        name = new_name()
+
+        def encoded() -> Iterator[pa.Table]:
+            for line in itertools.count(0, _BATCH_ROWS):
+                if not (some := list(itertools.islice(remaining, _BATCH_ROWS))):
+                    return
+                yield table.encode(some, name, line)
+
+        groups = encoded()
+        if (first := next(groups, None)) is not None:
+            write_part(self._folder, table, name, itertools.chain([first], groups))
 
     def _read(self, table: Table[Row], leave_out: Collection[str] = (), **choices: Choice) -> list[Row]:
         columns = [name for name in table.schema.names if name not in leave_out]
-        rows: list[Row] = []
-        for name in self._folder.names(table.name):
-            try:
-                with self._folder.open(name) as source:
-                    file = pq.ParquetFile(source, page_checksum_verification=True)
-                    self._check_version(name, file)
-                    found = file.read(columns).select(columns)
-                for column, chosen in choices.items():
-                    if chosen is not None:
-                        found = found.filter(pc.is_in(found[column], pa.array(list(chosen), pa.string())))
-                rows += table.decode(found)
-            except (OSError, pa.ArrowException, KeyError, ValueError) as error:
-                if name not in self.damaged:
-                    self.damaged.add(name)
-                    _log.warning("Skipped the damaged file %s/%s: %s", self.location, name, error)
-        return rows
-
-    def _check_version(self, name: str, file: pq.ParquetFile) -> None:
-        metadata = file.metadata.metadata or {}
-        if VERSION_KEY not in metadata:
-            raise ValueError("Kernel Tracker did not write it")
-        if (version := int(metadata[VERSION_KEY])) > FORMAT_VERSION:
-            raise InputError(
-                f"{self.location}/{name} has format {version}, and this Kernel Tracker reads up to "
-                f"format {FORMAT_VERSION}. Upgrade Kernel Tracker."
-            )
+        made = {column: set(chosen) for column, chosen in choices.items() if chosen is not None}
+        return table.decode(self._reader.read(table, columns, made))

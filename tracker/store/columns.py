@@ -1,0 +1,95 @@
+"""Attempts as NumPy arrays, for readers of millions of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Value = TypeVar("Value")
+
+STORED_COLUMNS = [
+    *("run", "purpose", "commit", "dirty", "target", "suite", "case", "started", "outcome", "known"),
+    *("metrics", "environment", "details"),
+]
+
+
+@dataclass(frozen=True)
+class Coded(Generic[Value]):
+    """Row `i` holds `values[codes[i]]`."""
+
+    codes: NDArray[np.intp]
+    values: list[Value]
+
+    def mapped(self, numbers: Sequence[int]) -> NDArray[np.int32]:
+        """For each row, the number given for its value."""
+        return np.array(numbers, np.int32)[self.codes]
+
+
+@dataclass(frozen=True)
+class AttemptColumns:
+    commit: Coded[str]
+    case: Coded[tuple[str, ...]]  # case, target, suite
+    outcome: Coded[str]
+    batch: Coded[str]  # the write that stored it; these sort by time
+    known: NDArray[np.bool_]
+    started: NDArray[np.float64]
+    environment: Coded[tuple[str, ...]]  # the values of the keys asked for
+    details: Coded[tuple[str, ...]]
+    # These three have a row for each measurement.
+    attempt: NDArray[np.intp]
+    metric: Coded[tuple[str, ...]]  # metric, timer, unit, better
+    value: NDArray[np.float64]
+
+
+def to_columns(rows: pa.Table, environment: Sequence[str], details: Sequence[str]) -> AttemptColumns:
+    metrics = rows["metrics"].combine_chunks()
+    measurements = metrics.flatten()
+    return AttemptColumns(
+        commit=_coded(rows["commit"]),
+        case=_combined([_coded(rows[name]) for name in ("case", "target", "suite")]),
+        outcome=_coded(rows["outcome"]),
+        batch=_coded(rows["batch"]),
+        known=rows["known"].to_numpy(),
+        started=rows["started"].cast(pa.int64()).to_numpy() / 1e6,
+        environment=_entries(rows["environment"].combine_chunks(), environment),
+        details=_entries(rows["details"].combine_chunks(), details),
+        attempt=metrics.value_parent_indices().to_numpy(),
+        metric=_combined([_coded(measurements.field(n)) for n in ("metric", "timer", "unit", "better")]),
+        value=measurements.field("value").to_numpy(zero_copy_only=False),
+    )
+
+
+def _coded(texts: Any) -> Coded[str]:
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    encoded = pc.dictionary_encode(texts.fill_null(""))
+    return Coded(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
+
+
+def _combined(columns: Sequence[Coded[str]]) -> Coded[tuple[str, ...]]:
+    codes = np.zeros(len(columns[0].codes), np.intp)
+    for column in columns:
+        if len(column.values) > 1:
+            keys = pa.array(codes * len(column.values) + column.codes)
+            codes = pc.dictionary_encode(keys).indices.to_numpy().astype(np.intp)
+    examples = np.zeros(codes.max(initial=-1) + 1, np.intp)
+    examples[codes] = np.arange(len(codes))
+    values = [[column.values[code] for code in column.codes[examples].tolist()] for column in columns]
+    return Coded(codes, list(zip(*values, strict=True)))
+
+
+def _entries(maps: pa.MapArray, keys: Sequence[str]) -> Coded[tuple[str, ...]]:
+    offsets = maps.offsets.to_numpy()
+    owners = np.repeat(np.arange(len(maps)), np.diff(offsets))
+    held = _coded(maps.keys[offsets[0] : offsets[-1]])
+    columns = []
+    for key in keys:
+        places = np.flatnonzero(held.codes == (held.values.index(key) if key in held.values else -1))
+        found = _coded(maps.items.take(places + offsets[0]))
+        codes = np.full(len(maps), len(found.values))
+        codes[owners[places]] = found.codes
+        columns.append(Coded(codes, [*found.values, ""]))
+    return _combined(columns)

@@ -1,0 +1,107 @@
+"""Reads a table's files as one, while writers add files and compactors replace them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracker.errors import InfraError
+from tracker.store.files import Folder
+from tracker.store.parts import Choices, Part, is_segment
+from tracker.store.schema import IDENTITY, Table
+
+_log = logging.getLogger(__name__)
+_TRIES = 50
+_S3_REQUESTS = 16
+
+Found = TypeVar("Found")
+
+
+class VanishedError(Exception):
+    """A compactor replaced a file after it was listed."""
+
+
+class Reader:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.damaged: set[str] = set()
+        self._parts: dict[str, dict[str, Part]] = {}  # files never change, so their footers are kept
+
+    def names(self, table: Table[Any]) -> list[str]:
+        """A listing is not atomic: one taken during a compaction may miss both a file and its segment."""
+        names = self.folder.names(table.name)
+        for _ in range(_TRIES):
+            earlier, names = set(names), self.folder.names(table.name)
+            if earlier.issubset(names) and all(name in earlier for name in names if is_segment(name)):
+                return names
+        raise self._restless()
+
+    def parts(self, table: Table[Any]) -> list[Part]:
+        """The sound files. Raises VanishedError; see `retrying`."""
+        names = [name for name in self.names(table) if name not in self.damaged]
+        known = self._parts.get(table.name, {})
+        known |= self._each([n for n in names if n not in known], lambda n: Part(self.folder, table, n))
+        self._parts[table.name] = parts = {name: known[name] for name in names if name in known}
+        return list(parts.values())
+
+    def read(self, table: Table[Any], columns: Sequence[str], choices: Choices) -> pa.Table:
+        return self.retrying(lambda: self.read_parts(table, self.parts(table), columns, choices))
+
+    def read_parts(
+        self, table: Table[Any], parts: Sequence[Part], columns: Sequence[str], choices: Choices
+    ) -> pa.Table:
+        """Each row once, in the order of writing."""
+        wanted = list(dict.fromkeys([*columns, *IDENTITY]))
+        chosen = {part.name: part for part in parts if part.may_hold(choices)}
+        pieces = self._each(list(chosen), lambda name: chosen[name].read(wanted, choices))
+        if not pieces:
+            return table.schema.empty_table().select(wanted)
+        rows = pa.concat_tables(pieces.values())
+        return _distinct(rows) if any(map(is_segment, pieces)) else rows
+
+    def retrying(self, action: Callable[[], Found]) -> Found:
+        for _ in range(_TRIES):
+            try:
+                return action()
+            except VanishedError:
+                continue
+        raise self._restless()
+
+    def _restless(self) -> InfraError:
+        return InfraError(f"The files of the store {self.folder.location} keep changing. Try again.")
+
+    def _each(self, names: Sequence[str], action: Callable[[str], Found]) -> dict[str, Found]:
+        """Leaves out the damaged files."""
+
+        def guarded(name: str) -> Found | None:
+            try:
+                return action(name)
+            except (OSError, pa.ArrowException, KeyError, ValueError, TypeError) as error:
+                self._explain(name, error)
+                return None
+
+        if self.folder.is_local or len(names) < 2:
+            results = list(map(guarded, names))
+        else:
+            with ThreadPoolExecutor(_S3_REQUESTS) as pool:
+                results = list(pool.map(guarded, names))
+        return {name: found for name, found in zip(names, results, strict=True) if found is not None}
+
+    def _explain(self, name: str, error: Exception) -> None:
+        if name not in self.folder.names(name.partition("/")[0]):
+            raise VanishedError(name)
+        # An outage or a lack of rights says nothing about the file, and must not read as "no results".
+        if isinstance(error, PermissionError | MemoryError) or "AWS Error" in str(error):
+            raise InfraError(f"Cannot read {self.folder.location}/{name}: {error}") from None
+        self.damaged.add(name)
+        _log.warning("Skipped the damaged file %s/%s: %s", self.folder.location, name, str(error).strip())
+
+
+def _distinct(rows: pa.Table) -> pa.Table:
+    batches = pc.unique(rows["batch"]).sort()
+    keys = pc.index_in(rows["batch"], batches).to_numpy().astype(np.int64) << 32 | rows["line"].to_numpy()
+    return rows.take(np.unique(keys, return_index=True)[1])
