@@ -1,0 +1,1 @@
+"""The kernels, inputs and references behind the bundled suites."""

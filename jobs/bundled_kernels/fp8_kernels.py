@@ -1,0 +1,104 @@
+# mypy: disable-error-code="no-untyped-def"
+"""Triton kernels for out = (a @ b.T) × a_scale[:, None] × b_scale[None, :].
+
+a is M×K and b is N×K, both FP8 and contiguous. Scales are fp32. The matrix units accumulate over
+all of K, as `torch._scaled_mm` does with fast accumulation.
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _tile_origin(tile, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, GROUP_M: tl.constexpr):
+    """Tiles go down GROUP_M rows before moving right, so that those in flight share operands in L2."""
+    group_size = GROUP_M * tl.cdiv(N, BLOCK_N)
+    first_row = tile // group_size * GROUP_M
+    height = tl.minimum(tl.cdiv(M, BLOCK_M) - first_row, GROUP_M)
+    place = tile % group_size
+    return (first_row + place % height) * BLOCK_M, place // height * BLOCK_N
+
+
+@triton.jit
+def _scaled(product, a_scale, b_scale, row, column, M, N):
+    rows = row + tl.arange(0, product.shape[0])
+    columns = column + tl.arange(0, product.shape[1])
+    row_scales = tl.load(a_scale + rows, rows < M)
+    column_scales = tl.load(b_scale + columns, columns < N)
+    return product * row_scales[:, None] * column_scales[None, :]
+
+
+@triton.jit
+def plain(
+    a, b, out, a_scale, b_scale, M, N, K,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
+):  # fmt: skip
+    """One tile per program, through pointers: the kernel that runs on every vendor."""
+    row, column = _tile_origin(tl.program_id(0), M, N, BLOCK_M, BLOCK_N, GROUP_M)
+    rows = row + tl.arange(0, BLOCK_M)
+    columns = column + tl.arange(0, BLOCK_N)
+    depth = tl.arange(0, BLOCK_K)
+    # Rows past the edge wrap around, which spares the loads a mask; the store drops them.
+    a_tile = a + (rows % M)[:, None] * K + depth[None, :]
+    b_tile = b + (columns % N)[None, :] * K + depth[:, None]
+    product = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for step in range(tl.cdiv(K, BLOCK_K)):
+        inside = depth < K - step * BLOCK_K
+        a_values = tl.load(a_tile, inside[None, :], other=0.0)
+        b_values = tl.load(b_tile, inside[:, None], other=0.0)
+        product = tl.dot(a_values, b_values, product)
+        a_tile += BLOCK_K
+        b_tile += BLOCK_K
+    result = _scaled(product, a_scale, b_scale, row, column, M, N).to(out.dtype.element_ty)
+    tl.store(out + rows[:, None] * N + columns[None, :], result, (rows < M)[:, None] & (columns < N)[None, :])
+
+
+@triton.jit
+def _tile_product(a, b, row, column, K, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr):
+    """TMA reads zeros past the edges and drops writes there, so descriptors need no masks."""
+    product = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for step in range(tl.cdiv(K, BLOCK_K)):
+        product = tl.dot(a.load([row, step * BLOCK_K]), b.load([column, step * BLOCK_K]).T, product)
+    return product
+
+
+@triton.jit
+def persistent_tma(
+    a, b, out, a_scale, b_scale, M, N, K,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
+):  # fmt: skip
+    """Each program works through many tiles. a, b and out are descriptors; out's block is half a tile."""
+    tiles = tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N)
+    programs = tl.num_programs(0)
+    # Flattening loads the next tile while this one is stored, given that each side has its own counter.
+    stored = tl.program_id(0) - programs
+    for tile in tl.range(tl.program_id(0), tiles, programs, flatten=True):
+        row, column = _tile_origin(tile, M, N, BLOCK_M, BLOCK_N, GROUP_M)
+        product = _tile_product(a, b, row, column, K, BLOCK_M, BLOCK_N, BLOCK_K)
+        stored += programs
+        row, column = _tile_origin(stored, M, N, BLOCK_M, BLOCK_N, GROUP_M)
+        result = _scaled(product, a_scale, b_scale, row, column, M, N).to(out.dtype)
+        # Storing by halves frees the shared memory for one more pipeline stage.
+        left, right = result.reshape(BLOCK_M, 2, BLOCK_N // 2).permute(0, 2, 1).split()
+        out.store([row, column], left)
+        out.store([row, column + BLOCK_N // 2], right)
+
+
+@triton.jit
+def warp_specialized(
+    a, b, out, a_scale, b_scale, M, N, K,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
+):  # fmt: skip
+    """Persistent, with one warp group that loads and two that multiply.
+
+    On Hopper, Triton specialises only with four warps, descriptors made here, and an unflattened loop.
+    """
+    a_tiles = tl.make_tensor_descriptor(a, [M, K], [K, 1], [BLOCK_M, BLOCK_K])
+    b_tiles = tl.make_tensor_descriptor(b, [N, K], [K, 1], [BLOCK_N, BLOCK_K])
+    out_tiles = tl.make_tensor_descriptor(out, [M, N], [N, 1], [BLOCK_M, BLOCK_N])
+    tiles = tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N)
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), warp_specialize=True):
+        row, column = _tile_origin(tile, M, N, BLOCK_M, BLOCK_N, GROUP_M)
+        product = _tile_product(a_tiles, b_tiles, row, column, K, BLOCK_M, BLOCK_N, BLOCK_K)
+        result = _scaled(product, a_scale, b_scale, row, column, M, N)
+        out_tiles.store([row, column], result.to(out.dtype.element_ty))
