@@ -107,7 +107,7 @@ class _Judge:
             message=lines_by_signature(attempt).get(signature, attempt.message),
             log=attempt.log,
             url=attempt.details.get("url", ""),
-            doubtful=bool(kind.blocks and flake and self._fits_flake(signature, flake)),
+            doubtful=kind.blocks and self._fits_flake(signature, flake),
             **fields,
         )
 
@@ -140,13 +140,12 @@ class _Judge:
         tallies, decision = self.background.tallies, self.background.decisions.get(signature)
         if self._too_often(signature, flake):
             return None
-        on_base = signature in self.base.signatures
         # No trunk record can excuse a head that never passes: a real breakage would look just the same.
-        if self._steady() and not on_base and not held_by_hand(tallies, signature, decision):
+        if self._steady() and not held_by_hand(tallies, signature, decision):
             return None
         if reason := quarantine_reason(tallies, signature, flake, decision):
             return FailureClass.UNSTABLE, reason
-        if self.head.passes or on_base or (flake and not flake.stopped):
+        if self.head.passes or self._fits_flake(signature, flake):
             return FailureClass.FLAKY, ""
         return None
 
@@ -157,7 +156,8 @@ class _Judge:
         )
 
     def _steady(self) -> bool:
-        return self._unexplained(self.broken) == self.head.tries >= STEADY_ATTEMPTS
+        head = self.head
+        return self._unexplained(self.broken) == head.tries >= STEADY_ATTEMPTS - len(head.on_bad_node)
 
     def _too_often(self, signature: str, flake: Flake | None) -> bool:
         usual = [self.base.rate(signature)] if signature in self.base.signatures else []
@@ -179,8 +179,9 @@ class _Judge:
         attempts = [attempt for groups in flaked for group in groups for attempt in group]
         return sum(not signatures_of(attempt) for attempt in attempts + self.base.failures)
 
-    def _fits_flake(self, signature: str, flake: Flake) -> bool:
-        return not flake.stopped and not self._too_often(signature, flake)
+    def _fits_flake(self, signature: str, flake: Flake | None) -> bool:
+        flakes = signature in self.base.signatures or (flake is not None and not flake.stopped)
+        return flakes and not self._too_often(signature, flake)
 
     def _why_not_excused(self, signature: str, flake: Flake | None) -> list[str]:
         reasons = []
@@ -192,11 +193,11 @@ class _Judge:
             reasons.append("the base fails in another way" if signature else "the base fails too")
         if not signature:
             reasons.append("it has no error line to match with other failures")
+        elif self._fits_flake(signature, flake):
+            reasons.append("it never passed here, so run it again: a pass would show that it is the flake")
         elif flake and flake.stopped:
             reasons.append(f"the trunk has been free of it for {flake.clean_streak} commits")
-        elif flake and self._fits_flake(signature, flake):
-            reasons.append("it never passed here, so run it again: one pass would excuse it")
-        elif flake or self.head.passes:
+        elif flake or self.head.passes or signature in self.base.signatures:
             reasons.append("that is clearly more often than on the trunk")
         elif any(signature in tally.by_signature for tally in self.background.tallies):
             reasons.append("on the trunk this was a breakage, not a flake")

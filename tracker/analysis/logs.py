@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 _MAX_LINE = 1000
 
@@ -11,7 +12,7 @@ _PREFIX = re.compile(
     r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]+ \[[\w.]+:\d+\]))*"
 )
 _GENERIC = re.compile(
-    r"\W*(?:(?:\w*error|fail(?:ed|ure)?)\W*)?"
+    r"\W*(?:(?:runtimeerror|error|fail(?:ed|ure)?)\W*)?"
     r"(?:(?:the|a|job|step|process|command|script|child|worker|build|tests?|run|task|operation|was|has|had"
     r"|completed|finished|ended|exit(?:ed)?|return(?:ed)?|fail(?:ed|ures?)?|cancell?ed|with|non-?zero|code"
     r"|status|error|unknown|no|log|output|message|result|without|during|in|import|setup|compile|check"
@@ -40,15 +41,19 @@ _DIAGNOSTIC = re.compile(
 _EXCEPTION = re.compile(
     r"^(?:E +)?((?:[a-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|OutOfResources)(?:: .*)?)$"
 )
-_LAST_RESORT = re.compile(r"^(?:error|fatal|E)\b ?:|^Error response from daemon|\bFATAL\b", re.IGNORECASE)
-_ANNOTATION = "##[error]"
+_COMPLAINT = re.compile(r"^(?i:error|fatal|E)\b ?:|^Error response from daemon|\bFATAL\b|\bFAIL: ")
+_ANNOTATION, _STEP = "##[error]", "##[group]Run "
 
-_INFRASTRUCTURE = re.compile(
+_MACHINE = re.compile(
     r"The runner has received a shutdown signal|runner\b.{0,200} lost communication with the server"
-    r"|was not acquired by Runner|^\[runner-container-hooks\] FATAL|\bDocker pull failed with exit code \d+$"
-    r"|\b(?:ErrImagePull|ImagePullBackOff)\b|toomanyrequests: |API rate limit exceeded"
-    r"|uncorrectable ECC error|GPU has fallen off the bus|Unable to determine the device handle for GPU"
-    r"|Failed to initialize NVML|NVIDIA-SMI has failed because|Failed to download action",
+    r"|was not acquired by Runner|pod failed to come online|^Docker pull failed with exit code \d+$"
+    r"|\b(?:ErrImagePull|ImagePullBackOff)\b|uncorrectable ECC error|GPU has fallen off the bus"
+    r"|Unable to determine the device handle for GPU"
+)
+# A script may shrug these off, so they count only where nothing else explains the failure.
+_SERVICE = re.compile(
+    r"toomanyrequests: |API rate limit exceeded|Failed to download action|Failed to initialize NVML"
+    r"|NVIDIA-SMI has failed because"
 )
 
 
@@ -63,41 +68,62 @@ def is_generic(line: str) -> bool:
     return bool(_RELAYED.search(line) or (len(line) < 200 and _GENERIC.fullmatch(line)))
 
 
-def deciding_lines(log: Iterable[str]) -> list[str]:
-    """Every failed test, crash and compiler error. Without those, the last exception or error message."""
-    return _read(log)[0]
+@dataclass(frozen=True)
+class Reading:
+    lines: list[str]  # empty where the log has nothing but an exit code
+    infrastructure: bool = False  # the lines blame the machine or a service, and none blames the code
 
 
-def infrastructure_line(log: Iterable[str]) -> str:
-    """The line that blames the machine, unless the log also shows a fault of the code."""
-    lines, blame = _read(log)
-    return blame if all(map(_INFRASTRUCTURE.search, lines)) else ""
-
-
-def _read(log: Iterable[str]) -> tuple[list[str], str]:
-    definite: dict[str, None] = {}
-    annotations: dict[str, None] = {}
-    exception = last_resort = blame = ""
+def read_log(log: Iterable[str]) -> Reading:
+    """Every failed test, crash and compiler error; without those, the last exception and error messages."""
+    steps = [_Step()]
     for raw in log:
         line = clean_line(raw)
+        if line.startswith(_STEP):
+            steps.append(_Step())
+        elif "\x1b[36;1m" not in raw:  # the runner's echo of a script, which may quote any error
+            steps[-1].read(line)
+    # A step that passed may have printed errors too, and they would match on every run.
+    failed = [step for step in steps if step.failed] or steps
+    lines = list(dict.fromkeys(line for step in failed for line in step.deciding()))
+    at_fault = [line for step in failed for line in step.definite if not _MACHINE.search(line)]
+    machine = [step.machine for step in failed if step.machine]
+    if machine and not at_fault:
+        return Reading(machine[:1], infrastructure=True)
+    service = [step.service for step in failed if step.service]
+    return Reading(lines) if lines else Reading(service[:1], infrastructure=bool(service))
+
+
+class _Step:
+    def __init__(self) -> None:
+        self.failed = False
+        self.definite: list[str] = []
+        self.annotations: list[str] = []
+        self.complaints: list[str] = []
+        self.exception = self.machine = self.service = ""
+
+    def read(self, line: str) -> None:
         annotated = line.startswith(_ANNOTATION)
+        self.failed |= annotated
         line = line.removeprefix(_ANNOTATION)
-        if not line or line.startswith(("+ ", "##[", "[command]")) or "\x1b[36;1m" in raw:
-            continue  # the runner's echo of a script, which may quote any error
-        if _INFRASTRUCTURE.search(line):
-            blame, last_resort = line, ""
+        if not line or line.startswith(("+ ", "##[", "[command]")):
+            return
+        if _MACHINE.search(line):
+            self.machine = line
         elif _FAILED_TEST.search(line) or _CRASH.search(line) or _DIAGNOSTIC.search(line):
-            definite[line] = None
+            self.definite.append(line)
+        elif _SERVICE.search(line):
+            self.service = line
         elif is_generic(line):
-            continue
+            return
         elif raised := _EXCEPTION.match(line):
-            exception = raised[1]
+            self.exception = raised[1]
         elif annotated:
-            annotations[line] = None
-        elif _LAST_RESORT.search(line) and not blame:
-            last_resort = line
-    if definite:
-        return [*definite, *annotations], blame
-    if blame and not exception:
-        return [blame], blame
-    return list(annotations) + ([exception] if exception else []) or [last_resort][: bool(last_resort)], blame
+            self.annotations.append(line)
+        elif _COMPLAINT.search(line):
+            self.complaints.append(line)
+
+    def deciding(self) -> list[str]:
+        if self.definite:
+            return self.annotations + self.definite
+        return self.annotations + self.complaints + ([self.exception] if self.exception else [])

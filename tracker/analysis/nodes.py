@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from tracker.analysis.flakes import CLEAN_STREAK
 from tracker.analysis.rates import Rate, binomial_tail
+from tracker.analysis.signatures import signatures_of
 from tracker.model import Attempt, Outcome
 
 _MIN_CASES = 2
 _MIN_OCCASIONS = 3
 _MIN_RATIO = 4
-_BY_CHANCE = 0.005
+_BY_CHANCE = 0.001
+_ANY = ""
 
 # Whether a case failed, for each trunk position and node. Retries there are not independent evidence.
 _Visits = dict[tuple[int, str], bool]
@@ -26,11 +28,15 @@ class BadNode:
     elsewhere: Rate
 
     @property
+    def ratio(self) -> float:
+        return self.here.failures / (self.elsewhere.failures + 1)
+
+    @property
     def evidence(self) -> str:
         return (
-            f"node {self.node} failed {self.here.failures} of {self.here.attempts} trunk runs of "
-            f"{len(self.cases)} cases, which fail {self.elsewhere.failures} of {self.elsewhere.attempts} "
-            "on other nodes"
+            f"node {self.node} failed {self.here.failures} of {self.here.attempts} trunk runs, across "
+            f"{len(self.cases)} cases; other nodes failed {self.elsewhere.failures} of "
+            f"{self.elsewhere.attempts}"
         )
 
 
@@ -40,21 +46,31 @@ def node_of(attempt: Attempt) -> str:
 
 
 def find_bad_nodes(target: str, attempts: Iterable[Attempt], positions: Mapping[str, int]) -> list[BadNode]:
-    """Takes one target's trunk attempts, passes included, of the cases that failed."""
-    by_case: dict[str, _Visits] = defaultdict(dict)
+    """Takes one target's trunk attempts, passes included, of cases that failed on any node.
+
+    Each signature is tried alone as well, so that cases which flake everywhere do not hide a node's fault.
+    """
+    visited: dict[str, set[tuple[int, str]]] = defaultdict(set)
+    failed: dict[str, dict[str, set[tuple[int, str]]]] = defaultdict(lambda: defaultdict(set))
     for attempt in attempts:
-        failed = attempt.outcome.is_failure and not attempt.known
-        if (node := node_of(attempt)) and (failed or attempt.outcome is Outcome.PASSED):
-            visits, key = by_case[attempt.case], (positions[attempt.commit], node)
-            visits[key] = failed or visits.get(key, False)
-    by_case = {case: _without_breakages(visits) for case, visits in by_case.items()}
-    victims: dict[str, dict[str, _Visits]] = defaultdict(dict)
-    for case, visits in by_case.items():
-        for (_, node), failed in visits.items():
-            if failed:
-                victims[node][case] = visits
-    found = (_accuse(node, target, cases) for node, cases in sorted(victims.items()))
-    return [bad for bad in found if bad]
+        is_failure = attempt.outcome.is_failure and not attempt.known
+        if (node := node_of(attempt)) and (is_failure or attempt.outcome is Outcome.PASSED):
+            key = positions[attempt.commit], node
+            visited[attempt.case].add(key)
+            for signature in (_ANY, *signatures_of(attempt)) if is_failure else ():
+                failed[signature][attempt.case].add(key)
+    found: dict[str, BadNode] = {}
+    for failures in failed.values():
+        if len(failures) < _MIN_CASES:
+            continue
+        cases = {
+            case: _without_breakages({key: key in keys for key in visited[case]})
+            for case, keys in failures.items()
+        }
+        for node in {node for keys in failures.values() for _, node in keys}:
+            if (bad := _accuse(node, target, cases)) and (node not in found or found[node].ratio < bad.ratio):
+                found[node] = bad
+    return [found[node] for node in sorted(found)]
 
 
 def _without_breakages(visits: _Visits) -> _Visits:
@@ -75,7 +91,10 @@ def _without_breakages(visits: _Visits) -> _Visits:
 
 
 def _accuse(node: str, target: str, cases: Mapping[str, _Visits]) -> BadNode | None:
-    if len(cases) < _MIN_CASES:
+    victims = sorted(
+        case for case, visits in cases.items() if any(bad and key[1] == node for key, bad in visits.items())
+    )
+    if len(victims) < _MIN_CASES:
         return None
     here = elsewhere = Rate(0, 0)
     expected = 0.0
@@ -84,7 +103,7 @@ def _accuse(node: str, target: str, cases: Mapping[str, _Visits]) -> BadNode | N
         failures = sum(visits.values())
         here = here.plus(Rate(sum(own), len(own)))
         elsewhere = elsewhere.plus(Rate(failures - sum(own), len(visits) - len(own)))
-        expected += failures * len(own) / len(visits)
+        expected += failures * len(own) / (len(visits) or 1)
     total = here.failures + elsewhere.failures
     if (
         here.value < _MIN_RATIO * elsewhere.value
@@ -93,7 +112,7 @@ def _accuse(node: str, target: str, cases: Mapping[str, _Visits]) -> BadNode | N
         or _mended(node, cases.values())
     ):
         return None
-    return BadNode(node, target, tuple(sorted(cases)), here, elsewhere)
+    return BadNode(node, target, tuple(victims), here, elsewhere)
 
 
 def _occasions(node: str, cases: Iterable[_Visits]) -> int:

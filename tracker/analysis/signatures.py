@@ -3,7 +3,7 @@
 import functools
 import re
 
-from tracker.analysis.logs import clean_line, deciding_lines, is_generic
+from tracker.analysis.logs import clean_line, is_generic, read_log
 from tracker.model import Attempt, Purpose
 
 _MAX_LINE = 1000
@@ -52,12 +52,12 @@ def _error_lines(attempt: Attempt) -> list[str]:
         return [line for line in attempt.message.split("\n") if not is_generic(line)]
     lines = [clean_line(line) for line in attempt.message.splitlines()[:200]]
     if lines and lines[0].startswith("Traceback"):
-        lines = deciding_lines(lines)[-1:]
+        lines = read_log(lines).lines[-1:]
     if first := next((line for line in lines if not is_generic(line)), None):
         return [first]
     if attempt.signal:
         return [f"killed by {attempt.signal}"]
-    return deciding_lines(attempt.log.splitlines())[-1:]
+    return read_log(attempt.log.splitlines()).lines[-1:]
 
 
 @functools.lru_cache(maxsize=65536)

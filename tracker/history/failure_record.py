@@ -1,11 +1,13 @@
 """What the trunk's recent attempts, and people's decisions, say about cases that fail."""
 
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tracker.analysis.failure_classes import Background
 from tracker.analysis.flakes import Decision, Tally
 from tracker.analysis.nodes import BadNode, find_bad_nodes, node_of
+from tracker.analysis.signatures import signatures_of
 from tracker.history.trunk import Trunk
 from tracker.model import Attempt, Commit, Outcome
 from tracker.store import Store
@@ -14,6 +16,7 @@ WINDOW = 500  # trunk commits
 # Kinds of record. Subject: a case; data: target, signature, and the trunk's tip at the time.
 QUARANTINE, RELEASE = "quarantine", "release"
 
+_WITNESSES = 50
 _FAILURES = [outcome.value for outcome in Outcome if outcome.is_failure]
 
 Key = tuple[str, str]  # case and target
@@ -46,23 +49,42 @@ class FailureRecord:
                     self._loaded[attempt.case, attempt.target].append(attempt)
         return {key: self._loaded[key] for key in keys}
 
-    def suspects(self, keys: Collection[Key], attempts: Iterable[Attempt] = ()) -> set[tuple[str, str]]:
-        """The nodes, each with its target, on which these cases or these attempts failed."""
-        failed = [a for a in self.failures if (a.case, a.target) in keys]
-        failed += [attempt for attempt in attempts if attempt.outcome.is_failure]
-        return {(node_of(attempt), attempt.target) for attempt in failed if node_of(attempt)}
+    def bad_nodes(self) -> list[BadNode]:
+        """Judged by each target's most often failing cases: one breakage may have hit thousands."""
+        failed_at = {(a.target, a.case, a.commit) for a in self.failures if node_of(a)}
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for target, case, _ in sorted(failed_at):
+            counts[target][case] += 1
+        found = []
+        for target, cases in counts.items():
+            if len(cases) > 1:
+                chosen = self.attempts([(case, target) for case, _ in cases.most_common(_WITNESSES)])
+                found += find_bad_nodes(target, itertools.chain(*chosen.values()), self._trunk.positions)
+        return found
 
-    def bad_nodes(self, suspects: Collection[tuple[str, str]]) -> list[BadNode]:
-        victims = {(a.case, a.target) for a in self.failures if (node_of(a), a.target) in suspects}
-        by_target: dict[str, list[Attempt]] = defaultdict(list)
-        for (_, target), attempts in self.attempts(victims).items():
-            by_target[target] += attempts
-        return [
-            bad
-            for target, attempts in sorted(by_target.items())
-            for bad in find_bad_nodes(target, attempts, self._trunk.positions)
-            if (bad.node, target) in suspects
-        ]
+    def may_be_flaky(self) -> set[Key]:
+        """Rules out, without reading their whole record, cases whose every failure was one steady stretch."""
+        stored = self._store.commits()
+        places = {commit: place for place, commit in enumerate(c for c in self._commits if c in stored)}
+        red: dict[tuple[Key, tuple[str, ...]], set[str]] = defaultdict(set)
+        for attempt in self.failures:
+            red[(attempt.case, attempt.target), signatures_of(attempt)].add(attempt.commit)
+        found: set[Key] = set()
+        stretches: dict[frozenset[str], set[Key]] = defaultdict(set)
+        for (key, _), commits in red.items():
+            at = [places.get(commit, -1) for commit in commits]
+            if max(at) - min(at) >= len(at):
+                found.add(key)
+            else:
+                stretches[frozenset(commits)].add(key)
+        for stretch, keys in stretches.items():
+            if len(keys) > _WITNESSES:
+                passes = self._store.attempts(
+                    commits=stretch, cases={case for case, _ in keys}, outcomes=[Outcome.PASSED.value]
+                )
+                keys &= {(attempt.case, attempt.target) for attempt in passes}
+            found |= keys
+        return found
 
     def backgrounds(self, keys: Collection[Key], bad_nodes: Sequence[BadNode]) -> dict[Key, Background]:
         found = {}

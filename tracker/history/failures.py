@@ -9,7 +9,7 @@ from tracker.history.failure_record import FailureRecord, Key
 from tracker.history.project import Project
 from tracker.history.results import Result
 from tracker.history.trunk import Trunk, load_trunk
-from tracker.model import Attempt, Commit
+from tracker.model import Commit
 
 _ORDER = {kind: place for place, kind in enumerate(FailureClass)}
 
@@ -27,9 +27,9 @@ def classify_failures(
         own = _own_commits(trunk, pull_request)
         if base and base[0].commit in own:
             before = {key: [a for a in found if not a.outcome.is_failure] for key, found in before.items()}
-        compared = [attempt for key in failing for attempt in (*before.get(key, ()), *after[key])]
         commits = [commit for commit in _earlier_commits(trunk, base, head[0]) if commit.id not in own]
-        backgrounds = _backgrounds(project, trunk, commits, failing, compared)
+        record = FailureRecord(project.store, trunk, commits, {target for _, target in failing})
+        backgrounds = record.backgrounds(failing, record.bad_nodes())
     found = [
         failure
         for key in after | before
@@ -38,14 +38,6 @@ def classify_failures(
         )
     ]
     return sorted(found, key=lambda failure: (failure.side != "head", _ORDER[failure.classification]))
-
-
-def _backgrounds(
-    project: Project, trunk: Trunk, commits: Sequence[Commit], keys: set[Key], compared: Sequence[Attempt]
-) -> dict[Key, Background]:
-    record = FailureRecord(project.store, trunk, commits, {target for _, target in keys})
-    bad_nodes = record.bad_nodes(record.suspects(keys, compared))
-    return record.backgrounds(keys, bad_nodes)
 
 
 def _earlier_commits(trunk: Trunk, base: Sequence[Result], head: Result) -> Sequence[Commit]:

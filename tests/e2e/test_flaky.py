@@ -1,0 +1,50 @@
+import random
+
+from tests.failure_histories import History, attempts
+from tracker.history.flaky import load_flakiness
+from tracker.model import Measurement
+
+
+def test_an_empty_store(subject):
+    assert subject.json("flaky") == {"cases": [], "nodes": [], "noisy": []}
+
+
+def test_ranking_noise_and_quarantine(subject):
+    history, chance = History(subject.root), random.Random(0)
+
+    def commit(at):
+        def timed(case, noise):
+            figure = Measurement("time", chance.lognormvariate(0, noise), "s")
+            return attempts(".", f"c{at}", case, measurements=[figure])
+
+        return [
+            *attempts("S." if at % 10 == 5 else ".", f"c{at}", "rare", environment={"host": f"n{at % 3}"}),
+            *attempts("T." if at % 2 else ".", f"c{at}", "often[bold]"),
+            *attempts("SSS" if 10 < at < 20 else ".", f"c{at}", "broken"),
+            *timed("noisy", 0.1),
+            *timed("steady", 0.001),
+        ]
+
+    history.add([commit(at) for at in range(40)])
+    found = subject.json("flaky")
+    often, rare = found["cases"]
+    assert (often["case"], often["quarantined"], rare["quarantined"]) == ("often[bold]", True, False)
+    assert rare["low"] < rare["rate"] == 4 / 44 < rare["high"]
+    assert (rare["first_seen"], rare["last_seen"], rare["nodes"]) == (
+        "c5",
+        "c35",
+        {"n2": 2, "n0": 1, "n1": 1},
+    )
+    assert [noisy["case"] for noisy in found["noisy"]] == ["noisy"]
+    assert load_flakiness(history.project, ["rare"]).cases[0].strip[5] == ("c5", 1, 1, 0)
+
+    text = subject.tracker("flaky").stdout
+    assert "often[bold] on h100" in text
+    assert ".....~.........~" in text
+
+    assert "--reason" in subject.tracker("flaky", "--quarantine", "rare", code=2).stderr
+    assert "'rare'?" in subject.tracker("flaky", "--quarantine", "rar", "--reason", "x", code=2).stderr
+    [held] = subject.json("flaky", "--quarantine", "rare", "--reason", "driver bug")["cases"]
+    assert "driver bug" in held["reason"]
+    assert not subject.json("flaky", "--release", "rare")["cases"][0]["quarantined"]
+    assert [record.kind for record in history.project.store.records()] == ["quarantine", "release"]
