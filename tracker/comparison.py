@@ -39,6 +39,7 @@ class Difference:
     base: float | None = None
     head: float | None = None
     unit: str = ""
+    timer: str = ""
     better: str = "lower"
     threshold: float = 0.0  # the smallest change that matters
     gates: bool = True  # whether a regression of this metric blocks
@@ -106,10 +107,35 @@ class Comparison:
         return {key: math.expm1(statistics.fmean(values)) for key, values in logs.items()}
 
     @property
+    def judged(self) -> bool:
+        """False where nothing was compared, or nothing tells the noise of anything that was."""
+        gating = [d for d in self.differences if d.gates and d.base_attempts and d.head_attempts]
+        blind = [d for d in gating if d.verdict is Verdict.INCONCLUSIVE and d.low is None]
+        return bool(self.compared) and not (gating and len(blind) == len(gating))
+
+    @property
     def exit_code(self) -> ExitCode:
         if any(d.blocks for d in self.differences) or any(failure.blocks for failure in self.failures):
             return ExitCode.BLOCKED
         unresolved = any(failure.unresolved for failure in self.failures)
-        if unresolved or self.missing or self.interrupted or not self.compared:
+        if unresolved or self.missing or self.interrupted or not self.judged:
             return ExitCode.NO_VERDICT
         return ExitCode.CLEAN
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bisection:
+    """Where a slowdown or a failure begins. With no `first_bad`, `summary` says why it was not sought."""
+
+    summary: str  # what differs between the ends
+    case: str = ""
+    target: str = ""
+    first_bad: Side | None = None
+    last_good: Side | None = None
+    untested: tuple[Side, ...] = ()  # between those two, oldest first: any of them may be the culprit
+    difference: Difference | None = None  # a slowdown's: first_bad against last_good
+    notes: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.CLEAN if self.first_bad else ExitCode.NO_VERDICT

@@ -1,6 +1,7 @@
 """A comparison as Markdown: what `compare --markdown` prints, and the body of a pull request's comment."""
 
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from tracker.comparison import Comparison, Difference, Gap, Verdict
 from tracker.errors import ExitCode
@@ -15,7 +16,7 @@ _TABLE = (
 )
 _MOST_REMARKS = 6
 _LOG_LINES, _LOG_WIDTH = 12, 200
-_LONGEST_COMMAND = 2000
+_LONGEST_COMMAND, _LONGEST_URL = 2000, 400
 
 
 def comparison_markdown(
@@ -86,6 +87,8 @@ def failure_item(failure: Failure) -> str:
     lines = [f"- {_named(failure.case, failure.target)}: **{failure.outcome}**"]
     if said := failure.message or failure.signature:
         lines[0] += f" {code(said)}"
+    if failure.url.startswith(("https://", "http://")) and len(failure.url) <= _LONGEST_URL:
+        lines[0] += f" ([job]({quote(failure.url, safe=':/?=&#%', errors='replace')}))"
     if failure.evidence:
         lines.append(f"  <br>{escape(failure.evidence)}")
     if failure.blocks and failure.log.strip():

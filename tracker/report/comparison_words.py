@@ -65,7 +65,7 @@ def outcome_sentence(comparison: Comparison) -> str:
     lacking = {(gap.case, gap.target) for gap in comparison.missing}
     lacking |= {(failure.case, failure.target) for failure in comparison.failures if failure.unresolved}
     if not lacking:
-        return "No verdict: nothing was compared"
+        return f"No verdict: {'the noise is unknown' if comparison.compared else 'nothing was compared'}"
     return f"No verdict: {counted(len(lacking), 'case')} could not be judged"
 
 
