@@ -132,7 +132,7 @@ class Attention:
             yield head[start : start + step], *(tensor[start : start + step].float() for tensor in grouped)
 
     def _by_definition(self, head: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        scores = query @ key.mT * self.head_dim**-0.5
+        scores: Tensor = query @ key.mT * self.head_dim**-0.5
         if modify := self.score_function():
             position = torch.arange(self.seq, device=self.device)
             scores = modify(scores, position[0], head, position[:, None], position)

@@ -32,7 +32,7 @@ def _fit_descriptors(arguments: dict[str, Any]) -> None:
 
 
 @functools.cache
-def _tuner(arch: str, kernel: str, fixed: Tile | None) -> Any:
+def tuner_for(arch: str, kernel: str, fixed: Tile | None) -> Any:
     hook = _fit_descriptors if kernel == "persistent_tma" else None
     configs = {
         tile: triton.Config(tile.constants(), num_warps=tile.warps, num_stages=tile.stages, pre_hook=hook)
@@ -65,7 +65,7 @@ def launch(problem: Fp8Gemm, kernel: str, tuner: Any, processors: int) -> tuple[
 
 def triton_workload(problem: Fp8Gemm, kernel: str, fixed: Tile | None = None) -> Workload:
     device = problem.a.device
-    tuner = _tuner(architecture(device), kernel, fixed)
+    tuner = tuner_for(architecture(device), kernel, fixed)
     processors = torch.cuda.get_device_properties(device).multi_processor_count
     # Descriptors made inside a kernel live in scratch memory that the caller provides.
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, device=device, dtype=torch.int8))

@@ -29,7 +29,7 @@ TILES = {
     ("sm_90", "warp_specialized"): [Tile(128, 256, 128, 8, 4, 3), Tile(128, 128, 128, 8, 4, 5)],
     # Two stages of operands must fit the MI300X's 64 KB.
     ("gfx942", "plain"): [
-        Tile(256, 256, 128, 4, 8, 2),
+        Tile(256, 128, 128, 4, 8, 2),
         Tile(128, 128, 128, 4, 4, 2),
         Tile(128, 128, 128, 1, 4, 2),
         Tile(32, 64, 256, 1, 4, 2),

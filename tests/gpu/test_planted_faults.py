@@ -1,0 +1,97 @@
+"""Faults that kernel authors have really hit, planted on a GPU and found by the real command."""
+
+import pytest
+
+from tracker.bundled import bundled_folder
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+GROUPED_NODE_FIX_UNDONE = f"""
+    import sys
+    from unittest import mock
+
+    from torch._inductor.scheduler import ForeachKernelSchedulerNode, GroupedSchedulerNode
+    from tracker import Workload, benchmark
+
+    sys.path.append({str(bundled_folder("jobs"))!r})
+    import combo_kernels
+
+    combinable = ForeachKernelSchedulerNode.combinable_nodes
+
+    def let_groups_through(nodes):
+        return combinable(nodes) + [node for node in nodes if isinstance(node, GroupedSchedulerNode)]
+
+    @benchmark(grid={{"fix": ["kept", "undone"]}})
+    def grouped_node(device, fix):
+        bundled = combo_kernels.combo_kernels_grouped_scheduler_node(device, combo=True)
+
+        def run_unfixed():
+            with mock.patch.object(ForeachKernelSchedulerNode, "combinable_nodes", let_groups_through):
+                return bundled.run()
+
+        return bundled if fix == "kept" else Workload(run_unfixed, bundled.reference)
+"""
+
+CRASHING_CANDIDATE = """
+    import ctypes
+
+    import torch
+    import triton
+    import triton.language as tl
+    from tracker import Workload, benchmark
+
+    @triton.jit
+    def double(x, out, BLOCK: tl.constexpr):
+        offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(out + offsets, 2 * tl.load(x + offsets))
+
+    def segfault(arguments):
+        ctypes.string_at(0)  # on the host, so the card is never at risk
+
+    def tuned(*blocks):
+        configs = [triton.Config({"BLOCK": n}, pre_hook=segfault if n == 512 else None) for n in blocks]
+        return triton.autotune(configs, key=[])(double)
+
+    KERNELS = {"sound": tuned(256, 1024), "crashing": tuned(256, 512, 1024)}
+
+    @benchmark(grid={"candidates": list(KERNELS)})
+    def doubling(device, candidates):
+        x = torch.randn(2**20, device=device)
+
+        def run():
+            out = torch.empty_like(x)
+            KERNELS[candidates][lambda meta: (len(x) // meta["BLOCK"],)](x, out)
+            return out
+
+        return Workload(run, lambda: 2 * x)
+"""
+
+
+def run_suite(subject, text):
+    subject.write("tracker.toml", 'suites = ["planted.py"]')
+    subject.write("planted.py", text)
+    subject.commit()
+    return {result["case"]: result for result in subject.json("run", code=1)["results"]}
+
+
+def test_undoing_the_grouped_node_fix_is_caught(subject):
+    results = run_suite(subject, GROUPED_NODE_FIX_UNDONE)
+    assert results["grouped_node[fix=kept]"]["outcome"] == "passed"
+    assert results["grouped_node[fix=undone]"]["outcome"] == "compile_error"
+    assert "GroupedSchedulerNode" in results["grouped_node[fix=undone]"]["message"]
+
+
+def test_an_autotune_candidate_that_crashes_is_named(subject):
+    results = run_suite(subject, CRASHING_CANDIDATE)
+    assert results["doubling[candidates=sound]"]["outcome"] == "passed"
+    assert results["doubling[candidates=crashing]"]["outcome"] == "crashed"
+    assert "BLOCK=512" in results["doubling[candidates=crashing]"]["message"]
+
+
+def test_launches_tell_combo_kernels_on_from_off(subject):
+    results = subject.json("run", "-k", "combo_kernels_pointwise*operations=8")["results"]
+    assert {result["case"]: result["metrics"]["launches"]["value"] for result in results} == {
+        "combo_kernels_pointwise[combo=False,operations=8]": 8,
+        "combo_kernels_pointwise[combo=True,operations=8]": 1,
+    }
