@@ -83,7 +83,7 @@ class Attempt:
     duration: float = 0.0
     outcome: Outcome
     message: str = ""
-    phase: str = ""  # where a failure happened: build, import, setup, compile, check or measure
+    phase: str = ""  # where a failure happened: build, import, setup, first_call, check or measure
     signal: str = ""
     log: str = ""  # the tail of a failed process's output
     expected_failure: str = ""  # the suite's reason, where it expects this case to fail

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from tracker.errors import ExitCode
+from tracker.history.project import Project
 from tracker.model import Attempt, Measurement, Outcome, Plan
 from tracker.store import Store
 
@@ -99,3 +101,36 @@ def summarise(attempts: Iterable[Attempt], plans: Iterable[Plan] = ()) -> list[R
 def stored_results(store: Store, commit: str, *, samples: bool = False) -> list[Result]:
     """Everything stored for a commit, dirty trees included: tell them apart by `snapshot`."""
     return summarise(store.attempts(commits=[commit], samples=samples), store.plans(commits=[commit]))
+
+
+def results_to_show(project: Project, revision: str | None) -> list[Result]:
+    """A commit's results. With none named: the working tree's, or the latest run's outside git."""
+    store, repository = project.store, project.repository
+    head = repository.lookup("HEAD") if repository else None
+    commit = project.resolve_stored(revision) if revision else head or _latest_commit(store)
+    results = stored_results(store, commit) if commit else []
+    if not results and not revision and (latest := _latest_commit(store)):
+        results = stored_results(store, latest)
+    snapshots = {result.snapshot for result in results}
+    wanted = repository.snapshot() if repository and not revision and any(snapshots) else ""
+    if wanted not in snapshots and results:
+        wanted = "" if "" in snapshots else max(results, key=_last_started).snapshot
+    return [result for result in results if result.snapshot == wanted]
+
+
+def exit_code_of(results: Sequence[Result]) -> ExitCode:
+    if any(result.blocks for result in results):
+        return ExitCode.BLOCKED
+    nothing_ran = all(result.outcome is Outcome.SKIPPED for result in results)
+    return (
+        ExitCode.NO_VERDICT if nothing_ran or any(r.outcome.is_absence for r in results) else ExitCode.CLEAN
+    )
+
+
+def _latest_commit(store: Store) -> str | None:
+    plans = store.plans()
+    return plans[-1].commit if plans else next(reversed(store.commits()), None)
+
+
+def _last_started(result: Result) -> float:
+    return result.attempts[-1].started if result.attempts else 0.0

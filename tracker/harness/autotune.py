@@ -1,0 +1,139 @@
+"""Watches Triton's and Inductor's autotuners, and makes their choices repeatable.
+
+Tuning is a race between close candidates, so two processes left alone often choose differently,
+and identical code then looks changed. A choice is made once, with the card held alone, and kept on
+the node under a hash of the kernel's source, candidates and arguments. Both sides of a comparison
+therefore get the same choice, unless the kernel or its candidates differ.
+"""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+HoldCard = Callable[[], contextlib.AbstractContextManager[None]]
+
+
+class Autotuning:
+    def __init__(self, folder: Path, scope: str, note: Callable[[str], None], hold_card: HoldCard) -> None:
+        """`scope` is whatever else a choice depends on. `note` says what is about to be launched."""
+        self._folder, self._scope, self._note, self._hold_card = folder, scope, note, hold_card
+        self._used: dict[tuple[str, int], Any] = {}
+        self._undecided = ""  # the question that the autotuner is answering now
+        self._held = contextlib.ExitStack()
+        with contextlib.suppress(ImportError, AttributeError):
+            self._watch_triton()
+        with contextlib.suppress(ImportError, AttributeError):
+            self._watch_inductor()
+
+    def reset(self) -> None:
+        self._used.clear()
+
+    def summary(self) -> str:
+        """The configurations that `triton.autotune` kernels have used since the reset."""
+        return "; ".join(
+            sorted({f"{kernel}: {_spell(config)}" for (kernel, _), config in self._used.items()})
+        )
+
+    def _watch_triton(self) -> None:
+        from triton.runtime.autotuner import Autotuner
+
+        run, prune, bench = Autotuner.run, Autotuner.prune_configs, Autotuner._bench
+
+        def watched_run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                result = run(tuner, *args, **kwargs)
+                if self._undecided:
+                    self._keep(self._undecided, str(tuner.best_config))
+            finally:
+                if self._undecided:
+                    self._undecided = ""
+                    self._held.close()
+            if hasattr(tuner, "best_config"):
+                self._used[tuner.base_fn.__name__, id(tuner.best_config)] = tuner.best_config
+            return result
+
+        def pinned_prune(tuner: Any, kwargs: dict[str, Any]) -> Any:
+            candidates = list(prune(tuner, kwargs))
+            if len(candidates) < 2 or "grid" not in kwargs or kwargs.get("warmup"):
+                return candidates
+            question = _triton_question(tuner, kwargs, candidates)
+            if self._recall(question) is None:
+                self._precompile(tuner, kwargs, candidates)
+                self._held.enter_context(self._hold_card())
+                self._undecided = question
+            chosen = self._recall(question)  # another process may have decided while this one waited
+            return [config for config in candidates if str(config) == chosen][:1] or candidates
+
+        def noted_bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
+            if not self._undecided:
+                return [0.0, 0.0, 0.0]  # the only candidate left
+            self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
+            timings = bench(tuner, *args, config=config, **kwargs)
+            self._note("")
+            return timings
+
+        Autotuner.run, Autotuner.prune_configs, Autotuner._bench = watched_run, pinned_prune, noted_bench
+
+    def _precompile(self, tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) -> None:
+        """Compiles while other processes do, so that the card is held only for the race."""
+        for config in candidates:
+            if config.pre_hook is None:  # a hook may change the arguments, and so the code
+                self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
+                with contextlib.suppress(Exception):  # the autotuner meets it again, and decides
+                    tuner.fn.run(*tuner.nargs.values(), **kwargs | config.all_kwargs() | {"warmup": True})
+        self._note("")
+
+    def _watch_inductor(self) -> None:
+        from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+        race = CachingAutotuner.benchmark_all_configs
+
+        def pinned_race(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+            names = {launcher: str(launcher.config) for launcher in tuner.launchers}
+            question = repr((getattr(tuner.fn, "src", ""), tuner.size_hints, sorted(names.values())))
+            if self._recall(question) is None:
+                with self._hold_card():
+                    if self._recall(question) is None:
+                        timings = race(tuner, *args, **kwargs)
+                        self._keep(question, names[min(timings, key=timings.get)])
+                        return timings
+            chosen = self._recall(question)
+            return {launcher: 1.0 if name == chosen else 2.0 for launcher, name in names.items()}
+
+        CachingAutotuner.benchmark_all_configs = pinned_race  # type: ignore[method-assign, assignment]
+
+    def _path(self, question: str) -> Path:
+        return self._folder / hashlib.sha256((self._scope + question).encode()).hexdigest()
+
+    def _recall(self, question: str) -> str | None:
+        with contextlib.suppress(FileNotFoundError):
+            return self._path(question).read_text()
+        return None
+
+    def _keep(self, question: str, choice: str) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        draft = self._folder / f".{os.getpid()}"
+        draft.write_text(choice)
+        with contextlib.suppress(FileExistsError):  # the first choice stands, on any card of this node
+            self._path(question).hardlink_to(draft)
+        draft.unlink()
+
+
+def _triton_question(tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) -> str:
+    kernel = tuner.fn
+    while not hasattr(kernel, "cache_key") and hasattr(kernel, "fn"):
+        kernel = kernel.fn
+    arguments = {**tuner.nargs, **kwargs}
+    key = [str(arguments[name]) for name in tuner.keys if name in arguments]
+    dtypes = [str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")]
+    # Not `cache_key`, which changes when the kernel merely moves down its file.
+    source = getattr(kernel, "src", tuner.base_fn.__name__)
+    return repr((source, key, dtypes, [str(config) for config in candidates]))
+
+
+def _spell(config: Any) -> str:
+    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    return ", ".join(f"{name}={value}" for name, value in settings.items())

@@ -1,0 +1,125 @@
+"""Measuring on a GPU: cold caches, and inputs that lie somewhere else in every round."""
+
+import contextlib
+import random
+import time
+from collections.abc import Iterator
+
+import torch
+
+from tracker.errors import InfraError
+from tracker.harness.cpu import Cpu
+from tracker.harness.gpu_timers import DroppedRecordsError, Pacer, best_timer
+from tracker.harness.sensors import sensors_of
+from tracker.harness.timing import Call, FreshCall, Turn
+from tracker.model import Measurement
+from tracker.targets import name_of_device, target_named
+
+_MB = 1 << 20
+_SAMPLES = 3  # rounds differ far more than the samples within one, so time goes to rounds
+_MOST_ROUNDS = 10
+_TURN_SECONDS = 0.022
+_MOST_PADDING = 256 * _MB
+_WALL_SAMPLES = 7
+_TRACE_RETRIES = 4
+
+
+class Gpu(Cpu):
+    torch_device = torch.device("cuda")  # ROCm's torch uses this name too
+
+    def __init__(self) -> None:
+        try:
+            torch.cuda.init()
+            self._card = torch.cuda.get_device_properties(0)
+            # ROCm reports the small L2, not the last-level cache behind it.
+            cache = max(self._card.L2_cache_size, target_named(name_of_device(self._card.name)).cache)
+            self._pacer = Pacer(flush_bytes=max(256 * _MB, 4 * cache))
+        except (AssertionError, RuntimeError) as error:
+            reason = str(error).strip().splitlines()[0]
+            raise InfraError(f"torch {torch.__version__} cannot use this node's GPU: {reason}") from None
+        self._timer = best_timer(self._pacer)
+        self.timer = self._timer.name
+        self.sensors = sensors_of(self._card)
+
+    def environment(self) -> dict[str, str]:
+        card = self._card
+        return {
+            "device": card.name,
+            "gpu_id": str(card.uuid),
+            "arch": card.gcnArchName.split(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}",
+            "driver": self.sensors.driver,
+            "runtime": f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}",
+        }
+
+    def free_memory(self) -> int:
+        return torch.cuda.mem_get_info()[0]
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize()
+
+    def release(self) -> None:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+
+    def footprint(self) -> int:
+        return torch.cuda.max_memory_reserved()
+
+    def rehearse(self, fresh_call: FreshCall) -> list[Measurement]:
+        idle = _requested("current")
+        call = fresh_call()
+        before = _requested("current")
+        torch.cuda.reset_peak_memory_stats()
+        call()
+        torch.cuda.synchronize()
+        peak = _requested("peak")
+        del call
+        # One block for all rounds. The allocator carves the padding and then the inputs out of it,
+        # so they move, and no round waits for the driver to map memory.
+        torch.cuda.empty_cache()
+        _allocate(peak - idle + _MOST_PADDING + 64 * _MB)
+        return [Measurement("peak_memory", peak - before, "B")]
+
+    def take_turn(self, fresh_call: FreshCall) -> Turn:
+        for _ in range(_TRACE_RETRIES):
+            with contextlib.suppress(DroppedRecordsError):
+                return self._timer.measure(self._rounds(fresh_call), _SAMPLES)
+        return self._timer.measure(self._rounds(fresh_call), _SAMPLES)
+
+    def _rounds(self, fresh_call: FreshCall) -> Iterator[tuple[Call, float]]:
+        """Calls on fresh inputs, each with the pause that it needs, until the turn is over."""
+        deadline = time.perf_counter() + _TURN_SECONDS
+        for _ in range(_MOST_ROUNDS):
+            # The allocator keeps blocks under 1 MB in a pool of their own.
+            sizes = random.randrange(1, _MB), random.randrange(_MB + 1, _MOST_PADDING)
+            padding = [_allocate(size) for size in sizes]
+            call = fresh_call()
+            yield call, _wall_time(call)
+            del call, padding
+            if time.perf_counter() > deadline:
+                return
+
+    def wall_times(self, fresh_call: FreshCall) -> list[float]:
+        call = fresh_call()
+        pause = _wall_time(call)
+        samples = []
+        for _ in range(_WALL_SAMPLES if pause < 0.01 else 1):
+            self._pacer.cool(pause)
+            samples.append(_wall_time(call))
+        return samples
+
+
+def _allocate(size: int) -> torch.Tensor:
+    return torch.empty(size, dtype=torch.uint8, device="cuda")
+
+
+def _wall_time(call: Call) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    call()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def _requested(statistic: str) -> int:
+    """Bytes asked for: the allocator's rounding depends on what ran before."""
+    return int(torch.cuda.memory_stats().get(f"requested_bytes.all.{statistic}", 0))

@@ -1,0 +1,54 @@
+"""Which of a cluster's nodes serve a target. Pure."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tracker.errors import InfraError
+from tracker.targets import known_family
+
+ACCELERATOR = "ray.io/accelerator-type"
+
+# Ray gives every kind of H100 one label, so the device itself is checked as well.
+_DEFAULT_SELECTORS = {
+    "h100": "H100",
+    "h100-pcie": "H100",
+    "h100-nvl": "H100",
+    "h200": "H200",
+    "mi300x": "in(AMD-Instinct-MI300X-OAM,AMD-Instinct-MI300X-HF)",
+}
+
+
+class NoNodeError(InfraError):
+    """Nothing in the cluster claims to serve the target."""
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    host: str
+    cpus: float
+    gpus: int
+    labels: Mapping[str, str]
+
+
+def default_selector(target: str) -> dict[str, str]:
+    label = _DEFAULT_SELECTORS.get(known_family(target) or "")
+    return {ACCELERATOR: label} if label else {}
+
+
+def serving(nodes: Iterable[Node], selector: Mapping[str, str], *, gpu: bool) -> list[Node]:
+    return [
+        node
+        for node in nodes
+        if (node.gpus if gpu else node.cpus)
+        and all(_selects(rule, node.labels.get(key)) for key, rule in selector.items())
+    ]
+
+
+def _selects(rule: str, value: str | None) -> bool:
+    """Ray's syntax: `a`, `in(a,b)`, and either with `!` before it."""
+    if rule.startswith("!"):
+        return not _selects(rule[1:], value)
+    listed = re.fullmatch(r"in\((.*)\)", rule)
+    return value in [item.strip() for item in listed[1].split(",")] if listed else value == rule
