@@ -1,6 +1,8 @@
 """Turns the bytes of a user's text file into text, however it was saved."""
 
 import codecs
+import contextlib
+import re
 
 _MARKS = (
     # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
@@ -24,4 +26,8 @@ def decode(data: bytes) -> str:
     try:
         return data.decode("utf-8")
     except UnicodeDecodeError:
+        if declared := re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""", head):
+            with contextlib.suppress(LookupError, ValueError):
+                if not declared[1].lower().startswith(b"utf"):
+                    return data.decode(declared[1].decode())
         return data.decode("cp1252", errors="replace")

@@ -1,0 +1,19 @@
+import io
+import sys
+
+import typer
+
+from tracker.cli.options import Patterns, StoreLocation, Targets
+
+app = typer.Typer()
+
+
+@app.command()
+def export(patterns: Patterns = None, targets: Targets = None, store: StoreLocation = None) -> None:
+    """Print the stored results as the plain CSV, which `tracker import` reads back."""
+    from tracker.history.project import Project
+    from tracker.pipeline.exporting import export_csv
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a file must not depend on the locale
+    export_csv(Project.open(store), sys.stdout, patterns, targets)

@@ -1,0 +1,63 @@
+"""Gathers what one process reported for a case into an attempt. Here a failure stays a failure."""
+
+import math
+import statistics
+from typing import Any
+
+from tracker.importers.cells import outcome_in
+from tracker.importers.names import clean_message
+from tracker.importers.quantities import Quantity
+from tracker.model import Attempt, Measurement, Outcome
+
+
+class Figures:
+    __slots__ = ("message", "outcome", "samples")
+
+    def __init__(self) -> None:
+        self.samples: dict[Quantity, list[float]] = {}
+        self.outcome: Outcome | None = None
+        self.message = ""
+
+    def add(self, quantity: Quantity, value: float | None, *, zero_fails: bool = False) -> None:
+        """`zero_fails` is for tools that write 0 or -1 when they have measured nothing."""
+        if value is None:
+            return
+        converted = quantity.unit.convert(value)
+        if is_measurement(quantity, converted) and not (zero_fails and value <= 0):
+            self.samples.setdefault(quantity, []).append(converted)
+        else:
+            self.report(
+                Outcome.FAILED, f"the file gives {value:g} as the {quantity.metric}".replace("nan", "NaN", 1)
+            )
+
+    def add_text(self, text: str) -> None:
+        """Text in the place of a number, from a tool that writes its errors there."""
+        self.report(outcome_in(text) or Outcome.FAILED, text)
+
+    def report(self, outcome: Outcome, message: str = "") -> None:
+        """The first failure outranks all else."""
+        if self.outcome is None or (outcome.is_failure and not self.outcome.is_failure):
+            self.outcome, self.message = outcome, clean_message(message)
+
+    def attempt(self, case: str, **fields: Any) -> Attempt:
+        outcome, message = self.outcome, self.message
+        if self.samples and outcome is not Outcome.PASSED and not (outcome and outcome.is_failure):
+            outcome, message = Outcome.PASSED, ""
+        elif outcome is None:
+            outcome, message = Outcome.MISSING, "the file has no samples for it"
+        measurements = self._measurements() if outcome is Outcome.PASSED else ()
+        return Attempt(case=case, outcome=outcome, message=message, measurements=measurements, **fields)
+
+    def _measurements(self) -> list[Measurement]:
+        merged: dict[tuple[str, str, str], Measurement] = {}
+        for quantity, samples in self.samples.items():
+            key = quantity.metric, quantity.unit.name, quantity.timer
+            if key in merged:  # the same metric under another prefix: ms, then µs
+                samples = [*merged[key].samples, *samples]
+            value = samples[0] if len(samples) == 1 else statistics.median(samples)
+            merged[key] = Measurement(key[0], value, key[1], quantity.better, key[2], samples)
+        return list(merged.values())
+
+
+def is_measurement(quantity: Quantity, value: float) -> bool:
+    return 0 <= value < math.inf or (math.isfinite(value) and quantity.unit.name != "s")

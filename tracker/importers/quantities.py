@@ -1,0 +1,108 @@
+"""What a figure measures: its metric, unit and direction, from the file or from the user's options."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tracker.importers.source import FileError, Source
+from tracker.patterns import matches
+from tracker.units import Unit, parse_unit
+
+DIRECTIONS = {"lower": "lower", "higher": "higher", "unknown": ""}
+_DIRECTION_WORDS = {
+    "lower": "lower smaller less low min down",
+    "higher": "higher bigger larger more high max up",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    metric: str
+    unit: Unit
+    better: str
+    timer: str = ""
+
+    @classmethod
+    def known(cls, metric: str, unit: str, better: str = "", timer: str = "") -> "Quantity":
+        """For a figure whose meaning its format fixes."""
+        parsed = parse_unit(unit) or Unit(unit)
+        return cls(metric, parsed, better or parsed.better, timer)
+
+
+def parse_direction(text: str) -> str:
+    """A key of DIRECTIONS, or empty for a blank."""
+    word = re.sub(r"[ _-]?is[ _-]?better$", "", text.strip().lower().removesuffix("."))
+    if not word or word == "unknown":
+        return word
+    for direction, words in _DIRECTION_WORDS.items():
+        if word in words.split():
+            return direction
+    raise FileError(f"better must be lower, higher or unknown, not '{text:.60}'.")
+
+
+def split_unit(label: str) -> tuple[str, str]:
+    """`Triton (GB/s)` is Triton and GB/s; `latency_ms` is latency and ms. The unit may be empty."""
+    bracketed = re.fullmatch(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]", label)
+    if bracketed and (parse_unit(bracketed[2]) or bracketed[2] == "%"):
+        return bracketed[1] or label, bracketed[2]
+    words = re.split(r"([ _])", label)
+    for count in (5, 1):  # `tokens_per_s` before `s`
+        ending = "".join(words[-count:])
+        # As last words these are more often a statistic or a dimension than a unit.
+        if ending.lower() not in ("min", "mins", "h", "b", "micro", "nano") and (unit := parse_unit(ending)):
+            only_a_unit = unit.name == "s" or unit.name == "B"
+            return ("".join(words[: -count - 1]) if only_a_unit else "") or label, ending
+    return label, ""
+
+
+def quantity(
+    source: Source,
+    names: Sequence[str],
+    unit: str,
+    *,
+    metric: str = "",
+    better: str = "",
+    likely: str = "",
+    timer: str = "",
+    sizes_say_nothing: bool = False,
+) -> Quantity:
+    """Settles what the file leaves open, or raises an error that names the option that would.
+
+    `names` are what `--unit NAME=…` may call the figure. `better` is what the file states, and `likely`
+    what it suggests where neither the unit nor the user does.
+    """
+    options = source.options
+    spelt = _named(options.units, names) or unit or options.units.get("", "")
+    parsed = parse_unit(spelt) or Unit(spelt)
+    general = options.better.get("", "")
+    # More memory is usually worse, but free memory is a size too.
+    by_unit, by_habit = ("", parsed.better) if parsed.name == "B" else (parsed.better, "")
+    direction = _named(options.better, [*names, spelt]) or better or by_unit or general or likely
+    direction = direction or ("" if sizes_say_nothing else by_habit)
+    if not direction:
+        raise FileError(_question(names[0], spelt))
+    for option, given, used in (("unit", options.units, spelt), ("better", options.better, direction)):
+        if given.get("", used) != used and not _named(given, names):
+            override = shlex.quote(f"{names[0]}={given['']}")
+            text = f"kept the file's '{used}' for '{names[0]}'. To overrule it: --{option} {override}"
+            source.notice(text, option)
+    metric = metric or ("time" if parsed.name == "s" else "value")
+    return Quantity(metric, parsed, DIRECTIONS[direction], timer)
+
+
+def _named(given: Mapping[str, str], names: Sequence[str]) -> str:
+    for pattern, value in reversed(list(given.items())):
+        if pattern and any(
+            name == pattern or ("*" in pattern and matches(name, [pattern])) for name in names
+        ):
+            return value
+    return ""
+
+
+def _question(name: str, unit: str) -> str:
+    alone = shlex.quote(f"{name}=higher")
+    direction = f"--better lower or --better higher (for this one alone: --better {alone})"
+    if unit:
+        return f"'{name}' is in '{unit}', which does not say whether more is better. Add {direction}."
+    return f"'{name}' has no unit or direction. Add --unit, such as --unit ms or --unit GB/s, or {direction}."

@@ -1,0 +1,206 @@
+"""Finds the table in a CSV file, whatever its delimiter and whatever stands above it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from tracker.importers import cells
+from tracker.importers.names import clean_name
+from tracker.importers.source import FileError, Source, UnknownFormat
+from tracker.units import parse_unit
+
+MAX_CELL = 2**20
+_HEAD_ROWS = 60
+_HEAD_CHARACTERS = 4 * 2**20
+# Commas come last: they also stand inside the numbers and shapes of files that use the others.
+_DELIMITERS = "\t;,|"
+_TELLING_COLUMNS = ({"commit", "case"}, {"case", "value"}, {"case", "outcome"}, {"dev", "name"})
+
+
+def column_key(heading: str) -> str:
+    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+
+
+class Table:
+    def __init__(self, source: Source) -> None:
+        csv.field_size_limit(MAX_CELL)
+        self.source = source
+        self.line = 0  # of the row being read
+        self.number_columns: Sequence[int] = ()  # whose cells may settle the decimal mark; default: all
+        self._bytes = source.text.encode(errors="replace")  # a StringIO would take four times the memory
+        self._day_first: dict[int, bool | None] = {}
+        self.delimiter, head, position = _find_header(source.text[:_HEAD_CHARACTERS])
+        self._header_row = head[position]
+        self._skip = position + 1
+        self.header = [clean_name(cell) for cell in self._header_row]
+        if head[self._skip :] and _is_units_row(head[self._skip]):
+            units = (unit.strip(" ()[]") for unit in head[self._skip])
+            pairs = itertools.zip_longest(self.header, units, fillvalue="")
+            self.header = [f"{name} ({unit})" if parse_unit(unit) else name for name, unit in pairs]
+            self._skip += 1
+        while not self.header[-1]:
+            self.header.pop()
+        self.keys = [column_key(heading) for heading in self.header]
+        self.head = [row for row in head[self._skip :] if "".join(row).strip()]
+        self.line = self.header_line = position + 1
+
+    def column(self, *keys: str) -> int | None:
+        """The position of the first of these columns that the table has."""
+        for key in keys:
+            if self.keys.count(key) > 1:
+                raise FileError(f"two columns are named '{key}'.", self.header_line)
+            if key in self.keys:
+                return self.keys.index(key)
+        return None
+
+    def rows(self) -> Iterator[list[str]]:
+        """Each row has one blank cell after its last column, so that position -1 reads an absent one."""
+        for line, row in self._numbered_rows():
+            self.line = line
+            yield row
+
+    def cells_of(self, column: int) -> Iterator[str]:
+        return (cell for _, row in self._numbered_rows() if (cell := row[column].strip()))
+
+    def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
+        lines = io.TextIOWrapper(io.BytesIO(self._bytes), encoding="utf-8", newline="\n")
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        width, header, end = len(self.header), self._header_row, 0
+        try:
+            for _ in itertools.islice(reader, self._skip):
+                end = reader.line_num
+            for row in reader:
+                line, end = end + 1, reader.line_num
+                if end != line or (row and row[-1].endswith("\n")):
+                    self._check_quotes(line, end)
+                if row == header or not ((row and row[0].strip()) or "".join(row).strip()):
+                    continue
+                if len(row) != width:
+                    if "".join(row[width:]).strip():
+                        raise FileError(
+                            f"{len(row)} cells, but the header has {width}. "
+                            f"Put quotes around a cell that contains '{self.delimiter}'.",
+                            line,
+                        )
+                    row = row[:width] + [""] * (width - len(row))
+                row.append("")
+                yield line, row
+        except csv.Error:
+            raise FileError("a cell is past the limit of 1 MiB, or a quote is not closed.", end + 1) from None
+
+    @cached_property
+    def _lines(self) -> list[bytes]:
+        return self._bytes.splitlines(keepends=True)
+
+    def _check_quotes(self, first: int, last: int) -> None:
+        """A stray quote would silently swallow the rows below it."""
+        lines = (line.decode() for line in self._lines[first - 1 : last])
+        try:
+            next(csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            raise FileError("a quote is not closed. Is the file cut off?", first) from None
+
+    def number(self, cell: str) -> float | None:
+        """None where the cell holds no number."""
+        try:
+            if self.delimiter == "," or "." not in cell or self._decimal_marks <= {"."}:
+                return float(cell)
+        except ValueError:
+            pass
+        readings = cells.readings(cell)
+        if len(readings) < 2 or not ("," in cell or "." in cell):
+            return next(iter(readings.values()), None)
+        if len(self._decimal_marks) == 1:
+            return readings[min(self._decimal_marks)]
+        if not self._decimal_marks and self.delimiter == ";":  # which is used because commas are decimal
+            self.source.notice(f"read the comma in '{cell}' as a decimal mark.", "decimal")
+            return readings[","]
+        raise FileError(
+            f"'{cell}' is ambiguous: {readings['.']:g} or {readings[',']:g}? "
+            "Save the file without thousands separators, and with one kind of decimal mark."
+        )
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks that some number in the file must be read with."""
+        marks: set[str] = set()
+        seen = {".": False, ",": False}
+        if "," not in self.source.text:
+            return marks
+        for _, row in self._numbered_rows():
+            for column in self.number_columns or range(len(row)):
+                cell = row[column]
+                # One proof of a mark is enough, so cells that could only repeat it are not parsed.
+                if ("," in cell and not seen[","]) or ("." in cell and not seen["."]):
+                    readings = cells.readings(cell)
+                    if len(readings) == 1:
+                        marks.update(readings)
+                        seen[min(readings)] = True
+        return marks
+
+    def time(self, cell: str, column: int) -> float | None:
+        if not cell.strip():
+            return None
+        if column not in self._day_first and cells.is_ambiguous_date(cell):
+            proofs = set(map(cells.day_comes_first, self.cells_of(column))) - {None}
+            self._day_first[column] = proofs.pop() if len(proofs) == 1 else None
+        return cells.parse_time(cell, self._day_first.get(column))
+
+
+def _find_header(text: str) -> tuple[str, list[list[str]], int]:
+    """The delimiter, the first rows, and the header's position among them."""
+    heads = {delimiter: _first_rows(text, delimiter) for delimiter in _DELIMITERS}
+    for delimiter, head in heads.items():
+        for position, row in enumerate(head):
+            keys = set(map(column_key, row))
+            if any(columns <= keys for columns in _TELLING_COLUMNS):
+                return delimiter, head, position
+    for delimiter, head in heads.items():
+        if (likeliest := _likeliest_header(head)) is not None:
+            return delimiter, head, likeliest
+    raise UnknownFormat("is not JSON, XML, or a table with a header and results under it.")
+
+
+def _first_rows(text: str, delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in itertools.islice(reader, _HEAD_ROWS):
+            rows.append(row)
+    except csv.Error:
+        pass  # reading the table reports it, with its line
+    return rows
+
+
+def _likeliest_header(head: list[list[str]]) -> int | None:
+    """The fullest row of names that has results under it. Titles and rows of group names are sparser."""
+    results = [sum(map(_is_result, row[1:200])) for row in head]
+    scores = {}
+    for position, row in enumerate(head):
+        names = {name for cell in row if (name := clean_name(cell))}
+        if len(names) > 1 and not _is_result(row[0]) and not _is_units_row(row):
+            below = next((p for p in range(position + 1, len(head)) if results[p]), None)
+            # Columns may be named by numbers, but only where nothing stands above them.
+            if below is not None and (not results[position] or position == 0):
+                scores[position] = (not results[position], len(names), position - below, -position)
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def _is_result(cell: str) -> bool:
+    # `max_error` and `latency-error_msg` are names, unlike `CUDA OOM`.
+    return bool(cells.readings(cell) or (not re.search(r"\w[_-]\w", cell) and cells.outcome_in(cell)))
+
+
+def _is_units_row(row: list[str]) -> bool:
+    filled = [cell.strip() for cell in row if cell.strip(" -")]
+    if not filled or any(cells.readings(cell) for cell in filled):
+        return False
+    if all(cell[0] + cell[-1] in ("()", "[]") for cell in filled):
+        return True
+    # The first column is never a result, so `N,ms` is a header and `,ms` is not.
+    return row[0].strip(" -").lower() in ("", "unit", "units") and all(
+        cell.lower() in ("unit", "units", "%") or parse_unit(cell) for cell in filled
+    )
