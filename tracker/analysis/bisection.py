@@ -68,7 +68,7 @@ def next_probe(marks: Mapping[int, Mark]) -> int | None:
 
 
 def nearer_end(against_good: Estimate, whole_shift: float) -> tuple[Mark, bool]:
-    """Whether a commit has made half of the way from the good end to the bad one, and whether that is sure."""
+    """Whether a commit is past halfway from the good end to the bad one, and whether that is sure."""
     beyond = math.copysign(1, whole_shift) * (against_good.shift - whole_shift / 2)
     return Mark.BAD if beyond > 0 else Mark.GOOD, abs(beyond) > against_good.margin()
 

@@ -20,7 +20,7 @@ Figures = Sequence[float]
 
 @dataclass(frozen=True)
 class Estimate:
-    """`shift` and `error` are logarithms of ratios, or, where a figure is not positive, shares of the base."""
+    """`shift` and `error` are log ratios or, where a figure is not positive, shares of the base."""
 
     base: float
     head: float
@@ -125,9 +125,9 @@ def _standard_error(one: _Group, other: _Group) -> tuple[float | None, float]:
         return None, 0
     variance = (one.squares + other.squares) / freedom * (1 / one.count + 1 / other.count)
     if (fewest := min(one.count, other.count)) > 1:
-        # Pooling is too bold when the smaller group is the noisier one. With equal groups this changes nothing.
+        # Pooling is too bold when the smaller group is the noisier one.
         separate = sum(group.squares / (group.count - 1) / group.count for group in (one, other))
-        if separate > variance:
+        if one.count != other.count and separate > variance:
             variance, freedom = separate, 2 * fewest - 2
     error = math.sqrt(variance)
     return (error if error > _ROUNDING else 0.0), freedom

@@ -103,7 +103,7 @@ def _sort_case(
         found.gaps.append(Gap(case=head.case, target=head.target, reason=reason, missing=missing))
         return
     trials = trials_of(base.attempts, head.attempts, head.target, config.metrics, history)
-    # What blocks at the base must be comparable; without any such metric, something must be, or nothing exist.
+    # A plain test has no figures. Otherwise a head that lacks what could block has not been compared.
     had, has = figures(base.attempts), figures(head.attempts)
     gating = [q for q in had if rule_for(q.metric, base.target, q.better, config.metrics).blocks]
     if (gating and not any(quantity in trials for quantity in gating)) or (had and not trials):

@@ -43,7 +43,7 @@ def compare_stored(
         [r for r in results if matches(r.case, patterns) or matches(aliased(r.case, aliases), patterns)]
         for results in (before, after)
     )
-    failures = classify_failures(project, before, after, pull_request)
+    failures = classify_failures(project, before, after, pull_request=pull_request)
     old, new = by_case(before, aliases), by_case(after, aliases)
     before += [
         _unmeasured(r, base_side) for key, r in new.items() if key not in old and key[1] not in base_covers
