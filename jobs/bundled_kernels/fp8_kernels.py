@@ -21,7 +21,10 @@ def _tile_origin(tile, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, GROUP
 
 @triton.jit
 def _scaled(product, a_scale, b_scale, row, column, M, N):
-    rows = row + tl.arange(0, product.shape[0])
+    # Not `row + arange(0, height)`. When Triton 3.6 splits a tile between warp groups, it shifts both
+    # the range and any value that also serves as a TMA coordinate, and so would shift these rows twice.
+    height: tl.constexpr = product.shape[0]
+    rows = (row - height) + tl.arange(height, 2 * height)
     columns = column + tl.arange(0, product.shape[1])
     row_scales = tl.load(a_scale + rows, rows < M)
     column_scales = tl.load(b_scale + columns, columns < N)
