@@ -29,6 +29,7 @@ _GROUPED = {
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][+-]?\d+)?"),
 }
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
+_EPOCH = datetime(1970, 1, 1)
 _EARLIEST, _LATEST = 1e8, 1e10  # the years 1973 and 2286
 
 
@@ -78,6 +79,19 @@ def is_ambiguous_date(cell: str) -> bool:
     return bool(date and int(date[1]) != int(date[3]) and day_comes_first(cell) is None)
 
 
+def plain_time(cell: str) -> float | None:
+    """The two spellings that fill large files, read quickly: ISO 8601, and seconds since the epoch."""
+    try:
+        if cell[4:5] == "-":
+            moment = datetime.fromisoformat(cell)
+            seconds = moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+        else:
+            seconds = float(cell)
+    except (ValueError, OverflowError):
+        return None
+    return seconds if _EARLIEST <= seconds < _LATEST else None
+
+
 def parse_time(cell: str, day_first: bool | None = None) -> float:
     """Seconds since the epoch. A time with no zone is UTC, so that every machine reads it alike."""
     text = cell.strip()
@@ -85,6 +99,8 @@ def parse_time(cell: str, day_first: bool | None = None) -> float:
         raise FileError(f"the date '{text}' is ambiguous: day first, or month? Write dates as YYYY-MM-DD.")
     try:
         moment = _parse_moment(text, day_first)
+        if not 1900 <= moment.year < 3000:
+            raise ValueError(text)
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError, OSError, dates.UnknownTimezoneWarning):
         raise FileError(f"'{text:.60}' is not a date. Write it like 2024-01-31T12:00:00+01:00.") from None
@@ -102,7 +118,9 @@ def time_if_clear(text: str) -> float | None:
 def _parse_moment(text: str, day_first: bool | None) -> datetime:
     if len(text) > 60:
         raise ValueError(text)
-    if not re.fullmatch(r"(?:19|20)\d{6}(?:[0-2]\d{5})?", text) and (number := readings(text)):
+    if re.fullmatch(r"(?:19|20)\d{6}[0-2]\d{5}", text):
+        text = f"{text[:8]}T{text[8:]}"
+    if not re.fullmatch(r"(?:19|20)\d{6}", text) and (number := readings(text)):
         stamp = next(iter(number.values()))
         for ticks in (1, 1e3, 1e6, 1e9):
             if _EARLIEST <= stamp / ticks < _LATEST:
@@ -119,7 +137,4 @@ def _parse_moment(text: str, day_first: bool | None) -> datetime:
     proven = day_comes_first(text)
     day_first = bool(_NUMERIC_DATE.match(text) and (day_first if proven is None else proven))
     with warnings.catch_warnings(action="error", category=dates.UnknownTimezoneWarning):
-        moment = dates.parse(text, dayfirst=day_first, default=datetime(1, 1, 1))
-    if moment.year == 1:
-        raise ValueError(text)
-    return moment
+        return dates.parse(text, dayfirst=day_first, default=datetime.min)

@@ -135,26 +135,43 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
             if not measured or message:
                 entries += outcome, message
             continue
-        yield Attempt(
-            commit=commit,
-            snapshot=names[snapshot],
-            target=names[target],
-            case=case,
-            started=started,
-            outcome=outcome,
-            message=message,
-            measurements=(
-                (Measurement(measured.metric, value, measured.unit.name, measured.better, measured.timer),)
-                if measured
-                else ()
-            ),
-            environment=_NOTHING,
-            details=_NOTHING,
+        yield _single(
+            commit, names[snapshot], names[target], case, "", started, measured, value, outcome, message
         )
     for (commit, snapshot, target, case, process, _), entries in processes.items():
-        yield _gather(entries).attempt(
-            case, commit=commit, snapshot=snapshot, target=target, process=process, started=entries[0]
-        )
+        started = entries[0]
+        if len(entries) == 3 and type(entries[1]) is Quantity:
+            yield _single(
+                commit, snapshot, target, case, process, started, entries[1], entries[2], passed, ""
+            )
+        else:
+            yield _gather(entries).attempt(
+                case, commit=commit, snapshot=snapshot, target=target, process=process, started=started
+            )
+        entries.clear()
+
+
+def _single(
+    commit: str,
+    snapshot: str,
+    target: str,
+    case: str,
+    process: str,
+    started: float,
+    measured: Quantity | None,
+    value: float,
+    outcome: Outcome,
+    message: str,
+) -> Attempt:
+    """The attempt of one row."""
+    attempt = Attempt(case=case, outcome=outcome, environment=_NOTHING, details=_NOTHING)
+    # Assigning a field costs a fraction of passing it by keyword.
+    attempt.commit, attempt.snapshot, attempt.target = commit, snapshot, target
+    attempt.process, attempt.started, attempt.message = process, started, message
+    if measured:
+        unit = measured.unit.name
+        attempt.measurements = (Measurement(measured.metric, value, unit, measured.better, measured.timer),)
+    return attempt
 
 
 def _gather(entries: list[Any]) -> Figures:

@@ -80,8 +80,9 @@ class Source:
         commit = self.commits.get(label)
         if commit is None:
             commit = self.commits[label] = Commit(id=label, in_git=False, branch=branch, time=time)
-            commit.subject = clean_name(subject.strip().partition("\n")[0])
-            commit.author = clean_name(author.partition("@")[0])
+            if subject or author:
+                commit.subject = clean_name(subject.strip().partition("\n")[0])
+                commit.author = clean_name(author.partition("@")[0])
         elif branch in ("main", "master", "trunk"):  # a commit measured on its branch, and again once merged
             commit.branch = branch
         if time is not None and (commit.time is None or time < commit.time):

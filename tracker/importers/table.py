@@ -144,6 +144,8 @@ class Table:
     def time(self, cell: str, column: int) -> float | None:
         if not cell.strip():
             return None
+        if seconds := cells.plain_time(cell):
+            return seconds
         if column not in self._day_first and cells.is_ambiguous_date(cell):
             proofs = set(map(cells.day_comes_first, self.cells_of(column))) - {None}
             self._day_first[column] = proofs.pop() if len(proofs) == 1 else None

@@ -175,6 +175,10 @@ class _Importer:
     def _keep_commits(self, source: Source) -> None:
         described = source.commits
         if label := self._options.commit:
+            if len(described.keys() - {""}) > 1:
+                source.notice(
+                    f"has {len(described):,} commits of its own, and --commit files them all as one."
+                )
             # What the file says of another commit does not hold for this one.
             about = described.get(label) or described.get("") or Commit(id=label, in_git=False)
             described = {label: replace(about, id=label)}

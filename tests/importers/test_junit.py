@@ -1,0 +1,91 @@
+import subprocess
+import sys
+
+import pytest
+
+
+def tries(read, body, attributes='name="suite"'):
+    found = {}
+    for attempt in read.attempts(f"<testsuite {attributes}>{body}</testsuite>"):
+        found.setdefault(attempt.case, []).append(attempt.outcome)
+    return found
+
+
+def test_a_real_pytest_report(read, tmp_path):
+    (tmp_path / "test_k.py").write_text(
+        "import pytest\n"
+        "@pytest.fixture\n"
+        "def leaky():\n    yield\n    raise OSError('leak')\n"
+        "def test_ok(): pass\n"
+        "def test_twice_bad(leaky): raise ValueError('shape 3')\n"
+        "@pytest.mark.xfail\n"
+        "def test_known(): assert 0\n"
+    )
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--junitxml=report.xml"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True)
+    ok, bad, known = read.attempts(tmp_path / "report.xml")
+    assert (ok.case, ok.outcome, ok.measurements, known.outcome) == (
+        "test_k::test_ok",
+        "passed",
+        (),
+        "skipped",
+    )
+    assert (bad.outcome, bad.message) == ("failed", "ValueError: shape 3")
+    assert "test_k.py:7" in bad.log
+
+
+def test_pytest_reruns_look_like_passes(read):
+    body = '<testcase name="flaky"/>' * 2 + '<testcase name="bad"/><testcase name="bad"><failure/></testcase>'
+    assert tries(read, body, 'name="pytest" tests="2"') == {
+        "pytest::flaky": ["failed", "passed"],
+        "pytest::bad": ["failed", "failed"],
+    }
+
+
+@pytest.mark.parametrize("suite", ['name="pytest" tests="2"', 'name="gtest"'])
+def test_a_test_that_simply_ran_twice_is_no_flake(read, suite):
+    assert tries(read, '<testcase classname="A" name="t"/>' * 2, suite) == {"A::t": ["passed", "passed"]}
+
+
+def test_surefire_reruns(read):
+    body = """<testcase classname="A" name="flaky"><flakyFailure/><flakyError/></testcase>
+              <testcase classname="A" name="bad"><failure/><rerunFailure/></testcase>"""
+    assert tries(read, body) == {"A::flaky": ["failed", "failed", "passed"], "A::bad": ["failed", "failed"]}
+
+
+def test_identity_is_the_class_or_else_the_suite_path(read):
+    body = """<testcase classname="A" name="t"/><testcase classname="B" name="t" status="notrun"/>
+              <testsuite name="inner"><testcase name="t"><skipped/><error/></testcase></testsuite>"""
+    assert tries(read, body) == {"A::t": ["passed"], "B::t": ["skipped"], "suite/inner::t": ["failed"]}
+
+
+def test_a_suite_that_broke_outside_its_tests_is_a_failure(read):
+    assert tries(read, "", 'name="suite" tests="0" errors="1"') == {"suite": ["failed"]}
+    assert tries(read, '<error message="no GPU"/>') == {"suite": ["failed"]}
+
+
+def test_colours_and_addresses_are_not_kept(read):
+    failure = '<failure message="&#27;[31mask ann@example.com">\x1b[1mtrace</failure>'
+    (attempt,) = read.attempts(f'<testsuite><testcase name="t">{failure}</testcase></testsuite>')
+    assert attempt.message.startswith("ask <address ")
+    assert attempt.log == "trace"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "iso-8859-2", "utf-8-sig"])
+def test_encodings(read, encoding):
+    text = f'<?xml version="1.0" encoding="{encoding}"?><testsuite><testcase name="čas"/></testsuite>'
+    assert read.values(text.encode(encoding)) == {"čas": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('<testsuite>\n<testcase name="t"/>\n<testcase na', "line 3: not valid XML: the file is cut off"),
+        ('<!DOCTYPE t [<!ENTITY a "b">]><testsuite name="&a;"/>', "entities are never expanded"),
+        ("<testsuite>" * 101, "limit of 100 levels"),
+        ("<coverage/>", "no records of a known format"),
+    ],
+    ids=["cut off", "entity", "deep", "other"],
+)
+def test_refusals(read, text, message):
+    assert message in read.refusal(text)
