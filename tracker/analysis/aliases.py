@@ -17,3 +17,13 @@ def aliased(name: str, aliases: Mapping[str, str]) -> str:
             break
     # Aliases that go round in a circle still agree on one name.
     return min(seen[seen.index(name) :]) if name in seen else name
+
+
+def former_names(name: str, aliases: Mapping[str, str]) -> set[str]:
+    """Every name under which a case's results may be stored, its present one included."""
+    present = aliased(name, aliases)
+    endings = {
+        "".join(case.partition("[")[1:]) for case in (present, *aliases) if aliased(case, aliases) == present
+    }
+    candidates = {present, *aliases, *(old + ending for old in aliases for ending in endings)}
+    return {case for case in candidates if aliased(case, aliases) == present}

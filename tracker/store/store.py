@@ -41,9 +41,10 @@ class Store:
     def add_plans(self, plans: Iterable[Plan]) -> None:
         self._add(PLANS, plans)
 
-    def add_commits(self, commits: Iterable[Commit]) -> None:
-        known = self.commits()
-        self._add(COMMITS, (c for c in commits if c.id not in known or c.in_git > known[c.id].in_git))
+    def add_commits(self, commits: Iterable[Commit], *, replace: bool = False) -> None:
+        """Adds those not yet stored. `replace` writes plain labels again, to correct their time or order."""
+        known = {id_: commit for id_, commit in self.commits().items() if commit.in_git or not replace}
+        self._add(COMMITS, (c for c in commits if c.id not in known or _says_more(c, known[c.id])))
 
     def add_record(self, record: Record) -> None:
         self._add(RECORDS, [record])
@@ -80,13 +81,18 @@ class Store:
         """In order of first appearance."""
         commits: dict[str, Commit] = {}
         for commit in self._read(COMMITS):
-            if commit.id not in commits or commit.in_git > commits[commit.id].in_git:
+            earlier = commits.get(commit.id)
+            if earlier and not (earlier.in_git or commit.in_git):
+                del commits[commit.id]  # a corrected label takes the later place
+            if commit.id not in commits or _says_more(commit, commits[commit.id]):
                 commits[commit.id] = commit
         return commits
 
-    def records(self, *kinds: str) -> list[Record]:
+    def records(self, *kinds: str, subjects: Choice = None) -> list[Record]:
         """Oldest first."""
-        return sorted(self._read(RECORDS, kind=kinds or None), key=lambda record: record.time)
+        return sorted(
+            self._read(RECORDS, kind=kinds or None, subject=subjects), key=lambda record: record.time
+        )
 
     def forgotten_runs(self) -> set[str]:
         return {record.subject for record in self.records(FORGET)}
@@ -159,3 +165,8 @@ class Store:
         columns = [name for name in table.schema.names if name not in leave_out]
         made = {column: set(chosen) for column, chosen in choices.items() if chosen is not None}
         return table.decode(self._reader.read(table, columns, made))
+
+
+def _says_more(new: Commit, old: Commit) -> bool:
+    """Git's word beats a plain label, and a full clone's beats a shallow one's, which has no parents."""
+    return new.in_git and (not old.in_git or bool(new.parents and not old.parents))

@@ -1,0 +1,162 @@
+"""What the trunk's history is made of: changes, breakages, and the incidents that group them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from tracker.model import Outcome, Record
+
+
+class Span(NamedTuple):
+    """The moments at which a cause may lie: after `low`, up to `high`.
+
+    Moment 2p is the commit at position p. Moment 2p + 1 is an upgrade while that commit was the newest.
+    """
+
+    low: int
+    high: int
+
+    @classmethod
+    def between(cls, previous: int, position: int, *, upgraded: bool = False) -> "Span":
+        if previous == position:
+            return cls(2 * position, 2 * position + 1)
+        return cls(2 * previous + (not upgraded), 2 * position)
+
+    @property
+    def width(self) -> int:
+        return self.high - self.low
+
+    def holds(self, position: int) -> bool:
+        return self.low < 2 * position <= self.high
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.low < other.high and other.low < self.high
+
+
+class Shift(NamedTuple):
+    """Something other than the code that differs across a change."""
+
+    key: (
+        str  # driver, torch, triton, python, device, host, gpu_id, node, variant, autotune, source, throttled
+    )
+    before: str
+    after: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Change:
+    """A step or a drift in one series."""
+
+    case: str
+    target: str
+    metric: str
+    timer: str
+    unit: str
+    better: str
+    suite: str
+    kind: str  # "step" or "drift"
+    commit: str  # the first measured at the new level
+    previous: str  # the last at the old; the same commit, where an upgrade made the step
+    untested: int  # commits between the two, for a step
+    before: float
+    after: float
+    now: float  # the series' newest level
+    noise: float  # relative
+    threshold: float
+    blocks: bool  # the metric is one whose regressions open incidents
+    provisional: bool
+    by_card: bool  # the series moved to another card, and that is enough to explain it
+    shifts: Sequence[Shift]
+    span: Span
+    reach: Span  # the span, widened by as much as noise may have misplaced it
+    confirmed: Record | None = None
+    refuted: Record | None = None  # closed as noise
+    accepted: Record | None = None  # on the pull request whose number is the record's subject
+
+    @property
+    def change(self) -> float | None:
+        return (self.after - self.before) / abs(self.before) if self.before else None
+
+    @property
+    def verdict(self) -> str:
+        """`regressed`, `improved`, or `changed` where the direction is unknown."""
+        if not self.better:
+            return "changed"
+        return "regressed" if (self.after > self.before) == (self.better == "lower") else "improved"
+
+    @property
+    def severity(self) -> float:
+        """Orders changes: half the throughput is as bad as twice the time."""
+        low, high = sorted((abs(self.before), abs(self.after)))
+        return high / low - 1 if low else float("inf")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Breakage:
+    """A case that fails at every measured commit from `commit` on."""
+
+    case: str
+    target: str
+    suite: str
+    outcome: Outcome
+    commit: str
+    previous: str | None  # the last that passed; None if it never did
+    fixed_by: str | None
+    failures: int  # attempts
+    provisional: bool  # too few attempts so far to rule out a flake
+    span: Span
+
+    @property
+    def reach(self) -> Span:
+        return self.span
+
+
+class State(StrEnum):
+    OPEN = "open"
+    FIXED = "fixed"
+    ACCEPTED = "accepted"
+    NOISE = "noise"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    id: str
+    state: State
+    first_bad: str
+    last_good: str | None  # the same as `first_bad` after an upgrade; None for a case that never passed
+    untested: Sequence[str]  # the commits between the two, any of which may be the cause
+    changes: Sequence[Change]  # worst first
+    breakages: Sequence[Breakage]
+    recovered: frozenset[tuple[str, str, str]]  # case, target and metric (empty for a breakage)
+    fixed_by: str | None
+    decisions: Sequence[Record]  # oldest first; each has a `state` in its data
+    span: Span
+    other_id: str  # what a reader with no earlier sight of it would call it
+
+    @property
+    def kind(self) -> str:
+        """`failure`, `step` or `drift`."""
+        return "failure" if self.breakages else self.changes[0].kind
+
+    @property
+    def members(self) -> list[Change | Breakage]:
+        return [*self.breakages, *self.changes]
+
+    @property
+    def provisional(self) -> bool:
+        return all(member.provisional for member in self.members)
+
+    @property
+    def culprit(self) -> str | None:
+        """The one commit to blame, where there is one."""
+        alone = self.last_good not in (None, self.first_bad) and not self.untested
+        return self.first_bad if alone and self.kind != "drift" else None
+
+    @property
+    def shifts(self) -> list[Shift]:
+        return list(dict.fromkeys(shift for change in self.changes for shift in change.shifts))
+
+
+def series_name(member: Change | Breakage) -> tuple[str, str, str]:
+    return member.case, member.target, member.metric if isinstance(member, Change) else ""

@@ -1,0 +1,100 @@
+"""Tells a ramp from a staircase. Segmentation cuts a ramp into small steps, none of which is to blame."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from tracker.analysis.segmentation import WINDOW
+from tracker.analysis.series_batch import Flags, Floats, Integers, SeriesBatch, row_medians
+
+_BINS = 48
+_CONTEXT = 48  # points on each side of a staircase, at least
+_SHORTEST = 10  # points; a quicker ramp is a step
+_CLIP = 3.0  # units of noise, beyond which a point is an outlier
+# A ramp must fit better than steps by this much, in squared units of noise; each further step has to earn
+# its keep, and a ramp with no step at all must beat a level line by far.
+_ADVANTAGE, _PER_STEP, _OVER_LEVEL = 8.0, 6.0, 60.0
+
+
+@dataclass(frozen=True)
+class Ramps:
+    starts: Integers  # the last point at the old level
+    ends: Integers  # the first at the new one
+    before: Floats  # the fitted levels, on the batch's scale
+    after: Floats
+    explained: Flags  # for each cut, whether it is part of a ramp
+
+
+def find_ramps(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats, sharp: Flags) -> Ramps:
+    """Fits flat, slope, flat to each run of cuts in one direction, and to each long stretch without one."""
+    lefts, rights = batch.neighbours(cuts)
+    joined = np.zeros(len(cuts) + 1, bool)
+    joined[1:-1] = (rights[:-1] == cuts[1:]) & (sizes[:-1] * sizes[1:] > 0) & ~sharp[:-1] & ~sharp[1:]
+    firsts, lasts = np.flatnonzero(~joined[:-1] & ~sharp), np.flatnonzero(~joined[1:] & ~sharp)
+    context = np.maximum(cuts[lasts] - cuts[firsts], _CONTEXT)
+    edges = np.union1d(batch.offsets, cuts)
+    long = np.flatnonzero(np.diff(edges) > WINDOW)
+    starts = np.concatenate([np.maximum(lefts[firsts], cuts[firsts] - context), edges[long]])
+    ends = np.concatenate([np.minimum(rights[lasts], cuts[lasts] + context), edges[long + 1]])
+    needed = np.concatenate([_ADVANTAGE - _PER_STEP * (lasts - firsts), np.full(len(long), _OVER_LEVEL)])
+
+    observed, stairs = _binned(batch, noise, edges, starts, ends)
+    shapes, corners = _shapes()
+    centred = observed - observed.mean(axis=1, keepdims=True)
+    fits = centred.astype(np.float32) @ _unit(shapes).T
+    chosen = np.abs(fits).argmax(axis=1)
+    shape = shapes[chosen]
+    heights = (centred * shape).sum(axis=1) / (shape.var(axis=1) * _BINS)
+    before = observed.mean(axis=1) - heights * shape.mean(axis=1)
+    ramp_misfit = ((observed - before[:, None] - heights[:, None] * shape) ** 2).sum(axis=1)
+    width = (ends - starts) / _BINS
+    advantage = (((observed - stairs) ** 2).sum(axis=1) - ramp_misfit) * width
+    # Where neither fits, the series wanders more than its noise says.
+    variance = np.maximum(noise[(starts + ends) // 2] ** 2, ramp_misfit * width / _BINS)
+    first, last = np.round(starts + corners[chosen].T * width - 0.5).astype(int)
+    first, last = np.maximum(first, starts), np.minimum(last, ends - 1)
+    is_ramp = (advantage > needed * variance) & (last - first >= _SHORTEST)
+
+    explained = np.zeros(len(cuts), bool)
+    runs = np.flatnonzero(is_ramp[: len(firsts)])
+    for run in runs:
+        explained[firsts[run] : lasts[run] + 1] = True
+    spoken_for = np.isin(edges[long], cuts[explained]) | np.isin(edges[long + 1], cuts[explained])
+    is_ramp[len(firsts) :] &= ~spoken_for
+    return Ramps(first[is_ramp], last[is_ramp], before[is_ramp], (before + heights)[is_ramp], explained)
+
+
+def _binned(
+    batch: SeriesBatch, noise: Floats, edges: Integers, starts: Integers, ends: Integers
+) -> tuple[Floats, Floats]:
+    """Each range's means in equal bins: of the values with outliers clipped, and of their segments' means."""
+    lengths = np.diff(edges)
+    samples = edges[:-1, None] + (lengths[:, None] * (np.arange(31) + 0.5) / 31).astype(int)
+    centres = row_medians(batch.scaled[samples])
+    limit = noise * np.float32(_CLIP)
+    offsets = batch.scaled - np.repeat(centres, lengths)
+    np.minimum(np.maximum(offsets, -limit, out=offsets), limit, out=offsets)
+    sums = np.zeros(len(offsets) + 1)
+    np.cumsum(offsets, out=sums[1:])
+
+    bounds = starts[:, None] + (ends - starts)[:, None] * np.linspace(0, 1, _BINS + 1)
+    whole = bounds.astype(int)
+    width = ((ends - starts) / _BINS)[:, None]
+    own = np.diff(sums[whole] + (bounds - whole) * offsets.take(whole, mode="clip")) / width
+    levels = np.diff(np.interp(bounds, edges, np.cumsum(np.append(0, centres * lengths)))) / width
+    return levels + own, levels + np.diff(np.interp(bounds, edges, sums[edges])) / width
+
+
+@cache
+def _shapes() -> tuple[Floats, Integers]:
+    """Every ramp from 0 to 1 whose corners lie on the bins' edges."""
+    corners = np.array([(a, b) for a in range(_BINS) for b in range(a + 1, _BINS + 1)])
+    rise = (np.arange(_BINS) + 0.5 - corners[:, :1]) / (corners[:, 1:] - corners[:, :1])
+    return np.clip(rise, 0, 1), corners
+
+
+def _unit(shapes: Floats) -> Floats:
+    centred = shapes - shapes.mean(axis=1, keepdims=True)
+    unit: Floats = (centred / np.linalg.norm(centred, axis=1, keepdims=True)).astype(np.float32)
+    return unit

@@ -1,0 +1,140 @@
+"""Finds the changes in a batch of series, and measures them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracker.analysis.drift import Ramps, find_ramps
+from tracker.analysis.jumps import find_jumps
+from tracker.analysis.segmentation import Setting, segment
+from tracker.analysis.series_batch import (
+    Flags,
+    Floats,
+    Integers,
+    SeriesBatch,
+    gathered,
+    level_after,
+    level_before,
+    row_medians,
+)
+
+PROVISIONAL_POINTS = 5
+_NEAR = 4  # points by which noise may misplace a step
+_PLAUSIBLE = 6.0  # how much worse another place may fit, in squared units of noise
+_CARD_POINTS = 12
+_CARD_TOLERANCE = 3  # thresholds by which two cards of one model may differ
+
+FOUND = np.dtype(
+    [
+        ("series", "i4"),
+        ("previous", "i8"),  # the last point at the old level; points are counted through the batch
+        ("at", "i8"),  # the first at the new level
+        ("earliest", "i8"),  # the range in which `at` may lie, given the noise
+        ("latest", "i8"),
+        ("before", "f4"),
+        ("after", "f4"),
+        ("now", "f4"),  # the series' newest level
+        ("noise", "f4"),
+        ("drift", "?"),
+        ("provisional", "?"),
+        ("by_card", "?"),  # moving to another card explains it
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Detection:
+    found: NDArray[Any]  # of FOUND, in order; each is at least its series' threshold
+    cuts: Integers  # every boundary between levels, however small
+    noise: Floats  # for each point
+    solved: NDArray[Any]  # speeds up the next detection, and never changes its result
+
+
+def detect(
+    batch: SeriesBatch, remembered: NDArray[Any] | None = None, setting: Setting | None = None
+) -> Detection:
+    setting = setting or Setting()
+    segments = segment(batch, setting, remembered)
+    noise = segments.noise
+    jumps = find_jumps(batch, noise, setting.jump)
+    cuts = np.union1d(jumps, _apart_from(batch, segments.cuts, jumps))
+    lefts, rights = batch.neighbours(cuts)
+    sizes = level_after(batch.scaled, cuts, rights) - level_before(batch.scaled, lefts, cuts)
+    ramps = find_ramps(batch, noise, cuts, sizes, np.isin(cuts, jumps))
+
+    steps = _steps(batch, noise, lefts, cuts, rights, sizes)
+    found = np.concatenate([steps[~ramps.explained], _drifts(batch, ramps)])
+    found["series"] = series = batch.series_of(found["at"])
+    found["noise"] = noise[found["at"]]
+    ends = batch.offsets[series + 1]
+    edges = np.union1d(batch.offsets, cuts)
+    found["now"] = level_before(batch.values, edges[np.searchsorted(edges, ends) - 1], ends)
+    found["provisional"] = ~found["drift"] & (found["at"] >= ends - PROVISIONAL_POINTS)
+    difference = np.abs(found["after"].astype(float) - found["before"])
+    # A change of exactly the threshold must not be lost to rounding.
+    matters = difference > np.abs(found["before"]) * batch.thresholds[series] * (1 - 1e-4)
+    found = found[matters]
+    return Detection(found[np.argsort(found["at"], kind="stable")], cuts, noise, segments.solved)
+
+
+def _apart_from(batch: SeriesBatch, cuts: Integers, jumps: Integers) -> Integers:
+    """Drops the cuts that are only another view of a jump, or that would set one point apart."""
+    lefts, rights = batch.neighbours(cuts)
+    close = np.searchsorted(jumps, cuts + 2, side="right") > np.searchsorted(jumps, cuts - 2)
+    return cuts[~close & (cuts - lefts > 1) & (rights - cuts > 1)]
+
+
+def _steps(
+    batch: SeriesBatch, noise: Floats, lefts: Integers, cuts: Integers, rights: Integers, sizes: Floats
+) -> NDArray[Any]:
+    steps = np.zeros(len(cuts), FOUND)
+    steps["previous"], steps["at"] = cuts - 1, cuts
+    steps["before"] = level_before(batch.values, lefts, cuts)
+    steps["after"] = level_after(batch.values, cuts, rights)
+    steps["by_card"] = _by_card(batch, lefts, cuts, rights, sizes)
+
+    old = level_before(batch.scaled, lefts, cuts)[:, None]
+    near = batch.scaled.take(cuts[:, None] + np.arange(-_NEAR, _NEAR), mode="clip")
+    as_old, as_new = (
+        np.minimum(((near - level) / noise[cuts, None]) ** 2, 2 * _PLAUSIBLE)
+        for level in (old, old + sizes[:, None])
+    )
+    earlier = np.cumsum((as_new - as_old)[:, _NEAR - 1 :: -1], axis=1) < _PLAUSIBLE
+    later = np.cumsum((as_old - as_new)[:, _NEAR:], axis=1) < _PLAUSIBLE
+    moves = np.arange(1, _NEAR + 1)
+    steps["earliest"] = np.maximum(cuts - (earlier * moves).max(axis=1), lefts + 1)
+    steps["latest"] = np.minimum(cuts + (later * moves).max(axis=1), rights - 1)
+    return steps
+
+
+def _by_card(batch: SeriesBatch, lefts: Integers, cuts: Integers, rights: Integers, sizes: Floats) -> Flags:
+    """Whether a small step is gone when each card is compared with itself, or no card saw both sides."""
+    thresholds = batch.thresholds[batch.series_of(cuts)]
+    small = np.flatnonzero(np.abs(sizes) < _CARD_TOLERANCE * thresholds)
+    before = np.maximum(lefts, cuts - _CARD_POINTS)[small], cuts[small], _CARD_POINTS
+    after = cuts[small], rights[small], _CARD_POINTS
+    old_cards, new_cards = gathered(batch.cards, *before), gathered(batch.cards, *after)
+    same = old_cards[:, :, None] == new_cards[:, None, :]
+    pairs = gathered(batch.scaled, *after)[:, None, :] - gathered(batch.scaled, *before)[:, :, None]
+    within = row_medians(np.where(same, pairs, np.nan).reshape(len(small), _CARD_POINTS**2))
+    old_count, new_count = (
+        1 + np.count_nonzero(np.diff(np.sort(cards, axis=1)) > 0, axis=1) for cards in (old_cards, new_cards)
+    )
+    gone = (within * np.sign(sizes[small]) < np.abs(sizes[small]) / 2) & (old_count + new_count > 2)
+    # Where every commit has a new host, their differences are already part of the noise.
+    moved = np.isnan(within) & (np.minimum(old_count, new_count) <= 2)
+    by_card = np.zeros(len(cuts), bool)
+    by_card[small] = gone | moved
+    return by_card
+
+
+def _drifts(batch: SeriesBatch, ramps: Ramps) -> NDArray[Any]:
+    drifts = np.zeros(len(ramps.starts), FOUND)
+    drifts["drift"] = True
+    drifts["previous"], drifts["earliest"] = ramps.starts, ramps.starts + 1
+    drifts["at"] = drifts["latest"] = ramps.ends
+    drifts["before"] = batch.unscaled(ramps.before, ramps.starts)
+    drifts["after"] = batch.unscaled(ramps.after, ramps.starts)
+    return drifts

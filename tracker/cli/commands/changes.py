@@ -1,0 +1,27 @@
+import typer
+
+from tracker.cli.options import Json, Patterns, StoreLocation, Targets
+
+app = typer.Typer()
+
+
+@app.command()
+def changes(
+    patterns: Patterns = None, targets: Targets = None, store: StoreLocation = None, json: Json = False
+) -> None:
+    """List the steps and drifts along the trunk, newest first."""
+    from tracker.history.history import History
+    from tracker.history.project import Project
+    from tracker.patterns import matches
+    from tracker.report.changes import change_document, print_changes
+    from tracker.report.text import strict_json
+
+    history = History(Project.open(store))
+    history.check_targets(targets)
+    found = history.changes(patterns, targets)
+    if json:
+        print(strict_json({"changes": list(map(change_document, found))}))
+    else:
+        print_changes(
+            found, history.trunk, sum(matches(s.case, patterns) for s in history.search(targets=targets))
+        )

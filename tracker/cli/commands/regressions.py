@@ -1,0 +1,34 @@
+from typing import Annotated
+
+import typer
+
+from tracker.cli.options import Json, Patterns, StoreLocation, Targets
+
+app = typer.Typer()
+
+
+@app.command()
+def regressions(
+    patterns: Patterns = None,
+    targets: Targets = None,
+    closed: Annotated[
+        bool, typer.Option("--all", help="Also fixed, accepted and noise. JSON always has them.")
+    ] = False,
+    store: StoreLocation = None,
+    json: Json = False,
+) -> None:
+    """List the trunk's open incidents, worst first, and its alarms."""
+    from tracker.history.history import History
+    from tracker.history.project import Project
+    from tracker.report.incidents import incidents_document, print_regressions
+    from tracker.report.text import strict_json
+
+    history = History(Project.open(store))
+    history.check_targets(targets)
+    incidents = history.incidents(patterns, targets)
+    alarms = history.alarms(patterns, targets, dismissed=closed or json)
+    if json:
+        print(strict_json(incidents_document(incidents, alarms)))
+    else:
+        measured = history.has_results(patterns, targets)
+        print_regressions(incidents, alarms, history.trunk, closed=closed, measured=measured)

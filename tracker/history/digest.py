@@ -1,0 +1,198 @@
+"""Boils attempts down to points and outcomes: matrices of 32-bit words, with a row for each field."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracker.analysis.aliases import aliased
+from tracker.analysis.thresholds import is_comparable
+from tracker.model import Outcome, Plan
+from tracker.store.columns import AttemptColumns
+
+SOFTWARE = ("driver", "torch", "triton", "python")
+ENVIRONMENT = (*SOFTWARE, "device", "host", "gpu_id", "node")
+DETAILS = ("variant", "autotune", "source", "throttled", "flops", "bytes", "dtype")
+# A case's outcome at a commit is the one of its attempts that comes last here.
+OUTCOMES = (
+    *(Outcome.MISSING, Outcome.CANCELLED, Outcome.INFRA, Outcome.SKIPPED),
+    *(outcome for outcome in Outcome if outcome.is_failure),
+    Outcome.PASSED,
+)
+SKIPPED, PASSED = OUTCOMES.index(Outcome.SKIPPED), OUTCOMES.index(Outcome.PASSED)
+
+Matrix = NDArray[np.int32]
+Name = TypeVar("Name")
+
+
+class PointField(IntEnum):
+    """A point is a series at a commit, under one set of software versions."""
+
+    SERIES = 0
+    COMMIT = 1
+    VALUE = 2  # a float: the median of the attempts
+    ERROR = 3  # a float: its relative standard error
+    ATTEMPTS = 4
+    ENVIRONMENT = 5  # of the median attempt
+    DETAILS = 6
+    STARTED = 7  # unsigned: the first attempt's
+
+
+class OutcomeField(IntEnum):
+    CASE = 0
+    COMMIT = 1
+    OUTCOME = 2  # a place in OUTCOMES
+    PASSES = 3
+    FAILURES = 4  # other than those that the suite expects
+
+
+class Series(NamedTuple):
+    case: str
+    target: str
+    metric: str
+    timer: str
+    unit: str
+    better: str
+
+
+class Numbering(Generic[Name]):
+    """Gives each name a number, for good."""
+
+    def __init__(self, names: Iterable[Name] = ()) -> None:
+        self.names = list(names)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+
+    def number(self, name: Name) -> int:
+        if name not in self.numbers:
+            self.numbers[name] = len(self.names)
+            self.names.append(name)
+        return self.numbers[name]
+
+
+@dataclass
+class Names:
+    commits: Numbering[str] = field(default_factory=Numbering)
+    cases: Numbering[tuple[str, ...]] = field(default_factory=Numbering)  # case and target
+    series: Numbering[Series] = field(default_factory=Numbering)
+    environments: Numbering[tuple[str, ...]] = field(default_factory=Numbering)
+    details: Numbering[tuple[str, ...]] = field(default_factory=Numbering)
+    suites: dict[int, str] = field(default_factory=dict)  # by case
+
+    def document(self) -> dict[str, Any]:
+        return {key: value.names for key, value in vars(self).items() if key != "suites"} | {
+            "suites": list(self.suites.items())
+        }
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Names":
+        return cls(
+            Numbering(document["commits"]),
+            Numbering(map(tuple, document["cases"])),
+            Numbering(map(Series._make, document["series"])),
+            Numbering(map(tuple, document["environments"])),
+            Numbering(map(tuple, document["details"])),
+            dict(document["suites"]),
+        )
+
+    def environment(self, number: int) -> dict[str, str]:
+        found = dict(zip(ENVIRONMENT, self.environments.names[number], strict=True))
+        # Ray names a node anew at every start, so its name only stands in for a missing host's.
+        return {key: value for key, value in found.items() if value and not (key == "node" and found["host"])}
+
+    def detail(self, number: int) -> dict[str, str]:
+        return {key: value for key, value in zip(DETAILS, self.details.names[number], strict=True) if value}
+
+
+def digest(
+    attempts: AttemptColumns, plans: Sequence[Plan], names: Names, aliases: Mapping[str, str]
+) -> tuple[Matrix, Matrix]:
+    """Points and outcomes, from all the attempts and plans of some commits."""
+    numbered: dict[tuple[str, ...], int] = {}
+
+    def case_number(key: tuple[str, ...]) -> int:
+        if key not in numbered:
+            case, target, suite = key
+            numbered[key] = number = names.cases.number((aliased(case, aliases) if aliases else case, target))
+            names.suites[number] = suite or names.suites.get(number, "")
+        return numbered[key]
+
+    cases = attempts.case.mapped(list(map(case_number, attempts.case.values)))
+    commits = attempts.commit.mapped(list(map(names.commits.number, attempts.commit.values)))
+    ranks = attempts.outcome.mapped([OUTCOMES.index(Outcome(name)) for name in attempts.outcome.values])
+    planned = _planned(plans, names, case_number)
+    return _points(attempts, names, cases, commits, ranks), _outcomes(
+        attempts, planned, cases, commits, ranks
+    )
+
+
+def _planned(plans: Sequence[Plan], names: Names, case_number: Callable[[tuple[str, ...]], int]) -> Matrix:
+    pieces = [np.zeros((2, 0), np.int32)]
+    for plan in plans:
+        cases = [case_number((c, plan.target, s)) for c, s in zip(plan.cases, plan.suites, strict=True)]
+        pieces.append(np.array([cases, [names.commits.number(plan.commit)] * len(cases)], np.int32))
+    return np.hstack(pieces)
+
+
+def _outcomes(
+    attempts: AttemptColumns, planned: Matrix, cases: Matrix, commits: Matrix, ranks: Matrix
+) -> Matrix:
+    keys = np.append(cases, planned[0]).astype(np.int64) << 32 | np.append(commits, planned[1])
+    keys, groups = np.unique(keys, return_inverse=True)
+    groups = groups[: len(cases)]
+    outcomes = np.zeros(len(keys), np.int32)
+    np.maximum.at(outcomes, groups, ranks)
+    passes = np.bincount(groups[ranks == PASSED], minlength=len(keys))
+    failures = np.bincount(
+        groups[(ranks > SKIPPED) & (ranks < PASSED) & ~attempts.known], minlength=len(keys)
+    )
+    return np.array([keys >> 32, keys & 0xFFFFFFFF, outcomes, passes, failures], np.int32)
+
+
+def _points(attempts: AttemptColumns, names: Names, cases: Matrix, commits: Matrix, ranks: Matrix) -> Matrix:
+    kinds = attempts.metric.values
+    usable = attempts.metric.mapped([is_comparable(metric, timer) for metric, timer, *_ in kinds]).astype(
+        bool
+    )
+    usable &= (ranks[attempts.attempt] == PASSED) & (np.abs(attempts.value) < np.finfo(np.float32).max)
+    owners, values = attempts.attempt[usable], attempts.value[usable]
+    if not len(owners):
+        return np.zeros((len(PointField), 0), np.int32)
+    pairs = cases[owners].astype(np.int64) * len(kinds) + attempts.metric.codes[usable]
+    pairs, series = np.unique(pairs, return_inverse=True)
+    keys = (Series(*names.cases.names[p // len(kinds)], *kinds[p % len(kinds)]) for p in pairs.tolist())
+    series = np.array(list(map(names.series.number, keys)))[series]
+    stacks: Numbering[tuple[str, ...]] = Numbering()
+    software = attempts.environment.mapped(
+        [stacks.number(e[: len(SOFTWARE)]) for e in attempts.environment.values]
+    )
+
+    order = np.lexsort((values, software[owners], commits[owners], series))
+    owners, values, series = owners[order], values[order], series[order]
+    differs = np.diff(series) | np.diff(commits[owners]) | np.diff(software[owners])
+    firsts = np.append(0, np.flatnonzero(differs) + 1)
+    counts = np.diff(firsts, append=len(values))
+    middles = firsts + counts // 2
+    medians = (values[firsts + (counts - 1) // 2] + values[middles]) / 2
+    squares = np.add.reduceat((values - np.repeat(medians, counts)) ** 2, firsts)
+    errors = np.sqrt(squares / np.maximum(counts - 1, 1) / counts) / np.where(
+        medians, np.abs(medians), np.inf
+    )
+    started = np.minimum.reduceat(attempts.started[owners], firsts)
+    environments = attempts.environment.mapped(
+        list(map(names.environments.number, attempts.environment.values))
+    )
+    details = attempts.details.mapped(list(map(names.details.number, attempts.details.values)))
+    fields = [
+        series[firsts],
+        commits[owners[firsts]],
+        medians.astype(np.float32).view(np.int32),
+        np.minimum(errors, 1).astype(np.float32).view(np.int32),
+        counts,
+        environments[owners[middles]],
+        details[owners[middles]],
+        np.clip(started, 0, 2**32 - 1).astype(np.uint32).view(np.int32),
+    ]
+    return np.array(fields, np.int32).take(np.lexsort((started, fields[1], fields[0])), axis=1)

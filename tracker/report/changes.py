@@ -1,0 +1,94 @@
+"""Changes along the trunk, for terminals and JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tracker.analysis.changes import Change, Shift
+from tracker.history.trunk import Trunk
+from tracker.report.console import cell, plain_table, print_table, results_console
+from tracker.report.text import short_commit
+from tracker.units import counted, format_change, format_value
+
+_STYLES = {"regressed": "red", "improved": "green"}
+_SHIFT_NAMES = {"gpu_id": "GPU", "triton": "Triton", "python": "Python", "autotune": "autotune choice"}
+_LONGEST_VALUE = 60
+
+
+def change_document(change: Change) -> dict[str, Any]:
+    keys = ("case", "target", "metric", "kind", "commit", "previous", "change", "provisional", "verdict")
+    return {key: getattr(change, key) for key in (*keys, "before", "after", "unit", "timer")} | {
+        "notes": change_notes(change)
+    }
+
+
+def shift_words(shift: Shift) -> str:
+    if shift.key == "source":
+        return "the benchmark's own code changed"
+    before, after = (
+        text[: _LONGEST_VALUE - 1] + "…" if text[_LONGEST_VALUE:] else text for text in shift[1:]
+    )
+    return f"{_SHIFT_NAMES.get(shift.key, shift.key)} {before or 'none'} → {after or 'none'}"
+
+
+def change_notes(change: Change) -> list[str]:
+    """What a reader should know before blaming the commit."""
+    notes = []
+    if change.commit == change.previous:
+        notes.append("the same commit, measured again")
+    notes += map(shift_words, change.shifts)
+    if change.by_card:
+        notes.append("the move to another card explains it")
+    if change.before == 0:
+        notes.append("no percentage, as it was zero")
+    if record := change.confirmed or change.refuted:
+        notes.append(
+            f"{'confirmed' if change.confirmed else 'closed as noise'} by {record.author}: {record.reason}"
+        )
+    if record := change.accepted:
+        notes.append(f"accepted in #{record.subject} by {record.author}: {record.reason}")
+    return notes
+
+
+def commit_words(commit: str, trunk: Trunk) -> str:
+    return f"{short_commit(commit)} {trunk.commits[trunk.positions[commit]].subject}".rstrip()
+
+
+def place_words(previous: str | None, commit: str, trunk: Trunk, *, drift: bool = False) -> str:
+    """Names one commit only where its parent was measured too."""
+    if previous is None:
+        return f"since its first run, at {commit_words(commit, trunk)}"
+    if previous == commit:
+        return f"after an upgrade, with no change of code, at {short_commit(commit)}"
+    count = trunk.positions[commit] - trunk.positions[previous]
+    ends = f"{short_commit(previous)}..{short_commit(commit)}"
+    if drift:
+        return f"gradually, over {counted(count, 'commit')}, {ends}"
+    return f"at {commit_words(commit, trunk)}" if count == 1 else f"in one of {count:,} commits, {ends}"
+
+
+def print_changes(changes: Sequence[Change], trunk: Trunk, series: int) -> None:
+    console = results_console()
+    if not series:
+        console.print(
+            cell(f"No series on {trunk.branch} to look at. `tracker run` and `tracker import` add results.")
+        )
+        return
+    places: dict[tuple[str, str, str], list[Change]] = {}
+    for change in changes:
+        places.setdefault((change.previous, change.commit, change.kind), []).append(change)
+    for (previous, commit, kind), own in places.items():
+        heading = place_words(previous, commit, trunk, drift=kind == "drift")
+        console.print(cell(heading[0].upper() + heading[1:], "bold"))
+        table = plain_table("case", "target", "metric", ">before", ">after", ">change", "", "")
+        for change in own:
+            table.add_row(
+                *map(cell, (change.case, change.target, change.metric)),
+                *(cell(format_value(value, change.unit)) for value in (change.before, change.after)),
+                cell(format_change(change.change), _STYLES.get(change.verdict, "")),
+                cell(change.verdict + (", provisional" if change.provisional else "")),
+                cell("; ".join(change_notes(change))),
+            )
+        print_table(console, table)
+        console.print()
+    found = counted(len(changes), "change") if changes else "No change"
+    console.print(cell(f"{found} in {counted(series, 'series', 'series')} on {trunk.branch}."))
