@@ -52,8 +52,10 @@ def serve(control_fd: int) -> None:
             else:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                for inherited in (control, ended, wake, *workers.values()):
+                for inherited in (control, ended, wake):
                     inherited.close()
+                for sibling in workers.values():
+                    sibling.close()
                 _become_worker(channel)
 
 

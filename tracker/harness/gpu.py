@@ -1,15 +1,16 @@
 """Measuring on a GPU: cold caches, and inputs that lie somewhere else in every round."""
 
 import contextlib
-import random
 import time
 from collections.abc import Iterator
+from functools import cached_property
 
 import torch
 
 from tracker.errors import InfraError
 from tracker.harness.cpu import Cpu
-from tracker.harness.gpu_timers import DroppedRecordsError, Pacer, best_timer
+from tracker.harness.gpu_timers import DroppedRecordsError, EventTimer, Pacer, TraceTimer, best_timer
+from tracker.harness.placement import Placement
 from tracker.harness.sensors import sensors_of
 from tracker.harness.timing import Call, FreshCall, Turn
 from tracker.model import Measurement
@@ -19,7 +20,6 @@ _MB = 1 << 20
 _SAMPLES = 3  # rounds differ far more than the samples within one, so time goes to rounds
 _MOST_ROUNDS = 10
 _TURN_SECONDS = 0.022
-_MOST_PADDING = 256 * _MB
 _WALL_SAMPLES = 7
 _TRACE_RETRIES = 4
 
@@ -37,9 +37,13 @@ class Gpu(Cpu):
         except (AssertionError, RuntimeError) as error:
             reason = str(error).strip().splitlines()[0]
             raise InfraError(f"torch {torch.__version__} cannot use this node's GPU: {reason}") from None
-        self._timer = best_timer(self._pacer)
-        self.timer = self._timer.name
+        self._placement = Placement()
         self.sensors = sensors_of(self._card)
+
+    @cached_property
+    def _timer(self) -> TraceTimer | EventTimer:
+        """Chosen late: starting the profiler takes a while, and slows the launches of an autotuner's race."""
+        return best_timer(self._pacer)
 
     def environment(self) -> dict[str, str]:
         card = self._card
@@ -65,6 +69,7 @@ class Gpu(Cpu):
         return torch.cuda.max_memory_reserved()
 
     def rehearse(self, fresh_call: FreshCall) -> list[Measurement]:
+        self.timer = self._timer.name
         idle = _requested("current")
         call = fresh_call()
         before = _requested("current")
@@ -73,10 +78,7 @@ class Gpu(Cpu):
         torch.cuda.synchronize()
         peak = _requested("peak")
         del call
-        # One block for all rounds. The allocator carves the padding and then the inputs out of it,
-        # so they move, and no round waits for the driver to map memory.
-        torch.cuda.empty_cache()
-        _allocate(peak - idle + _MOST_PADDING + 64 * _MB)
+        self._placement.reserve(peak - idle)
         return [Measurement("peak_memory", peak - before, "B")]
 
     def take_turn(self, fresh_call: FreshCall) -> Turn:
@@ -89,9 +91,7 @@ class Gpu(Cpu):
         """Calls on fresh inputs, each with the pause that it needs, until the turn is over."""
         deadline = time.perf_counter() + _TURN_SECONDS
         for _ in range(_MOST_ROUNDS):
-            # The allocator keeps blocks under 1 MB in a pool of their own.
-            sizes = random.randrange(1, _MB), random.randrange(_MB + 1, _MOST_PADDING)
-            padding = [_allocate(size) for size in sizes]
+            padding = self._placement.shuffle()
             call = fresh_call()
             yield call, _wall_time(call)
             del call, padding
@@ -106,10 +106,6 @@ class Gpu(Cpu):
             self._pacer.cool(pause)
             samples.append(_wall_time(call))
         return samples
-
-
-def _allocate(size: int) -> torch.Tensor:
-    return torch.empty(size, dtype=torch.uint8, device="cuda")
 
 
 def _wall_time(call: Call) -> float:

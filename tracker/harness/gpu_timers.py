@@ -126,7 +126,7 @@ def _trace() -> Iterator[list[Activity]]:
         time.sleep(_WINDOW_MARGIN)
     assert profile.kineto_results is not None
     for event in profile.kineto_results.events():
-        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation():
+        if event.device_type().name == "CUDA" and not event.is_user_annotation():
             activities.append(
                 Activity(event.start_ns(), event.start_ns() + event.duration_ns(), event.name())
             )

@@ -19,15 +19,14 @@ class Turn:
     launches: list[list[tuple[str, float]]] = field(default_factory=list)  # each sample's kernels and times
 
 
-def figure_of(rounds: Sequence[Sequence[float]]) -> float:
-    """The geometric mean of the rounds' medians, less the highest and lowest fifth.
+def figure_of(samples: Sequence[float]) -> float:
+    """The geometric mean, less the highest and lowest fifth.
 
-    Where the inputs lie in memory moves a whole round, so rounds are averaged. A few are far
-    slower, such as the first on newly mapped memory, so the ends are trimmed.
+    A median would jump between the steps of the device's clock, and a plain mean would follow the
+    few rounds that something disturbed.
     """
-    medians = sorted(statistics.median(samples) for samples in rounds)
-    cut = round(len(medians) * _TRIMMED_SHARE)
-    kept = medians[cut : len(medians) - cut]
+    cut = round(len(samples) * _TRIMMED_SHARE)
+    kept = sorted(samples)[cut : len(samples) - cut]
     return statistics.geometric_mean(kept) if kept[0] > 0 else statistics.fmean(kept)
 
 

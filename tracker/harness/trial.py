@@ -91,7 +91,7 @@ class Trial:
     def finish(self) -> dict[str, Any]:
         rounds = [samples for turn in self._turns for samples in turn.rounds]
         samples = [sample for round_ in rounds for sample in round_]
-        found = [Measurement("time", figure_of(rounds), "s", timer=self._device.timer, samples=samples)]
+        found = [Measurement("time", figure_of(samples), "s", timer=self._device.timer, samples=samples)]
         if wall := self._device.wall_times(self._fresh_call):
             found.append(
                 Measurement("wall_time", statistics.median(wall), "s", timer="wall_clock", samples=wall)

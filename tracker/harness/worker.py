@@ -60,7 +60,7 @@ class Worker:
 
     def describe(self) -> Message:
         free = self._device.free_memory() if isinstance(self._device, Gpu) else None
-        return {"environment": self._environment, "free_memory": free, "timer": self._device.timer}
+        return {"environment": self._environment, "free_memory": free}
 
     def list_cases(self, suite: str, target: str, arch: str) -> Message:
         listed = []

@@ -36,7 +36,7 @@ class Device:
         self._gpu, self._report = gpu, report
         self._place = {"host": socket.gethostname(), "node": node}
         self._lock = None if gpu is None else _open_lock(gpu)
-        lock = self._lock and self._lock.fileno()
+        lock = self._lock.fileno() if self._lock else None
         self._pool = Pool(gpu=gpu is not None, devices_on_node=devices_on_node, lock=lock, stop=self.stop)
         self._checkouts: dict[Code, Checkout] = {}
         self._environments: dict[Code, dict[str, str]] = {}
@@ -115,7 +115,10 @@ class Device:
         self._compiles_are_slow = runner.compiles_are_slow
 
     def _checkout(self, code: Code) -> Checkout:
-        self._checkouts[code] = self._checkouts.pop(code, None) or Checkout(code, self.stop)
+        known = code in self._checkouts
+        self._checkouts[code] = (
+            self._checkouts.pop(code) if known else Checkout(code, self.stop)
+        )  # newest last
         if len(self._checkouts) > _OPEN_CHECKOUTS:
             oldest = self._checkouts.pop(next(iter(self._checkouts)))
             self._pool.keep_only(self._checkouts.values())

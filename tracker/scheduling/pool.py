@@ -31,7 +31,7 @@ class Need:
 
 class Pool:
     def __init__(self, *, gpu: bool, devices_on_node: int, lock: int | None, stop: threading.Event) -> None:
-        self._gpu, self._lock, self._stop = gpu, lock, stop
+        self.gpu, self._lock, self._stop = gpu, lock, stop
         self._scratch = Path(tempfile.mkdtemp(prefix="tracker-"))
         self._servers: dict[tuple[str, ...], ForkServer] = {}
         self.alive: list[Process] = []
@@ -85,7 +85,7 @@ class Pool:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _fork(self, checkout: Checkout) -> Process:
-        self.alive.append(Process(self._server_for(checkout), checkout, self._gpu, self._scratch, self._stop))
+        self.alive.append(Process(self._server_for(checkout), checkout, self.gpu, self._scratch, self._stop))
         return self.alive[-1]
 
     def _server_for(self, checkout: Checkout) -> ForkServer:

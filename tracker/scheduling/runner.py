@@ -3,6 +3,7 @@
 import random
 import statistics
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from tracker.scheduling.processes import Process
 # Compiling ahead keeps the cores busy but delays the first results, so it is for slow compiles only.
 _SLOW_COMPILE_SECONDS = 1.0
 _COMPILES_AHEAD_PER_CORE = 4
+_CLEARED_BYTES_PER_SECOND = 300e9
 
 
 class _Trial(Errand):
@@ -106,6 +108,9 @@ class Runner:
             else:
                 trial.compile_time, trial.phase = trial.reply["compile_time"], "measure"
                 ready.append(trial)
+        if self.pool.gpu:
+            # The driver clears freed memory in the background, which slows kernels by a tenth or more.
+            time.sleep(min(0.3, sum(tally.footprint or 0 for tally in wave) / _CLEARED_BYTES_PER_SECOND))
         taking_turns = list(ready)
         while taking_turns:
             for trial in random.sample(taking_turns, len(taking_turns)):
@@ -116,8 +121,7 @@ class Runner:
                     self._fail(trial)
                 else:
                     self._conclude(trial, self._passed(trial))
-        # Only now: the driver clears freed memory in the background, which would slow the others.
-        for trial in ready:
+        for trial in ready:  # only now, for the same reason
             self._release(trial)
 
     def _claim(self, tallies: Sequence[Tally], busy: Sequence[Process] = ()) -> list[Process]:
