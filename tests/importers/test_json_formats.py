@@ -154,6 +154,32 @@ def test_v3_conventions(read, record, expected):
     assert list(read.values([record]).values()) == [expected]
 
 
+def test_v3_from_tritonbench_writes_zero_for_errors_and_for_blanks(read):
+    def record(shape, metric, value, **extra):
+        found = v3(metric, [value], "TritonBench")
+        found["metric"]["extra_info"] = {"input_shape": shape, **extra}
+        return found
+
+    ran = [
+        record("1", "latency", 2.0),
+        record("1", "speedup", 0.0),
+        record("", "latency", 1, aggregation="avg"),
+    ]
+    failed = [record("2", "accuracy", 0.0), record("2", "occupancy", 0.0)]
+    assert list(read.values(ran + failed).values()) == [0.002, "failed"]
+
+
+def test_v3_from_inductor_keeps_a_failed_model_in_its_series(read):
+    records = [v3("speedup", [size], "TorchInductor", head_sha=f"c{size}") for size in (16, 0)]
+    for record, size in zip(records, (16, 0), strict=True):
+        record["benchmark"]["extra_info"] = {"device": "cuda", "batch_size": size, "freezing": False}
+    attempts = read.attempts([*records, v3("graph_breaks", [1], "TorchInductor")])
+    assert [(a.case, a.outcome) for a in attempts] == [
+        ("TorchInductor/m[device=cuda]", "passed"),
+        ("TorchInductor/m[device=cuda]", "failed"),
+    ]
+
+
 def test_v3_does_not_pool_different_configurations(read):
     records = [v3("latency_ms", [n], inputs={"x": {"extra_info": {"shape": [n, 4]}}}) for n in (1, 2)]
     hidden = [
@@ -164,6 +190,7 @@ def test_v3_does_not_pool_different_configurations(read):
 
 def test_v3_asks_about_an_unknown_metric(read):
     assert "--better" in read.refusal([v3("score", [1])])
+    assert "--unit latency=" in read.refusal([v3("latency", [1])])
 
 
 def test_a_history_has_a_direction_for_each_bench_and_no_addresses(read):

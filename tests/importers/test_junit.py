@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -21,8 +22,10 @@ def test_a_real_pytest_report(read, tmp_path):
         "@pytest.mark.xfail\n"
         "def test_known(): assert 0\n"
     )
-    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--junitxml=report.xml"]
-    subprocess.run(command, cwd=tmp_path, capture_output=True)
+    command = [sys.executable, "-m", "pytest", "--junitxml=report.xml"]
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, capture_output=True
+    )
     ok, bad, known = read.attempts(tmp_path / "report.xml")
     assert (ok.case, ok.outcome, ok.measurements, known.outcome) == (
         "test_k::test_ok",

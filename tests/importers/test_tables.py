@@ -30,6 +30,12 @@ def test_wide_csv_with_a_row_for_each_case(read):
     assert {name: found.value for name, found in result.metrics.items()} == {"latency": 0.002, "tflops": 300}
 
 
+def test_an_error_row_is_no_timing(read):
+    rows = "commit,kernel,ms,status\nc,a,0,ok\nc,b,0.001,crashed\nc,c,2,ok\n"
+    assert read.values(rows) == {"a": "failed", "b": "crashed", "c": 0.002}
+    assert read.values("commit,case,value,unit,status\nc,a,0,ms,error\n") == {"a": "failed"}
+
+
 def test_a_column_named_time_may_hold_durations(read):
     assert read.values("commit,time\nc1,12.5\n", units={"": "ms"}) == {"time": 0.0125}
 
@@ -63,6 +69,11 @@ def test_tritonbench_csv(read):
 def test_tritonbench_error_under_an_operators_own_metric(read):
     values = read.values("x_val;a-occupancy;a-latency\n1;0.5;2\n2;Kernel errored;\n", "op_k_12345678.csv")
     assert values == {"k[backend=a,x=1]": 0.5, "k[backend=a,x=2]": "failed"}
+
+
+def test_an_error_about_support_is_no_skip(read):
+    rows = "x;a-latency\n1;RuntimeError: fp8 is not supported\n2;not supported\n"
+    assert list(read.values(rows).values()) == ["failed", "skipped"]
 
 
 def test_inductor(read):

@@ -14,7 +14,10 @@ from tracker.model import Outcome
 _OUTCOME_WORDS = {
     Outcome.OUT_OF_MEMORY: r"\boom\b|out ?of ?memory|bad alloc",
     Outcome.TIMED_OUT: r"\btime(?:d ?| )?out",
-    Outcome.SKIPPED: r"\bskip|not ?(?:supported|implemented)|unsupported|^disabled$|^xfail",
+    Outcome.SKIPPED: (
+        r"^(?:skip|xfail|disabled$|notimplemented)"
+        r"|^(?!.*(?:error|exception|fail)).*(?:\bskip|not (?:supported|implemented)|unsupported)"
+    ),
     Outcome.INFRA: r"^infra\b",
     Outcome.CANCELLED: r"^cancell?ed$",
     Outcome.WRONG_RESULT: r"wrong result|fail accuracy|mismatch|runs differ",

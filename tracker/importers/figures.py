@@ -9,6 +9,8 @@ from tracker.importers.names import clean_message
 from tracker.importers.quantities import Quantity
 from tracker.model import Attempt, Measurement, Outcome
 
+_MILDER = (Outcome.MISSING, Outcome.SKIPPED, Outcome.PASSED, Outcome.CANCELLED, Outcome.INFRA)
+
 
 class Figures:
     __slots__ = ("message", "outcome", "samples")
@@ -23,7 +25,7 @@ class Figures:
         if value is None:
             return
         converted = quantity.unit.convert(value)
-        if is_measurement(quantity, converted) and not (zero_fails and value <= 0):
+        if _is_measurement(quantity, converted) and not (zero_fails and value <= 0):
             self.samples.setdefault(quantity, []).append(converted)
         else:
             self.report(
@@ -35,16 +37,15 @@ class Figures:
         self.report(outcome_in(text) or Outcome.FAILED, text)
 
     def report(self, outcome: Outcome, message: str = "") -> None:
-        """The first failure outranks all else."""
-        if self.outcome is None or (outcome.is_failure and not self.outcome.is_failure):
+        """The first of the gravest kind stands."""
+        if self.outcome is None or _gravity(outcome) > _gravity(self.outcome):
             self.outcome, self.message = outcome, clean_message(message)
 
     def attempt(self, case: str, **fields: Any) -> Attempt:
-        outcome, message = self.outcome, self.message
-        if self.samples and outcome is not Outcome.PASSED and not (outcome and outcome.is_failure):
-            outcome, message = Outcome.PASSED, ""
-        elif outcome is None:
-            outcome, message = Outcome.MISSING, "the file has no samples for it"
+        self.report(
+            *((Outcome.PASSED, "") if self.samples else (Outcome.MISSING, "the file has no samples for it"))
+        )
+        outcome, message = self.outcome or Outcome.MISSING, self.message
         measurements = self._measurements() if outcome is Outcome.PASSED else ()
         return Attempt(case=case, outcome=outcome, message=message, measurements=measurements, **fields)
 
@@ -59,5 +60,9 @@ class Figures:
         return list(merged.values())
 
 
-def is_measurement(quantity: Quantity, value: float) -> bool:
+def _gravity(outcome: Outcome) -> int:
+    return len(_MILDER) if outcome.is_failure else _MILDER.index(outcome)
+
+
+def _is_measurement(quantity: Quantity, value: float) -> bool:
     return 0 <= value < math.inf or (math.isfinite(value) and quantity.unit.name != "s")

@@ -19,7 +19,7 @@ from tracker.importers import (
     wide_csv,
 )
 from tracker.importers.json_nodes import Node, is_json, parse_json, records
-from tracker.importers.source import FileError, Source, UnknownFormat
+from tracker.importers.source import FileError, NoResults, Source
 from tracker.importers.table import Table
 from tracker.importers.xml_tree import is_xml, parse_xml
 from tracker.model import Attempt
@@ -82,6 +82,8 @@ def read_source(source: Source) -> tuple[Format, Iterator[Attempt]]:
         syntax, document = "JSON", parse_json(source.text)
         if not document:
             raise FileError("is cut off before its JSON.")
+    elif (ending := source.path.suffix.lower()) in (".json", ".jsonl", ".xml") and not source.options.format:
+        raise FileError(f"does not begin like a {ending} file of results. If it is a table, add --format.", 1)
     else:
         syntax, document = "CSV", Table(source)
     chosen = _choose(syntax, document, source.options.format)
@@ -98,10 +100,10 @@ def _choose(syntax: str, document: Any, asked: str) -> Format:
         return chosen
     if asked:
         return candidates[-1]  # whose reader says what is amiss
-    if document and syntax == "JSON" and document[0].value == []:
-        raise FileError("holds no results.")
+    if syntax == "JSON" and document[0].value == []:
+        raise NoResults("holds no results.")
     names = ", ".join(dict.fromkeys(known.name for known in candidates))
-    raise UnknownFormat(f"is {syntax}, but has no records of a known format ({names}).")
+    raise NoResults(f"is {syntax}, but has no records of a known format ({names}).")
 
 
 def _near_miss(document: Table | list[Node] | object) -> str:

@@ -193,6 +193,8 @@ def _find_columns(table: Table, source: Source) -> tuple[dict[str, int], str]:
         if unit and column_key(name) in COLUMNS:
             table.keys[position] = column_key(name)
             header_unit = unit if column_key(name) == "value" else header_unit
+    if "outcome" not in table.keys and "status" in table.keys:  # ignoring it would make failures numbers
+        table.keys[table.keys.index("status")] = "outcome"
     at = {column: -1 if (found := table.column(column)) is None else found for column in COLUMNS}
     if at["commit"] < 0 and not source.options.commit:
         raise FileError("the table has no commit column. Add one, or --commit.")

@@ -20,9 +20,17 @@ _INCIDENTAL = re.compile(
     r"(?i)(?:^|_)(?:description|arch|id|arn|url|sha|commit|branch|version|date|time|timestamp|path|dir|"
     r"file|filename|json|host|hostname|port|runner|conclusion|benchmark_values)$"
 )
+_INDUCTOR_SETTINGS = (
+    "device",
+    "quantization",
+    "disable_cudagraphs",
+    "dynamic_shapes",
+    "freezing",
+    "export_aot_inductor",
+)
 _LIKELY = {
     "higher": r"throughput|speed_?up|bandwidth|accuracy|hit_rate|compression_ratio|utili[sz]ation",
-    "lower": r"instruction|mem(?:ory)?(?:_|$)|latency|time|duration|error|loss|perplexity|graph_breaks",
+    "lower": r"instruction|mem(?:ory)?(?:_|$)|error|loss|perplexity|graph_breaks",
 }
 
 
@@ -41,7 +49,7 @@ def recognises(nodes: list[Node]) -> bool:
 
 
 def read(nodes: list[Node], source: Source) -> Iterator[Attempt]:
-    found = [record for record in records(nodes) if not _is_average(record)]
+    found = [record for record in records(nodes) if _is_result(record)]
     cases: dict[tuple[str, str, str, int], _Case] = defaultdict(_Case)
     repeats: Counter[tuple[str, ...]] = Counter()
     for record, name in zip(found, _case_names(found), strict=True):
@@ -61,27 +69,38 @@ def read(nodes: list[Node], source: Source) -> Iterator[Attempt]:
 
 
 def _add_values(case: _Case, record: Node, metric: str, source: Source) -> None:
-    nodes = _values(record)
-    producer = f"{record['benchmark']['name'].text()} {record['model']['type'].text()}".lower()
-    for value in map(Node.number_or_text, nodes):
-        if "tritonbench" in producer:
-            case.from_tritonbench = case.from_tritonbench or tritonbench.Results(source)
+    values = [value for node in _values(record) if (value := node.number_or_text()) is not None]
+    if _from_tritonbench(record):
+        case.from_tritonbench = case.from_tritonbench or tritonbench.Results(source, zero_is_blank=True)
+        for value in values:
             case.from_tritonbench.add(metric, value)
-        elif producer.startswith("torchinductor") and (
-            metric in inductor_csv.METRICS or metric == "accuracy"
-        ):
+    elif _from_inductor(record):
+        for value in values:
             inductor_csv.add_result(case.figures, metric, value)
-        elif isinstance(value, str):
-            if value.lower() in ("pass", "passed", "ok", "success"):
-                case.figures.report(Outcome.PASSED)
-            else:
-                case.figures.add_text(value)
-        elif value is not None and not producer.startswith("torchinductor"):
-            measured = _quantity(record, metric, source)
-            if value == 0 and measured.metric != "speedup" and measured.unit.name.endswith(("/s", "s")):
+    else:
+        measured = None
+        for value in values:
+            if isinstance(value, str):
+                if value.lower() in ("pass", "passed", "ok", "success"):
+                    case.figures.report(Outcome.PASSED)
+                elif outcome := cells.outcome_in(value):
+                    case.figures.report(outcome, value)
+                else:
+                    raise record["metric"].error(f"has the value '{value:.60}', which is not a number.")
+                continue
+            measured = measured or _quantity(record, metric, source)
+            if not any(values) and measured.cannot_be_zero and measured.unit.name != "x":
                 case.zero = measured  # a failure, unless the case's other metrics show that it ran
             else:
-                case.figures.add(measured, value, zero_fails=measured.unit.name == "x")
+                case.figures.add(measured, value, zero_fails=measured.cannot_be_zero)
+
+
+def _from_tritonbench(record: Node) -> bool:
+    return "tritonbench" in f"{record['benchmark']['name'].text()} {record['model']['type'].text()}".lower()
+
+
+def _from_inductor(record: Node) -> bool:
+    return record["benchmark"]["name"].text() == "TorchInductor"
 
 
 def _values(record: Node) -> list[Node]:
@@ -105,15 +124,19 @@ def _quantity(record: Node, metric: str, source: Source) -> Quantity:
         return quantity(source, [name, metric], unit, metric=name, likely=likely)
 
 
-def _is_average(record: Node) -> bool:
+def _is_result(record: Node) -> bool:
+    """Averages and Inductor's counters are not."""
     if not (record.has("metric") and record["metric"].has("name")):
         raise record.error("is not a v3 record: it needs benchmark, model, and a metric with a name.")
-    names = [
-        value
-        for part in ("benchmark", "model", "metric")
-        for value in _scalars(record[part]["extra_info"]).values()
-    ]
-    return record["metric"]["name"].text().endswith("-avg") or "x_average" in names or "average" in names
+    metric, extra = record["metric"]["name"].text(), _scalars(record["metric"]["extra_info"])
+    if _from_inductor(record):
+        return metric in inductor_csv.METRICS or metric == "accuracy"
+    is_average = (
+        metric.endswith("-avg")
+        or extra.get("aggregation")
+        or extra.get("input_shape") in ("average", "x_average")
+    )
+    return not (is_average and _from_tritonbench(record))
 
 
 def _case_names(found: list[Node]) -> list[str]:
@@ -138,7 +161,12 @@ def _case_names(found: list[Node]) -> list[str]:
 def _name_parts(record: Node) -> tuple[str, dict[str, str]]:
     benchmark, model = record["benchmark"], record["model"]
     parameters = _scalars(benchmark["extra_info"]) | _scalars(model["extra_info"])
-    if benchmark["extra_info"].has("args"):
+    if _from_inductor(record):
+        # It lists its whole command line, and a batch size that is 0 for a model that failed.
+        checked = "accuracy" in record["metric"]["name"].text() or parameters.get("accuracy") == "true"
+        parameters = {k: v for k, v in parameters.items() if k in _INDUCTOR_SETTINGS and v != "false"}
+        parameters["check"] = "accuracy" if checked else ""
+    elif benchmark["extra_info"].has("args"):
         parameters |= _scalars(benchmark["extra_info"]["args"])
     parameters |= {
         k: v
@@ -154,9 +182,7 @@ def _name_parts(record: Node) -> tuple[str, dict[str, str]]:
                 record["inputs"]
             ).get(name, "")
     stated = {"mode": benchmark["mode"], "dtype": benchmark["dtype"], "backend": model["backend"]}
-    parameters |= {key: node.text() for key, node in stated.items() if node.text()}
-    if record["metric"]["name"].text() == "accuracy" and "inductor" in benchmark["name"].text().lower():
-        parameters["check"] = "accuracy"  # as in Inductor's CSV
+    parameters |= {key: node.text() for key, node in stated.items() if node.text() not in ("", "unknown")}
     name = "/".join(filter(None, (benchmark["name"].text(), model["name"].text())))
     return name or model["name"].name(), parameters
 

@@ -16,12 +16,17 @@ _DIRECTION_WORDS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Quantity:
     metric: str
     unit: Unit
     better: str
     timer: str = ""
+
+    @property
+    def cannot_be_zero(self) -> bool:
+        """A time, a rate or a speed-up of 0 is how a tool with no status reports a failure."""
+        return self.unit.name in ("s", "x") or self.unit.name.endswith("/s")
 
     @classmethod
     def known(cls, metric: str, unit: str, better: str = "", timer: str = "") -> "Quantity":
@@ -43,7 +48,7 @@ def parse_direction(text: str) -> str:
 
 def split_unit(label: str) -> tuple[str, str]:
     """`Triton (GB/s)` is Triton and GB/s; `latency_ms` is latency and ms. The unit may be empty."""
-    bracketed = re.fullmatch(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]", label)
+    bracketed = re.fullmatch(r"(.*?) ?[(\[（]([^()\[\]（]*)[)\]）]", label)
     if bracketed and (parse_unit(bracketed[2]) or bracketed[2] == "%"):
         return bracketed[1] or label, bracketed[2]
     words = re.split(r"([ _])", label)
@@ -101,8 +106,9 @@ def _named(given: Mapping[str, str], names: Sequence[str]) -> str:
 
 
 def _question(name: str, unit: str) -> str:
-    alone = shlex.quote(f"{name}=higher")
-    direction = f"--better lower or --better higher (for this one alone: --better {alone})"
+    better = "--better lower or --better higher"
     if unit:
-        return f"'{name}' is in '{unit}', which does not say whether more is better. Add {direction}."
-    return f"'{name}' has no unit or direction. Add --unit, such as --unit ms or --unit GB/s, or {direction}."
+        question = f"'{name}' is in '{unit}', which does not say whether more is better. Add {better}"
+        return f"{question} (for this one alone: --better {shlex.quote(f'{name}=higher')})."
+    question = f"'{name}' has no unit or direction. Add --unit, such as --unit ms, or else {better}"
+    return f"{question} (for this one alone: --unit {shlex.quote(f'{name}=GB/s')})."

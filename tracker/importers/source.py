@@ -23,8 +23,8 @@ class FileError(InputError):
         self.line = line
 
 
-class UnknownFormat(FileError):
-    """Not a file of results. In a folder, that is no error."""
+class NoResults(FileError):
+    """The file is sound, but has no results that we know. In a folder, that is no error."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Source:
         if data is None or len(data) > MAX_BYTES:
             raise FileError(f"is larger than the limit of {MAX_BYTES // 2**20} MiB. Split it.")
         if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1")):
-            raise UnknownFormat("is an archive, a workbook or Parquet. Unpack it, or save it as CSV.")
+            raise NoResults("is an archive, a workbook or Parquet. Unpack it, or save it as CSV.")
         try:
             text = decode(data)
         except UnicodeDecodeError as error:

@@ -4,15 +4,19 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tracker.importers import cells
 from tracker.importers.names import clean_name
-from tracker.importers.source import FileError, Source, UnknownFormat
+from tracker.importers.quantities import split_unit
+from tracker.importers.source import FileError, NoResults, Source
+from tracker.model import Outcome
 from tracker.units import parse_unit
 
 MAX_CELL = 2**20
+_DAYS_BEFORE_1970 = 25_569
 _HEAD_ROWS = 60
 _HEAD_CHARACTERS = 4 * 2**20
 # Commas come last: they also stand inside the numbers and shapes of files that use the others.
@@ -39,7 +43,10 @@ class Table:
         if head[self._skip :] and _is_units_row(head[self._skip]):
             units = (unit.strip(" ()[]") for unit in head[self._skip])
             pairs = itertools.zip_longest(self.header, units, fillvalue="")
-            self.header = [f"{name} ({unit})" if parse_unit(unit) else name for name, unit in pairs]
+            self.header = [
+                f"{name} ({unit})" if parse_unit(unit) and not split_unit(name)[1] else name
+                for name, unit in pairs
+            ]
             self._skip += 1
         while not self.header[-1]:
             self.header.pop()
@@ -56,6 +63,11 @@ class Table:
                 return self.keys.index(key)
         return None
 
+    def refuse_repeated_names(self, columns: Iterable[int]) -> None:
+        for heading, count in Counter(self.header[column] for column in columns).most_common(1):
+            if count > 1:
+                raise FileError(f"two columns are named '{heading}'.", self.header_line)
+
     def rows(self) -> Iterator[list[str]]:
         """Each row has one blank cell after its last column, so that position -1 reads an absent one."""
         for line, row in self._numbered_rows():
@@ -64,6 +76,15 @@ class Table:
 
     def cells_of(self, column: int) -> Iterator[str]:
         return (cell for _, row in self._numbered_rows() if (cell := row[column].strip()))
+
+    def figure(self, row: list[str], column: int) -> float | Outcome:
+        """A filled cell's number, or the outcome that stands in its place."""
+        found = self.number(row[column])
+        if found is not None:
+            return found
+        if outcome := cells.outcome_in(row[column]):
+            return outcome
+        raise FileError(f"'{row[column].strip():.60}' in the column '{self.header[column]}' is not a number.")
 
     def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
         lines = io.TextIOWrapper(io.BytesIO(self._bytes), encoding="utf-8", newline="\n")
@@ -146,6 +167,10 @@ class Table:
             return None
         if seconds := cells.plain_time(cell):
             return seconds
+        if re.fullmatch(
+            r"[34]\d{4}(?:[.,]\d+)?|5[0-4]\d{3}(?:[.,]\d+)?", cell.strip()
+        ):  # a spreadsheet's count of days
+            return round((float(cell.replace(",", ".")) - _DAYS_BEFORE_1970) * 86_400)
         if column not in self._day_first and cells.is_ambiguous_date(cell):
             proofs = set(map(cells.day_comes_first, self.cells_of(column))) - {None}
             self._day_first[column] = proofs.pop() if len(proofs) == 1 else None
@@ -163,7 +188,7 @@ def _find_header(text: str) -> tuple[str, list[list[str]], int]:
     for delimiter, head in heads.items():
         if (likeliest := _likeliest_header(head)) is not None:
             return delimiter, head, likeliest
-    raise UnknownFormat("is not JSON, XML, or a table with a header and results under it.")
+    raise NoResults("is not JSON, XML, or a table with a header and results under it.")
 
 
 def _first_rows(text: str, delimiter: str) -> list[list[str]]:
@@ -198,7 +223,7 @@ def _is_result(cell: str) -> bool:
 
 def _is_units_row(row: list[str]) -> bool:
     filled = [cell.strip() for cell in row if cell.strip(" -")]
-    if not filled or any(cells.readings(cell) for cell in filled):
+    if not "".join(row).strip() or any(cells.readings(cell) for cell in filled):
         return False
     if all(cell[0] + cell[-1] in ("()", "[]") for cell in filled):
         return True

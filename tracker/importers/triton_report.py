@@ -9,7 +9,7 @@ from tracker.importers.names import case_name
 from tracker.importers.quantities import Quantity, quantity, split_unit
 from tracker.importers.source import FileError, Source
 from tracker.importers.table import Table
-from tracker.model import Attempt
+from tracker.model import Attempt, Outcome
 
 
 def recognises(table: Table) -> bool:
@@ -34,12 +34,11 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
         for column, (provider, measured) in providers.items():
             case = case_name(benchmark_name(source), parameters | {"provider": provider})
             figures, cell = cases.setdefault(case, Figures()), row[column].strip()
-            if (value := table.number(cell)) is not None or not cell:
-                figures.add(measured, value, zero_fails=measured.unit.name not in ("B", ""))
-            elif outcome := cells.outcome_in(cell):
-                figures.report(outcome, cell)
+            found = table.figure(row, column) if cell else None
+            if isinstance(found, Outcome):
+                figures.report(found, cell)
             else:
-                raise FileError(f"'{cell:.60}' in the column '{table.header[column]}' is not a number.")
+                figures.add(measured, found, zero_fails=measured.cannot_be_zero)
     return (figures.attempt(case) for case, figures in cases.items())
 
 
@@ -105,9 +104,9 @@ def _providers(table: Table, source: Source, inputs: int) -> dict[int, tuple[str
     label = _shared_label(table.header) if _first_labelled(table.header) is not None else None
     providers = {}
     for column, heading in list(enumerate(table.header))[inputs:]:
-        table.column(table.keys[column])  # refuses a name that is used twice
         name, unit = split_unit(heading)
         if label is not None and heading.endswith(f" ({label})"):
             name, unit = heading.removesuffix(f" ({label})"), split_unit(label)[1]
         providers[column] = name, quantity(source, [name, heading], unit)
+    table.refuse_repeated_names(providers)
     return providers

@@ -35,9 +35,11 @@ _KEY = re.compile(r"(?s)tritonbench_([^\[]+)\[x_(.*)\]_([^\]]*)")
 class Results:
     """One backend's cells for one input."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._figures = source, Figures()
-        self._zeros: list[Quantity] = []
+    def __init__(self, source: Source, zero_is_blank: bool = False) -> None:
+        """`zero_is_blank` is for its v3 records, in which an error and an empty cell are both 0."""
+        self._source, self._figures, self._zero_is_blank = source, Figures(), zero_is_blank
+        self._zero: Quantity | None = None
+        self._checks: list[tuple[Outcome, str]] = []
         self._cells = 0
 
     def add(self, metric: str, value: float | str | None) -> None:
@@ -51,22 +53,28 @@ class Results:
             # An error stands in the backend's first cell, whichever metric that is.
             elif metric in METRICS or metric == "error_msg" or (first and _is_error(value)):
                 figures.add_text(value)
-        elif metric in _CHECKS:
+        elif metric == "pass":  # a nightly's word on a whole operator
             figures.report(
-                *((Outcome.PASSED, "") if value else (Outcome.WRONG_RESULT, f"failed the {metric} check"))
+                *((Outcome.PASSED, "") if value else (Outcome.FAILED, "the operator failed to run"))
             )
-        elif metric in METRICS:
-            if value == 0 and metric not in ("latency", "speedup"):
-                self._zeros.append(METRICS[metric])  # an operator with no FLOP count has not failed
-            else:
-                figures.add(METRICS[metric], value, zero_fails=True)
+        elif metric in _CHECKS:
+            check = (Outcome.PASSED, "") if value else (Outcome.WRONG_RESULT, f"failed the {metric} check")
+            self._checks.append(check)
         elif not _NOT_RESULTS.match(metric):
-            unit = split_unit(metric)[1]
-            figures.add(quantity(self._source, [metric], unit, metric=metric, likely="unknown"), value)
+            measured = METRICS.get(metric) or quantity(
+                self._source, [metric], split_unit(metric)[1], metric=metric, likely="unknown"
+            )
+            decisive = metric == "latency" or (metric == "speedup" and not self._zero_is_blank)
+            if value == 0 and not decisive and (self._zero_is_blank or metric in METRICS):
+                self._zero = measured  # an operator with no FLOP count has not failed
+            else:
+                figures.add(measured, value, zero_fails=metric in METRICS)
 
     def attempt(self, case: str, **fields: str) -> Attempt:
-        if self._zeros and not any(self._figures.samples.values()):
-            self._figures.add(self._zeros[0], 0, zero_fails=True)
+        if self._zero and not self._figures.samples:
+            self._figures.add(self._zero, 0, zero_fails=True)
+        for check in self._checks:  # last, so that a backend that never ran is not called wrong
+            self._figures.report(*check)
         return self._figures.attempt(case, **fields)
 
 
@@ -95,16 +103,16 @@ def read_csv(table: Table, source: Source) -> Iterator[Attempt]:
     table.number_columns, operator = list(columns), operator_name(source)
     for row in table.rows():
         x = row[0].strip()
-        # With --simple-output the averages are one cell, with no label.
-        if x.lower() in ("average", "hashes", "total") or (
-            re.fullmatch(r"[\d.,e-]*\.[\d.,e-]*", x) and not any(row[1:])
-        ):
+        unlabelled = (
+            "," in x and not any(row[1:]) and not x.strip("0123456789.,e-")
+        )  # --simple-output's averages
+        if x.lower() in ("average", "hashes", "total") or unlabelled:
             continue
         if not x:
             raise FileError("the row has no input in its first column.")
         backends: dict[str, Results] = {}
         for column, (backend, metric) in columns.items():
-            cell = re.sub(r"\s*\(±[\d.]+%\)$", "", row[column].strip())
+            cell = row[column].partition("(±")[0].strip()
             value = table.number(cell)
             results = backends.setdefault(backend, Results(source))
             results.add(metric.lower(), cell if value is None else value)
@@ -126,11 +134,9 @@ def read_json(nodes: list[Node], source: Source) -> Iterator[Attempt]:
         environment = document["env"]
         cases: dict[str, Results] = {}
         for key, node in _metrics_of(document).fields():
-            if status := re.fullmatch(r"tritonbench_([^\[]+)-pass", key):  # a nightly's word on an operator
+            if status := re.fullmatch(r"tritonbench_([^\[]+)-pass", key):
                 results = cases[clean_name(status[1].removesuffix("_fwd"))] = Results(source)
-                results.add(
-                    *(("accuracy", 1.0) if node.number() else ("error_msg", "the operator failed to run"))
-                )
+                results.add("pass", node.number())
             parts = _KEY.fullmatch(key)
             if not parts or key.endswith("-avg"):
                 continue

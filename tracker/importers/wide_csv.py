@@ -9,7 +9,7 @@ from tracker.importers.names import clean_name
 from tracker.importers.quantities import Quantity, quantity, split_unit
 from tracker.importers.source import FileError, Source
 from tracker.importers.table import Table
-from tracker.model import Attempt
+from tracker.model import Attempt, Outcome
 
 _COMMIT = ("commit", "commit_id", "commit_sha", "commit_hash", "git_commit", "git_sha", "git_hash")
 _OTHER_COMMIT = ("sha", "hash", "revision", "rev", "version")
@@ -23,10 +23,10 @@ def recognises(table: Table) -> bool:
 
 
 def read(table: Table, source: Source) -> Iterator[Attempt]:
-    found = [table.column(*_COMMIT, *_OTHER_COMMIT), _time_column(table), table.column(*_CASE)]
-    found += [table.column("branch"), table.column("target")]
-    labels = [-1 if column is None else column for column in found]
-    at_commit, at_time, at_case, at_branch, at_target = labels
+    positions = [table.column(*_COMMIT, *_OTHER_COMMIT), _time_column(table), table.column(*_CASE)]
+    positions += [table.column("branch"), table.column("target"), table.column("outcome", "status")]
+    labels = [-1 if column is None else column for column in positions]
+    at_commit, at_time, at_case, at_branch, at_target, at_status = labels
     results = _result_columns(table, source, labels, named_rows=at_case >= 0)
     table.number_columns = list(results)
     for row in table.rows():
@@ -43,15 +43,16 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
         if at_case >= 0 and not row_case:
             raise FileError(f"the row has no {table.header[at_case]}.")
         cases: dict[str, Figures] = {}
+        status = cells.outcome_in(row[at_status])
         for column, (name, measured) in results.items():
-            if cell := row[column].strip():
+            if status and status is not Outcome.MISSING:
+                cases.setdefault(row_case or name, Figures()).report(status, row[at_status])
+            elif cell := row[column].strip():
                 figures = cases.setdefault(row_case or name, Figures())
-                if (value := table.number(cell)) is not None:
-                    figures.add(measured, value, zero_fails=measured.unit.name == "x")
-                elif outcome := cells.outcome_in(cell):
-                    figures.report(outcome, cell)
+                if isinstance(found := table.figure(row, column), Outcome):
+                    figures.report(found, cell)
                 else:
-                    raise FileError(f"'{cell:.60}' in the column '{table.header[column]}' is not a number.")
+                    figures.add(measured, found, zero_fails=measured.cannot_be_zero)
         for case, figures in cases.items():
             yield figures.attempt(case, commit=commit, target=target, started=time or 0.0)
 
@@ -87,11 +88,11 @@ def _result_columns(
         if column in unproven and not (unit or _holds_only_outcomes(table, column)):
             source.notice(f"ignored the column '{heading}', which has no numbers.")
             continue
-        table.column(table.keys[column])  # refuses a name that is used twice
         measured = quantity(source, [name, heading], unit, metric=name if named_rows else "")
         results[column] = name, measured
     if not results:
         raise FileError("no column holds results.")
+    table.refuse_repeated_names(results)
     return results
 
 

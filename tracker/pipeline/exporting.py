@@ -18,7 +18,6 @@ from tracker.model import Attempt, Commit, Measurement, Outcome, Purpose
 from tracker.patterns import matches
 
 _log = logging.getLogger(__name__)
-_COMMITS_AT_ONCE = 200
 
 
 def export_csv(
@@ -28,8 +27,11 @@ def export_csv(
     writer = csv.DictWriter(out, COLUMNS, lineterminator="\n")
     writer.writeheader()
     store, commits, count = project.store, _commits_in_order(project), 0
-    for start in range(0, len(commits), _COMMITS_AT_ONCE):
-        some = {commit.id: commit for commit in commits[start : start + _COMMITS_AT_ONCE]}
+    step = max(
+        200, len(commits) // 20
+    )  # small enough to fit in memory, large enough to read each file rarely
+    for start in range(0, len(commits), step):
+        some = {commit.id: commit for commit in commits[start : start + step]}
         # The CSV could not mark what ran beside a fork's code, and it must never become history.
         attempts = store.attempts(commits=some, targets=targets or None, samples=True)
         plans = store.plans(commits=some, targets=targets or None)

@@ -60,8 +60,16 @@ class Ledger:
         self._index(entry)
 
     def copies(self, entry: Entry) -> list[Entry]:
-        """Other imports of the same text, under any name and options."""
-        return [e for e in self._by_content[entry.content] if e.run != entry.run and self._is_stored(e)]
+        """Other imports of the same text for the same commit and target, under any file name."""
+        others = (e for e in self._by_content[entry.content] if e.run != entry.run)
+        return [
+            other for other in others if other.filed_under == entry.filed_under and self._is_stored(other)
+        ]
+
+    def filed_elsewhere(self, entry: Entry) -> Entry | None:
+        """The latest import of the same text for another commit or target."""
+        others = (e for e in reversed(self._by_content[entry.content]) if e.filed_under != entry.filed_under)
+        return next(filter(self._is_stored, others), None)
 
     def beginnings(self, entry: Entry, text: str) -> list[Entry]:
         """Imports of this file from before more rows were appended to it."""

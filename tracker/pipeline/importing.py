@@ -15,7 +15,7 @@ from tracker.errors import InputError
 from tracker.history.project import Project
 from tracker.importers.formats import check_format_name, read_source
 from tracker.importers.names import clean_name
-from tracker.importers.source import FileError, Options, Source, UnknownFormat
+from tracker.importers.source import FileError, NoResults, Options, Source
 from tracker.model import FORGET, Attempt, Commit, Purpose, Record, new_run_id
 from tracker.pipeline.import_ledger import Entry, Ledger, merged_spans
 from tracker.pipeline.recording import record_commits
@@ -40,7 +40,7 @@ def import_files(project: Project, paths: Sequence[Path], options: Options) -> I
                 with _no_collections():
                     imported = importer.add(path)
             except FileError as error:
-                if from_folder and isinstance(error, UnknownFormat):
+                if from_folder and isinstance(error, NoResults):
                     _notice(path, f"skipped: it {error}")
                     continue
                 place = f"{path}, line {error.line}" if error.line else path
@@ -76,8 +76,7 @@ class _Importer:
         source = Source.open(path, self._options)
         chosen, attempts = read_source(source)
         entry = Entry.of(new_run_id(), source, chosen)
-        copies = self._ledger.copies(entry)
-        earlier = [copy for copy in copies if copy.filed_under == entry.filed_under]
+        earlier = self._ledger.copies(entry)
         if chosen.syntax == "CSV":
             earlier += self._ledger.beginnings(entry, source.text)
         kept = [other for other in earlier if other.read_as == entry.read_as]
@@ -103,9 +102,11 @@ class _Importer:
             for run in corrected:
                 self._forget(run, f"imported again with other options, as {entry.run}")
                 source.notice(f"replaces run {run}, which read this file with other options.")
-            for other in (copy.run for copy in copies if copy.filed_under != entry.filed_under):
-                again = "the same results are stored under another commit, target or name."
-                source.notice(f"{again} If that was a mistake: tracker forget {other}", again)
+            if other := self._ledger.filed_elsewhere(entry):
+                source.notice(
+                    "the same results are stored under another commit, target or name. "
+                    f"If that was a mistake: tracker forget {other.run}"
+                )
             for text in source.notices.values():
                 _notice(path, text)
         return imported
@@ -140,7 +141,7 @@ class _Importer:
             yield from batch
         entry.total = number
         if not number:
-            raise FileError("holds no results.")
+            raise NoResults("holds no results.")
 
     def _look_up(self, labels: Iterable[str]) -> None:
         new = dict.fromkeys(label for label in labels if label not in self._in_git)
@@ -192,11 +193,10 @@ class _Importer:
         """Of two imports of one file at the same moment, whichever ends last sees both and keeps one."""
         ledger = Ledger(self._store)
         for entry in self._entries:
-            how = entry.filed_under, entry.read_as, entry.left_out, entry.commit, entry.case
             twins = [
-                e.run
-                for e in ledger.copies(entry)
-                if (e.filed_under, e.read_as, e.left_out, e.commit, e.case) == how
+                other.run
+                for other in ledger.copies(entry)
+                if replace(other, run=entry.run, file=entry.file) == entry
             ]
             first, *others = sorted([entry.run, *twins])
             for run in others:
