@@ -69,8 +69,11 @@ class Repository:
             return found
         raise GitError(f"git does not know the commit '{revision}'.{self._shallow_hint()}")
 
+    def is_shallow(self) -> bool:
+        return self.ask("rev-parse", "--is-shallow-repository") == "true"
+
     def _shallow_hint(self) -> str:
-        if self.ask("rev-parse", "--is-shallow-repository") == "true":
+        if self.is_shallow():
             return " This clone is shallow: run `git fetch --unshallow`, or check out with fetch-depth: 0."
         return ""
 

@@ -117,7 +117,7 @@ class Session:
             )
             probe = Source("", "", config, probe.root, tuple, identity="no files")
         try:
-            found = self._ask(_ANY_GPU, lambda bench: bench.describe(probe))["target"]
+            found = self.ask(_ANY_GPU, lambda bench: bench.describe(probe))["target"]
         except InfraError as error:
             raise InfraError(f"{error}. To measure on the CPU, pass --target cpu.") from None
         self._fleet.rename(found)
@@ -126,7 +126,7 @@ class Session:
     def list_cases(self, target: str, sources: Sequence[Source]) -> list[Listing]:
         """Builds where needed. With no device for the target, this machine says what would have run."""
         try:
-            listings = self._ask(target, lambda bench: [self._listed(bench, source) for source in sources])
+            listings = self.ask(target, lambda bench: [self._listed(bench, source) for source in sources])
         except InfraError as error:
             self._give_up(target, error)
             listings = [list_without_device(self.project, source, target) for source in sources]
@@ -196,7 +196,8 @@ class Session:
             source.commit = environment.get("torch_commit") or local_torch_commit()
         return bench.list_cases(source)
 
-    def _ask(self, target: str, question: Callable[[Bench], Answer]) -> Answer:
+    def ask(self, target: str, question: Callable[[Bench], Answer]) -> Answer:
+        """Puts a question to any one device of the target. Raises InfraError if it has none."""
         if target in self._troubles:
             raise self._troubles[target]
         answers = []

@@ -1,0 +1,124 @@
+"""`tracker doctor`: checks what a run needs, and says how to mend each thing."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tracker.config import FILE_NAME
+from tracker.errors import TrackerError
+from tracker.history.project import Project
+from tracker.pipeline.listing import local_target
+from tracker.pipeline.session import Session, open_session
+from tracker.pipeline.sources import working_tree
+from tracker.scheduling.checkouts import cache_folder
+from tracker.units import counted, format_value
+
+_LOW_DISK = 2 << 30
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: Literal["ok", "warning", "problem"]
+    found: str
+    remedy: str = ""
+
+
+def examine(project: Project, targets: Sequence[str] | None, address: str | None) -> list[Check]:
+    checks = [_repository(project), _store(project), _cache()]
+    try:
+        with open_session(project, address=address) as session:
+            checks.append(
+                Check("cluster", "ok", f"joined {address}" if address else "the embedded Ray starts")
+            )
+            checks += _devices(session, targets, embedded=address is None)
+    except TrackerError as error:
+        remedy = "Check that the head is up, and that it has the same Ray, Python and token as this machine."
+        checks.append(Check("cluster", "problem", str(error), remedy if address else ""))
+    return [*checks, _token()]
+
+
+def _repository(project: Project) -> Check:
+    repository = project.repository
+    if repository is None:
+        remedy = "To track your own code, run from its repository."
+        return Check("git", "warning", "no repository: results are filed under PyTorch's commit", remedy)
+    branch = repository.trunk_branch(project.config.branch)
+    if not repository.branch_tip(branch):
+        return Check(
+            "git", "warning", f"the trunk, {branch}, has no commit here", f"Set `branch` in {FILE_NAME}."
+        )
+    if repository.is_shallow():
+        return Check(
+            "git", "warning", "the clone is shallow", "Run `git fetch --unshallow` to compare and bisect."
+        )
+    return Check("git", "ok", f"{project.root}, trunk {branch}")
+
+
+def _store(project: Project) -> Check:
+    store = project.store
+    try:
+        commits = {plan.commit for plan in store.plans()}
+        store.attempts(cases=[""])  # opens every file
+        store.check_writable()
+    except TrackerError as error:
+        return Check("store", "problem", str(error), "Name another place with --store or TRACKER_STORE.")
+    if store.damaged:
+        found = f"{counted(len(store.damaged), 'damaged file')}, such as {min(store.damaged)}"
+        return Check("store", "warning", found, "Restore them from a backup, or delete them.")
+    return Check("store", "ok", f"{store.location}, with runs of {counted(len(commits), 'commit')}")
+
+
+def _cache() -> Check:
+    folder = cache_folder()
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    remedy = "Point TRACKER_CACHE at a writable disk with room for builds."
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return Check("cache", "problem", f"cannot write to {folder}", remedy)
+    free = shutil.disk_usage(existing).free
+    found = f"{folder}, {format_value(free, 'B')} free"
+    return Check("cache", "warning", found, remedy) if free < _LOW_DISK else Check("cache", "ok", found)
+
+
+def _devices(session: Session, asked: Sequence[str] | None, *, embedded: bool) -> Iterator[Check]:
+    source = working_tree(session.project)
+    remedy = "Each node needs Kernel Tracker and a torch for its card: pip install 'kernel-tracker[kernels]'."
+    try:
+        targets = session.targets(asked, source)
+    except TrackerError as error:
+        yield Check("device", "problem", str(error), remedy)
+        return
+    for target in targets:
+        try:
+            found, listing = session.ask(
+                target, lambda bench: (bench.describe(source), bench.list_cases(source))
+            )
+        except TrackerError as error:
+            yield Check("device", "problem", f"{target}: {error}", remedy)
+            continue
+        versions = [f"{name} {found[name]}" for name in ("torch", "triton", "driver") if name in found]
+        described = ", ".join([f"{target}: {found.get('device', 'unknown')}", *versions])
+        if target != "cpu" and found.get("arch", "").startswith("sm_") and "driver" not in found:
+            yield Check(
+                "device", "warning", described, "Install nvidia-ml-py to record clocks and throttling."
+            )
+        elif embedded and not asked and target == "cpu" and local_target() != "cpu":
+            yield Check("device", "warning", described, "Ray sees no GPU here: check CUDA_VISIBLE_DEVICES.")
+        else:
+            yield Check("device", "ok", described)
+        complaints = listing.mistakes + [p.message for p in listing.problems if p.outcome.is_failure]
+        if complaints or not listing.cases:
+            found_wrong = "; ".join(dict.fromkeys(complaints)) or "no cases"
+            yield Check("suites", "problem", found_wrong, f"Mend the suite, or `suites` in {FILE_NAME}.")
+        else:
+            yield Check("suites", "ok", f"{counted(len(listing.cases), 'case')} on {target}")
+
+
+def _token() -> Check:
+    for name in ("GITHUB_TOKEN", "GH_TOKEN"):
+        if os.environ.get(name):
+            return Check("token", "ok", f"{name} is set")
+    remedy = "Only `tracker pr` needs one: set GITHUB_TOKEN, with write access to pull requests and statuses."
+    return Check("token", "warning", "no GitHub token", remedy)
