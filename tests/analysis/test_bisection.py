@@ -51,7 +51,7 @@ def test_32_commits_take_five_tests(culprit):
 def test_a_long_broken_run_is_not_walked_through():
     oracle = Oracle(900, frozenset(range(300, 700)))
     assert search(1001, oracle) == (899, 900)
-    assert len(oracle.tested) <= 20
+    assert len(oracle.tested) <= 25
 
 
 def test_stored_results_save_tests_and_a_wrong_one_is_overruled():

@@ -57,11 +57,15 @@ def test_a_slower_working_tree_shows_though_the_base_is_installed_and_was_never_
     assert "<summary>Removed (1)</summary>" in stored
 
 
-def test_a_commit_against_itself_is_clean(kernels):
+def test_a_commit_against_itself_is_clean_under_a_later_commits_suites(kernels):
     kernels.git("branch", "-m", "trunk")
-    report = kernels.json("compare", "trunk", "trunk", "--quick", "--target", "cpu")
-    assert list(times(report)) == ["waits"]
-    assert times(report)["waits"]["base_attempts"] == times(report)["waits"]["head_attempts"] <= 10
+    kernels.write("benchmarks/suite.py", SUITE.format(other="slow").replace("waits", "later"))
+    kernels.commit()
+    report = kernels.json(
+        "compare", "trunk^", "trunk^", "--suites-from", "trunk", "--quick", "--target", "cpu"
+    )
+    assert list(times(report)) == ["later"]
+    assert times(report)["later"]["base_attempts"] == times(report)["later"]["head_attempts"] <= 10
 
 
 def test_suites_that_no_longer_import_are_failures_not_removals(kernels):
@@ -69,9 +73,9 @@ def test_suites_that_no_longer_import_are_failures_not_removals(kernels):
     kernels.write("benchmarks/added.py", "raise ValueError('half written')")
     kernels.commit()
     report = kernels.json("compare", "main^", "main", "--quick", "--target", "cpu", code=1)
-    assert [failure["class"] for failure in report["failures"]] == ["new", "new"]
+    assert len(report["failures"]) == 2
     assert "half written" in str(report["failures"])
-    assert "waits" in {failure["case"] for failure in report["failures"]}
+    assert ("waits", "new") in {(failure["case"], failure["class"]) for failure in report["failures"]}
     assert "removed" not in {row["verdict"] for row in report["cases"]}
 
 

@@ -227,3 +227,15 @@ def test_a_forks_figures_do_not_mix_with_the_trunks(shelf):
     shelf.add("base", around(500) * 3, purpose=Purpose.FORK)
     shelf.add("head", around(150), purpose=Purpose.FORK)
     assert shelf.only().change == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome", "missing"),
+    [(math.nan, Outcome.PASSED, True), (None, Outcome.PASSED, True), (None, Outcome.SKIPPED, False)],
+)
+def test_a_head_without_a_figure_is_not_unchanged(shelf, value, outcome, missing):
+    shelf.add("base", around(1))
+    shelf.add("head", [value] * 3, outcome=outcome)
+    comparison = shelf.compare()
+    assert (comparison.differences, comparison.exit_code) == ((), ExitCode.NO_VERDICT)
+    assert [gap.missing for gap in comparison.gaps] == [missing]

@@ -59,7 +59,7 @@ def next_probe(marks: Mapping[int, Mark]) -> int | None:
     reach = 2 ** (len(broken) - 1)
 
     def cost(position: int) -> tuple[float, int]:
-        clearance = min((abs(position - other) for other in broken), default=reach)
+        clearance = min(abs(position - other) for other in (good, bad, *broken))
         return -min(clearance, reach), abs(2 * position - good - bad)
 
     return min(

@@ -10,9 +10,11 @@ from scipy.special import stdtr, stdtrit
 
 CONFIDENCE = 0.95
 LEAST_HISTORY = 5  # commits
+_AMPLE_HISTORY = 12  # enough to overrule what the sides' own attempts say of the noise
 _MAD_TO_SIGMA = 1.4826
 _OUTLYING = 8  # robust standard deviations
 _ROUNDING = 1e-12
+_LARGEST_SHARE = 1e100  # its square must not overflow
 _LARGEST_SHIFT = 700  # beyond it, exp() overflows
 
 Figures = Sequence[float]
@@ -64,10 +66,12 @@ def estimate(
     how much the level moves between runs. `exact` marks a count, which one attempt is enough to know.
     """
     logarithmic = min(*base, *head) > 0
-    scale = abs(statistics.median(base)) or max(abs(figure) for figure in (*base, *head)) or 1.0
+    scale = abs(sum(figure / len(base) for figure in base)) or max(map(abs, (*base, *head))) or 1.0
 
     def transformed(figures: Figures) -> list[float]:
-        return [math.log(figure) if logarithmic else figure / scale for figure in figures]
+        if logarithmic:
+            return [math.log(figure) for figure in figures]
+        return [max(-_LARGEST_SHARE, min(figure / scale, _LARGEST_SHARE)) for figure in figures]
 
     one, other = transformed(base), transformed(head)
     before, after = _groups(one, other)
@@ -82,7 +86,9 @@ def estimate(
         logarithmic=logarithmic,
     )
     usable = [transformed(figures) for figures in history if not logarithmic or min(figures) > 0]
-    return _with_history(found, usable, len(base), len(head)) if len(usable) >= LEAST_HISTORY else found
+    if len(usable) < (LEAST_HISTORY if error is None else _AMPLE_HISTORY) or (exact and not error):
+        return found
+    return _with_history(found, usable, len(base), len(head))
 
 
 @dataclass(frozen=True)

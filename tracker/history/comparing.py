@@ -15,7 +15,7 @@ from tracker.config import Config
 from tracker.findings import Failure
 from tracker.history.results import Result
 from tracker.history.trials import Quantity, figures, trials_of
-from tracker.model import Attempt, Outcome
+from tracker.model import Attempt
 from tracker.units import counted
 
 CaseKey = tuple[str, str]  # a case's present name, and a target
@@ -95,10 +95,13 @@ def _sort_case(
         assert only
         found.alone += _one_sided(only, Verdict.ADDED if head else Verdict.REMOVED, config)
         if head and head.outcome.is_absence:
-            found.gaps.append(Gap(case=head.case, target=head.target, reason=_state("head", head)))
+            found.gaps.append(Gap(case=head.case, target=head.target, reason=_state("the head", head)))
         return
     if not (base.passes and head.passes):
-        reason = "; ".join(_state(r, s) for r, s in (("head", head), ("base", base)) if not s.passes)
+        sides = {"the head": head, "the base": base}
+        if (head.outcome, head.message) == (base.outcome, base.message):
+            sides = {"both commits": head}
+        reason = "; ".join(_state(where, result) for where, result in sides.items() if not result.passes)
         missing = head.outcome.is_absence or (base.outcome.is_absence and bool(head.passes))
         found.gaps.append(Gap(case=head.case, target=head.target, reason=reason, missing=missing))
         return
@@ -118,11 +121,10 @@ def _described(quantities: Sequence[Quantity]) -> str:
     return ", ".join(parts) or "no figure"
 
 
-def _state(role: str, result: Result) -> str:
+def _state(where: str, result: Result) -> str:
     if not result.attempts:
-        return f"the {role} has no attempt"
-    said = f" ({result.message})" if result.message else ""
-    return f"{'skipped' if result.outcome is Outcome.SKIPPED else result.outcome} at the {role}{said}"
+        return f"no attempt at {where}"
+    return f"{result.outcome} at {where}" + (f" ({result.message})" if result.message else "")
 
 
 def _one_sided(result: Result, verdict: Verdict, config: Config) -> list[Difference]:
@@ -202,8 +204,8 @@ def _doubt(trial: Trial, judgement: Judgement, paired: bool) -> str:
         how = f"set max_processes = {judgement.needs}" if paired and trial.gates else "measure again"
         return f"About {judgement.needs} processes a side would settle it: {how}."
     return (
-        f"Even 100 processes a side would not tell it from the threshold of {trial.threshold * 100:g}%: "
-        "use a quieter machine, or a wider threshold."
+        f"For this noise it is too near the threshold of {trial.threshold * 100:g}% to settle, even with 100 "
+        "processes a side: use a quieter machine, or another threshold."
     )
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from tracker.analysis.thresholds import is_comparable, rule_for
 from tracker.analysis.verdicts import Trial
 from tracker.config import MetricConfig
-from tracker.model import Attempt, Outcome
+from tracker.model import Attempt, Outcome, Purpose
 
 _COUNTS = ("launches", "peak_memory")  # the same in every process, so one attempt is enough
+_PAIRED = (Purpose.COMPARE, Purpose.FORK)
 
 
 class Quantity(NamedTuple):
@@ -47,7 +48,9 @@ def trials_of(
 ) -> dict[Quantity, Trial]:
     """`history` holds the case's attempts at other commits, in the trunk's order."""
     before, after = figures(base), figures(head)
-    past = [figures(attempts) for attempts in history]
+    # Sides that took turns in one run have none of the noise between runs.
+    took_turns = {a.run for a in base if a.purpose in _PAIRED} & {a.run for a in head}
+    past = [] if took_turns else [figures(attempts) for attempts in history]
     trials = {}
     for quantity in filter(before.__contains__, after):
         rule = rule_for(quantity.metric, target, quantity.better, metrics)

@@ -13,7 +13,7 @@ from tracker.analysis.explanations import environment_changes
 from tracker.analysis.rates import Rate
 from tracker.analysis.signatures import signatures_of
 from tracker.analysis.verdicts import Trial, look_sizes, wants_more
-from tracker.errors import InfraError
+from tracker.errors import InfraError, InputError
 from tracker.history.project import Project
 from tracker.history.trials import Quantity, figures, trials_of
 from tracker.model import Attempt, Commit, Outcome, Purpose
@@ -40,22 +40,25 @@ class Line:
     commits: Sequence[Commit]
     source_of: Callable[[str], Source]
     obstacles: dict[int, str] = field(default_factory=dict)  # why a commit could not be tested
-    _found: dict[int, tuple[Source, Case | None]] = field(default_factory=dict)
+    _found: dict[int, tuple[Source, Case]] = field(default_factory=dict)
 
     def entrant(self, position: int) -> Entrant | None:
         """With no attempts yet. None where the commit lacks the case."""
-        if position not in self._found:
-            source = self.source_of(self.commits[position].id)
-            (listing,) = self.session.list_cases(self.target, [source])
-            named = (case for case in listing.cases if self._is_the_case(case.name))
-            case = next(named, self.case if hides(listing, self.case) else None)
-            if case:
-                self.session.plan(self.target, source, [case], complete=False)
-            else:
-                self.obstacles[position] = "it has no such case (see --suites-from)"
-            self._found[position] = source, case
-        source, case = self._found[position]
-        return Entrant(source, case) if case else None
+        if position not in self._found and position not in self.obstacles:
+            try:
+                self._found[position] = self._planned(self.commits[position].id)
+            except InputError as error:  # an old commit's mistake is no reason to give up the search
+                self.obstacles[position] = str(error)
+        return Entrant(*self._found[position]) if position in self._found else None
+
+    def _planned(self, commit: str) -> tuple[Source, Case]:
+        source = self.source_of(commit)
+        (listing,) = self.session.list_cases(self.target, [source])
+        case = next((case for case in listing.cases if self._is_the_case(case.name)), None)
+        if case is None and not hides(listing, self.case):
+            raise InputError("it has no such case (see --suites-from).")
+        self.session.plan(self.target, source, [case or self.case], complete=False)
+        return source, case or self.case
 
     def _is_the_case(self, name: str) -> bool:
         aliases = self.project.config.aliases

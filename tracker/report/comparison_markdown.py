@@ -1,6 +1,7 @@
 """A comparison as Markdown: what `compare --markdown` prints, and the body of a pull request's comment."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from urllib.parse import quote
 
 from tracker.comparison import Comparison, Difference, Gap, Verdict
@@ -45,15 +46,14 @@ def comparison_markdown(
 def comparison_sections(comparison: Comparison) -> list[Section]:
     regressions = words.listed(comparison, Verdict.REGRESSED)
     failures = [
-        Section(group.title, [failure_item(failure) for failure in group.failures], folded=not group.urgent)
+        Section(group.title, _failure_items(group.failures), folded=not group.urgent)
         for group in words.failure_groups(comparison)
     ]
-    failed = {(failure.case, failure.target) for failure in comparison.failures}
-    passed_over = [gap for gap in comparison.gaps if not gap.missing and (gap.case, gap.target) not in failed]
+    missing, passed_over = (words.other_gaps(comparison, missing=kind) for kind in (True, False))
     return [
         difference_table("Regressions", [d for d in regressions if d.gates]),
         *(section for section in failures if not section.folded),
-        Section("Missing coverage", [_gap_item(gap) for gap in comparison.missing]),
+        Section("Missing coverage", [_gap_item(gap) for gap in missing]),
         Section("Notes", [f"- {escape(note)}" for note in comparison.notes]),
         difference_table("Worse, but not blocking", [d for d in regressions if not d.gates], folded=True),
         difference_table("Improvements", words.listed(comparison, Verdict.IMPROVED), folded=True),
@@ -81,6 +81,12 @@ def _row(found: Difference) -> str:
         "<br>".join(escape(remark, 300) for remark in words.remarks(found)[:_MOST_REMARKS]),
     ]
     return f"| {' | '.join(cells)} |"
+
+
+def _failure_items(failures: Sequence[Failure]) -> list[str]:
+    """A failed build gives every case the same log, which is shown once."""
+    first = {failure.log: failure for failure in reversed(failures)}
+    return [failure_item(f if first[f.log] is f else replace(f, log="")) for f in failures]
 
 
 def failure_item(failure: Failure) -> str:

@@ -35,10 +35,8 @@ def print_comparison(comparison: Comparison) -> None:
     if len(unchanged := comparison.having(Verdict.UNCHANGED, gates=True)) <= _FEW:
         _differences(console, "Unchanged", unchanged, "")
     _failures(console, comparison)
-    failed = {(failure.case, failure.target) for failure in comparison.failures}
-    _gaps(console, "Missing coverage", comparison.missing)
-    others = [gap for gap in comparison.gaps if not gap.missing and (gap.case, gap.target) not in failed]
-    _gaps(console, "Not compared", others)
+    _gaps(console, "Missing coverage", words.other_gaps(comparison, missing=True))
+    _gaps(console, "Not compared", words.other_gaps(comparison, missing=False))
     for verdict in (Verdict.ADDED, Verdict.REMOVED):
         cases = words.one_sided(comparison, verdict)
         _title(console, verdict.capitalize(), len(cases))

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from tracker.comparison import Comparison, Difference, Side, Verdict
+from tracker.comparison import Comparison, Difference, Gap, Side, Verdict
 from tracker.errors import ExitCode
 from tracker.findings import Failure, FailureClass
 from tracker.report.text import short_commit
@@ -43,6 +43,12 @@ def failure_groups(comparison: Comparison) -> list[FailureGroup]:
         FailureGroup("Failing at the base only", [f for f in comparison.failures if f.side != "head"])
     )
     return [group for group in groups if group.failures]
+
+
+def other_gaps(comparison: Comparison, *, missing: bool) -> list[Gap]:
+    """Those that the lists of failures do not tell already."""
+    told = {(f.case, f.target) for f in comparison.failures if f.unresolved or not missing}
+    return [gap for gap in comparison.gaps if gap.missing is missing and (gap.case, gap.target) not in told]
 
 
 def side_name(side: Side) -> str:
