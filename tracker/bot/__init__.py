@@ -1,0 +1,1 @@
+"""The conversation on a pull request: one comment, one status, and commands."""

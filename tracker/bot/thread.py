@@ -1,0 +1,80 @@
+"""A pull request's comments: keeps ours to one, and answers each command once."""
+
+import contextlib
+import re
+from urllib.parse import quote
+
+from tracker.github.api import GitHub
+from tracker.github.client import GitHubError, UncertainWrite
+from tracker.github.objects import Comment
+
+_ACTIONS = "github-actions[bot]"
+_CREATE_TRIES = 3
+
+
+class Thread:
+    """Each comment of ours ends in a hidden marker. Anyone can paste one, so its author must be us too."""
+
+    def __init__(self, github: GitHub, number: int, status: str) -> None:
+        self._github, self._number = github, number
+        self._prefix = f"<!-- kernel-tracker {quote(status.lower(), safe='')} "
+        self._marker = re.compile(re.escape(self._prefix) + r"(\S+) (\S+) -->\s*\Z")
+        self.comments: list[Comment] = []
+        self.reload()
+
+    def reload(self) -> None:
+        self.comments = self._github.comments(self._number)
+
+    def marked(self, kind: str) -> dict[Comment, str]:
+        """Our comments of one kind, oldest first, each with its marker's value."""
+        found = ((comment, self._marker.search(comment.body[-1000:])) for comment in self.comments)
+        return {c: mark[2] for c, mark in found if mark and mark[1] == kind and self._is_ours(c)}
+
+    def _is_ours(self, comment: Comment) -> bool:
+        if comment.author == _ACTIONS:
+            return True
+        # An app cannot ask who it is.
+        return comment.author == self._github.login if self._github.login else comment.by_bot
+
+    def _signed(self, text: str, kind: str, value: str) -> str:
+        return f"{self._github.client.redact(text).rstrip()} {self._prefix}{kind} {value} -->"
+
+    def report(self, text: str, measured: str, *, create: bool = True) -> Comment | None:
+        """`measured` is the head whose benchmarks the text reports, if it does."""
+        body = self._signed(text, "report", measured or "-")
+        for comment in self.marked("report"):
+            try:
+                return self._update(comment, body)
+            except GitHubError as error:
+                if error.status != 404:  # deleted since we listed it
+                    raise
+        if not create:
+            return None
+        created = self._create(body)
+        # Two runs may both have found none. Each keeps the oldest, and takes back its own.
+        self.reload()
+        oldest = next(iter(self.marked("report")), created)
+        if oldest.id >= created.id:
+            return created
+        with contextlib.suppress(GitHubError):
+            self._github.delete_comment(created.id)
+        return self._update(oldest, body)
+
+    def _update(self, comment: Comment, body: str) -> Comment:
+        return comment if comment.body == body else self._github.update_comment(comment.id, body)
+
+    def reply(self, command: Comment, text: str, kind: str = "reply", value: str = "") -> None:
+        self.comments.append(self._create(self._signed(f"{text}\n\n\u200b", kind, value or str(command.id))))
+
+    def _create(self, body: str) -> Comment:
+        before = {comment.id for comment in self.comments}
+        for tried in range(_CREATE_TRIES):
+            try:
+                return self._github.create_comment(self._number, body)
+            except UncertainWrite as error:
+                self._github.client.pause(2**tried, str(error).rstrip("."))
+                self.reload()
+                for comment in self.comments:
+                    if comment.id not in before and comment.body == body and self._is_ours(comment):
+                        return comment
+        raise GitHubError("GitHub would not take the comment.")

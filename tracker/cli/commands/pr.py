@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracker.cli.options import Address, Json, Patterns, StoreLocation, Targets
+from tracker.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def pr(
+    number: Annotated[
+        int | None, typer.Argument(min=1, max=2**31 - 1, help="Default: the one that started this workflow.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the comment, and post nothing.")] = False,
+    stored: Annotated[bool, typer.Option("--stored", help="Judge stored attempts; measure nothing.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Every case, not only the quick set.")] = False,
+    save: Annotated[
+        Path | None, typer.Option("--save", metavar="FILE", help="Measure into a file, and post nothing.")
+    ] = None,
+    load: Annotated[
+        Path | None, typer.Option("--load", metavar="FILE", help="Post a file that --save wrote.")
+    ] = None,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Read CI jobs and commands again; measure nothing.")
+    ] = False,
+    patterns: Patterns = None,
+    targets: Targets = None,
+    address: Address = None,
+    store: StoreLocation = None,
+    as_json: Json = False,
+) -> None:
+    """Judge a pull request, and keep its one comment and its status current."""
+    from tracker.bot.measuring import Selection
+    from tracker.bot.rendering import document, status_line
+    from tracker.bot.review import Request, review
+    from tracker.history.project import Project
+    from tracker.report.text import strict_json
+
+    selection = Selection(stored, full, targets or None, patterns or None, address)
+    if (load or refresh) and (save or selection != Selection()):
+        raise InputError("--load and --refresh measure nothing, so they take no option about measuring.")
+    found = review(Project.open(store), Request(number, selection, save, load, refresh, dry_run))
+    if as_json:
+        print(strict_json(document(found.verdict, found.number) if found else {"cases": [], "failures": []}))
+    elif found and found.url:
+        print(f"{status_line(found.verdict)}\n{found.url}")
+    elif found:
+        print(found.comment, end="")
+    raise typer.Exit(found.exit_code if found else 0)

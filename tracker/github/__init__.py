@@ -1,0 +1,1 @@
+"""GitHub's REST API: the only package that speaks HTTP to it."""

@@ -1,0 +1,209 @@
+"""Reads a repository's ordinary GitHub Actions jobs as attempts, and stores the finished ones."""
+
+import itertools
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from tracker.analysis.failure_classes import PENDING
+from tracker.analysis.logs import clean_line, read_log
+from tracker.github.api import GitHub
+from tracker.github.client import GitHubError
+from tracker.github.objects import Job, WorkflowRun
+from tracker.github.settings import find_settings
+from tracker.history.project import Project
+from tracker.model import Attempt, Outcome, Purpose
+
+_log = logging.getLogger(__name__)
+
+TARGET = "ci"
+_TRUNK_COMMITS = 200
+_LISTED_RUNS = 300
+_MOST_LINES = 200
+_LOG_TAIL = 30
+# These run the default branch's workflow about something else, yet carry its commit.
+_SIDE_EVENTS = re.compile(r"issue|workflow_run|pull_request_review|discussion|watch|fork|status|check_")
+_OURS = re.compile(r"\bkernel[-_ ]tracker\b|\btracker (?:pr|schedule)\b", re.IGNORECASE)
+_OUTCOMES = {
+    "success": Outcome.PASSED,
+    "failure": Outcome.FAILED,
+    "startup_failure": Outcome.FAILED,
+    "timed_out": Outcome.TIMED_OUT,
+    "cancelled": Outcome.CANCELLED,
+    "skipped": Outcome.SKIPPED,
+    "neutral": Outcome.SKIPPED,
+}
+
+
+@dataclass
+class Jobs:
+    attempts: list[Attempt] = field(default_factory=list)
+    runs: list[WorkflowRun] = field(default_factory=list)
+    measuring: list[WorkflowRun] = field(default_factory=list)  # runs that hold a job of Kernel Tracker's
+
+
+def commit_runs(github: GitHub, commit: str) -> list[WorkflowRun]:
+    """Each workflow's newest run. An older one tested another merge, so its pass is no pass on retry."""
+    newest: dict[str, WorkflowRun] = {}
+    runs = (run for run in github.workflow_runs(head_sha=commit) if not _SIDE_EVENTS.match(run.event))
+    # A run that an event such as a label started, and that skipped everything, must not hide a real one.
+    for run in sorted(
+        runs, key=lambda run: (run.conclusion != "skipped", run.event == "pull_request", run.id)
+    ):
+        newest[run.workflow] = run
+    return list(newest.values())
+
+
+def read_jobs(
+    project: Project, github: GitHub, runs: Sequence[WorkflowRun], pull_request: int | None = None
+) -> Jobs:
+    """A job's log is downloaded once, and only if it failed."""
+    stored = {attempt.process: attempt for attempt in _stored(project, {run.commit for run in runs})}
+    found, fresh = Jobs(runs=list(runs)), []
+    try:
+        for run in runs:
+            whole_run_is_ours = is_tracker_run(run)
+            jobs = [] if whole_run_is_ours else github.jobs(run)
+            if whole_run_is_ours or any(_is_ours(run, job) for job in jobs):
+                found.measuring.append(run)
+            elif not jobs:
+                found.attempts.append(_without_jobs(run))
+            for case, job in _named(run, [job for job in jobs if not _is_ours(run, job)]):
+                attempt = stored.get(str(job.id))
+                if attempt is None:
+                    attempt, final = _attempt(github, run, job, case)
+                    fresh += [replace(attempt, pull_request=pull_request)] * final
+                found.attempts.append(attempt)
+    finally:
+        project.store.add_attempts(fresh)
+    return found
+
+
+def store_trunk_jobs(
+    project: Project,
+    github: GitHub | None = None,
+    *,
+    workflows: Collection[str] | None = None,
+    most: int = 100,
+) -> int:
+    """Reads up to `most` of the trunk's newest workflow runs that the store lacks, and returns how many.
+
+    Without `github` it connects by itself, and does nothing where jobs are off or no token is set.
+    """
+    repository, config = project.repository, project.config
+    if repository is None or not config.github.jobs:
+        return 0
+    if github is None:
+        if not (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")):
+            return 0
+        github = find_settings(config.github, repository.web_address()).connect()
+    branch = repository.trunk_branch(config.branch)
+    tip = repository.branch_tip(branch)
+    commits = {c.id: c for c in repository.first_parents(tip, limit=_TRUNK_COMMITS)} if tip else {}
+    known = {
+        (a.run, a.details.get("run_attempt")) for a in _stored(project, commits) if "run_ended" in a.details
+    }
+    lacking = (
+        run
+        for run in itertools.islice(github.workflow_runs(branch=branch), _LISTED_RUNS)
+        if run.commit in commits
+        and run.finished
+        and not (_SIDE_EVENTS.match(run.event) or run.event.startswith("pull_request"))
+        and not is_tracker_run(run)
+        and (workflows is None or run.workflow in workflows)
+        and (_run_id(run), str(run.attempt)) not in known
+    )
+    runs = list(itertools.islice(lacking, most))
+    if runs:
+        oldest = min(list(commits).index(run.commit) for run in runs)
+        project.store.add_commits(replace(c, branch=branch) for c in list(commits.values())[oldest:])
+        read_jobs(project, github, runs)
+    return len(runs)
+
+
+def _stored(project: Project, commits: Collection[str]) -> list[Attempt]:
+    found = project.store.attempts(commits=commits, targets=[TARGET])
+    return [attempt for attempt in found if attempt.purpose is Purpose.CI_JOB]
+
+
+def _run_id(run: WorkflowRun) -> str:
+    return f"github-{run.id}"
+
+
+def is_tracker_run(run: WorkflowRun) -> bool:
+    """By its file, since a run's name may be a pull request's title."""
+    return bool(_OURS.search(run.workflow))
+
+
+def _is_ours(run: WorkflowRun, job: Job) -> bool:
+    """Judging the job that judges would leave it pending for ever."""
+    here = str(run.id) == os.environ.get("GITHUB_RUN_ID") and not job.finished
+    if here and (job.name == os.environ.get("GITHUB_JOB") or job.runner == os.environ.get("RUNNER_NAME")):
+        return True
+    return bool(_OURS.search(job.name)) or any(
+        re.search(r"\btracker (?:pr|schedule)\b", s) for s in job.steps
+    )
+
+
+def _named(run: WorkflowRun, jobs: Iterable[Job]) -> Iterable[tuple[str, Job]]:
+    namesakes: Counter[tuple[int, str]] = Counter()
+    seen = set()
+    for job in jobs:
+        # Two jobs of one name are two cases, or the pass of one would excuse the other.
+        namesakes[job.attempt, job.name] += 1
+        count = namesakes[job.attempt, job.name]
+        case = f"{run.workflow} / {job.name}" + (f" #{count}" if count > 1 else "")
+        # Running some jobs again lists the others once more, under new ids.
+        if not job.finished or (case, job.started, job.ended, job.conclusion) not in seen:
+            seen.add((case, job.started, job.ended, job.conclusion))
+            yield case, job
+
+
+def _blank(run: WorkflowRun, case: str, finished: bool, conclusion: str, url: str) -> Attempt:
+    waiting = not finished or conclusion == "action_required"
+    outcome = Outcome.MISSING if waiting else _OUTCOMES.get(conclusion, Outcome.MISSING)
+    return Attempt(
+        run=_run_id(run),
+        purpose=Purpose.CI_JOB,
+        commit=run.commit,
+        target=TARGET,
+        suite=run.workflow,
+        case=case,
+        outcome=outcome,
+        message=f"GitHub reports '{conclusion}'" if outcome is Outcome.MISSING and not waiting else "",
+        phase=PENDING if waiting else "",
+        details={"url": url},
+    )
+
+
+def _without_jobs(run: WorkflowRun) -> Attempt:
+    return _blank(run, run.workflow, run.finished, run.conclusion, run.url)
+
+
+def _attempt(github: GitHub, run: WorkflowRun, job: Job, case: str) -> tuple[Attempt, bool]:
+    """Also whether it is final. One whose log may yet be had is not."""
+    attempt = _blank(run, case, job.finished, job.conclusion, job.url)
+    attempt.number, attempt.process = job.id % 2**31, str(job.id)
+    attempt.started, attempt.duration = job.started, max(job.ended - job.started, 0.0)
+    attempt.environment = {"host": job.runner} if job.runner else {}
+    attempt.details = {"url": job.url, "run_attempt": str(job.attempt)} | (
+        {"run_ended": ""} if run.finished else {}
+    )
+    if not attempt.outcome.is_failure:
+        return attempt, attempt.outcome is not Outcome.MISSING
+    try:
+        lines = github.job_log(job).replace("\r", "\n").split("\n")
+    except GitHubError as error:
+        _log.warning("Cannot read the log of %s: %s", case, error)
+        return attempt, error.status == 410
+    reading = read_log(lines)
+    if reading.infrastructure:
+        attempt.outcome = Outcome.INFRA
+    # Past the limit no list is kept at all, since half of one could be excused while the rest is new.
+    attempt.message = "\n".join(reading.lines) if len(reading.lines) <= _MOST_LINES else ""
+    end = max((at for at, line in enumerate(lines) if "##[error]" in line), default=len(lines)) + 1
+    attempt.log = "\n".join(filter(None, map(clean_line, lines[max(0, end - _LOG_TAIL) : end])))
+    return attempt, True
