@@ -125,6 +125,15 @@ def test_labels_are_ordered_by_time_else_by_appearance(project, rows, order):
     assert "".join(row["commit"] for row in csv.DictReader(io.StringIO(exported(project)))) == order
 
 
+def test_a_forgotten_import_does_not_fix_the_order(project):
+    forget_run(project, add(project, HEADER + "b,k,1,s\na,k,1,s\n").run, "")
+    first = add(project, HEADER + "a,k,1,s\nb,k,1,s\n")
+    add(project, HEADER + "c,k,1,s\n")
+    forget_run(project, first.run, "")
+    add(project, HEADER + "a,k,2,s\nb,k,2,s\n")
+    assert [commit.id for commit in load_trunk(project).commits] == ["a", "b", "c"]
+
+
 def test_a_dirty_tree_stays_out_of_the_trunk_unless_the_user_names_the_commit(project):
     report = {
         "commit_info": {"id": "a", "dirty": True},

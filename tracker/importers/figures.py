@@ -39,12 +39,13 @@ class Figures:
     def report(self, outcome: Outcome, message: str = "") -> None:
         """The first of the gravest kind stands."""
         if self.outcome is None or _gravity(outcome) > _gravity(self.outcome):
-            self.outcome, self.message = outcome, clean_message(message)
+            self.outcome, self.message = outcome, message and clean_message(message)
 
     def attempt(self, case: str, **fields: Any) -> Attempt:
-        self.report(
-            *((Outcome.PASSED, "") if self.samples else (Outcome.MISSING, "the file has no samples for it"))
-        )
+        if self.samples:
+            self.report(Outcome.PASSED)
+        else:
+            self.report(Outcome.MISSING, "the file has no samples for it")
         outcome, message = self.outcome or Outcome.MISSING, self.message
         measurements = self._measurements() if outcome is Outcome.PASSED else ()
         return Attempt(case=case, outcome=outcome, message=message, measurements=measurements, **fields)

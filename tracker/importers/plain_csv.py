@@ -76,11 +76,6 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
     names: _Memo[str, str] = _Memo(lambda cell: clean_name(unguard_formula(cell)))
     outcomes = _Memo(_parse_outcome)
 
-    def parse_commit(key: tuple[str, str, str]) -> tuple[str, float]:
-        commit, time = names[key[0]], table.time(key[1], at["timestamp"])
-        source.describe_commit(commit, time, names[key[2]])
-        return commit, time or 0.0
-
     def parse_quantity(key: tuple[str, ...]) -> Quantity:
         metric, unit, better, timer = (names[cell] for cell in key[:4])
         called = [name for name in (metric, case) if name]
@@ -93,7 +88,7 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
     commit_cells = itemgetter(at["commit"], at["timestamp"], at["branch"])
     own = ("case", "value", "target", "process", "outcome", "message", "snapshot")
     other_cells = itemgetter(*(at[column] for column in own))
-    commits, quantities = _Memo(parse_commit), _Memo(parse_quantity)
+    quantities, about, commit, started = _Memo(parse_quantity), None, "", 0.0
     needs_commit, to_number, passed = not source.options.commit, table.number, Outcome.PASSED
     # For each attempt with a `process`: its start, then a quantity and a value, or an outcome and a
     # message, for each row. Flat lists take a third of the memory that Figures would.
@@ -108,7 +103,11 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
                 raise FileError(
                     "the row has no commit. Fill it in, or add --commit." if case else "the row has no case."
                 )
-        commit, started = commits[commit_cells(row)]
+        if (row_about := commit_cells(row)) != about:  # a commit's rows usually stand together
+            about = row_about
+            commit, time = names[about[0]], table.time(about[1], at["timestamp"])
+            source.describe_commit(commit, time, names[about[2]])
+            started = time or 0.0
         outcome = outcomes[outcome_cell] or passed
         message = message and clean_message(unguard_formula(message))
         measured, value = None, 0.0

@@ -23,6 +23,9 @@ class Quantity:
     better: str
     timer: str = ""
 
+    def __hash__(self) -> int:
+        return hash(self.metric)  # it is a key for every sample, and few quantities share a metric
+
     @property
     def cannot_be_zero(self) -> bool:
         """A time, a rate or a speed-up of 0 is how a tool with no status reports a failure."""

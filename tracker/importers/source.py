@@ -76,7 +76,7 @@ class Source:
     def describe_commit(
         self, label: str, time: float | None = None, branch: str = "", subject: str = "", author: str = ""
     ) -> None:
-        branch = "" if branch in _NO_BRANCH else branch.removeprefix("refs/heads/")
+        branch = "" if not branch or branch in _NO_BRANCH else branch.removeprefix("refs/heads/")
         commit = self.commits.get(label)
         if commit is None:
             commit = self.commits[label] = Commit(id=label, in_git=False, branch=branch, time=time)

@@ -18,6 +18,7 @@ from tracker.units import parse_unit
 MAX_CELL = 2**20
 _DAYS_BEFORE_1970 = 25_569
 _HEAD_ROWS = 60
+_ROWS_OF_PROOF = 10_000
 _HEAD_CHARACTERS = 4 * 2**20
 # Commas come last: they also stand inside the numbers and shapes of files that use the others.
 _DELIMITERS = "\t;,|"
@@ -127,8 +128,12 @@ class Table:
     def number(self, cell: str) -> float | None:
         """None where the cell holds no number."""
         try:
-            if self.delimiter == "," or "." not in cell or self._decimal_marks <= {"."}:
+            if self.delimiter == ",":
                 return float(cell)
+            if cell.rstrip()[-4:-3] not in (".", ",") or self._decimal_marks == {
+                cell[-4:-3]
+            }:  # no group of thousands
+                return float(cell.replace(",", "."))
         except ValueError:
             pass
         readings = cells.readings(cell)
@@ -136,6 +141,8 @@ class Table:
             return next(iter(readings.values()), None)
         if len(self._decimal_marks) == 1:
             return readings[min(self._decimal_marks)]
+        if "," not in cell and (self.delimiter == "," or not self._decimal_marks):
+            return readings["."]
         if not self._decimal_marks and self.delimiter == ";":  # which is used because commas are decimal
             self.source.notice(f"read the comma in '{cell}' as a decimal mark.", "decimal")
             return readings[","]
@@ -147,23 +154,19 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The marks that some number in the file must be read with."""
-        marks: set[str] = set()
-        seen = {".": False, ",": False}
         if "," not in self.source.text:
-            return marks
-        for _, row in self._numbered_rows():
+            return {"."}
+        marks: set[str] = set()
+        for line, row in self._numbered_rows():
+            if marks and line > _ROWS_OF_PROOF:
+                break
             for column in self.number_columns or range(len(row)):
-                cell = row[column]
-                # One proof of a mark is enough, so cells that could only repeat it are not parsed.
-                if ("," in cell and not seen[","]) or ("." in cell and not seen["."]):
-                    readings = cells.readings(cell)
-                    if len(readings) == 1:
-                        marks.update(readings)
-                        seen[min(readings)] = True
+                if len(readings := cells.readings(row[column])) == 1:
+                    marks.update(readings)
         return marks
 
     def time(self, cell: str, column: int) -> float | None:
-        if not cell.strip():
+        if not cell or cell.isspace():
             return None
         if seconds := cells.plain_time(cell):
             return seconds

@@ -28,9 +28,9 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
     labels = [-1 if column is None else column for column in positions]
     at_commit, at_time, at_case, at_branch, at_target, at_status = labels
     results = _result_columns(table, source, labels, named_rows=at_case >= 0)
-    table.number_columns = list(results)
+    table.number_columns, row_labels = list(results), {0, at_commit, at_time} - {at_case, -1}
     for row in table.rows():
-        if any(cells.is_summary(row[column]) for column in {0, at_commit, at_time} - {at_case}):
+        if any(cells.is_summary(row[column]) for column in row_labels):
             continue
         commit, time = clean_name(row[at_commit]), table.time(row[at_time], at_time)
         if not commit and not source.options.commit:
@@ -43,7 +43,7 @@ def read(table: Table, source: Source) -> Iterator[Attempt]:
         if at_case >= 0 and not row_case:
             raise FileError(f"the row has no {table.header[at_case]}.")
         cases: dict[str, Figures] = {}
-        status = cells.outcome_in(row[at_status])
+        status = row[at_status] and cells.outcome_in(row[at_status])
         for column, (name, measured) in results.items():
             if status and status is not Outcome.MISSING:
                 cases.setdefault(row_case or name, Figures()).report(status, row[at_status])

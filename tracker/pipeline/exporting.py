@@ -27,9 +27,8 @@ def export_csv(
     writer = csv.DictWriter(out, COLUMNS, lineterminator="\n")
     writer.writeheader()
     store, commits, count = project.store, _commits_in_order(project), 0
-    step = max(
-        200, len(commits) // 20
-    )  # small enough to fit in memory, large enough to read each file rarely
+    # Small enough to fit in memory, and large enough that no file is read often.
+    step = max(200, len(commits) // 20)
     for start in range(0, len(commits), step):
         some = {commit.id: commit for commit in commits[start : start + step]}
         # The CSV could not mark what ran beside a fork's code, and it must never become history.

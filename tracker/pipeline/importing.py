@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from tracker.errors import InputError
@@ -114,7 +115,11 @@ class _Importer:
     def finish(self) -> None:
         """Commits are stored once for all files, since each such write reads those that came before."""
         commits = self._new_commits.values()
-        self._store.add_commits(commit for commit in commits if not commit.in_git)
+        labels = [commit for commit in commits if not commit.in_git]
+        if corrected := self._corrected_labels(labels):
+            self._store.add_commits(corrected, replace=True)
+        if any(label.id not in self._stored_commits for label in labels):
+            self._store.add_commits(labels)
         if in_git := [commit.id for commit in commits if commit.in_git]:
             record_commits(self._project, in_git)
         if self._entries:
@@ -188,6 +193,20 @@ class _Importer:
                 self._new_commits.setdefault(found, Commit(id=found))
             elif label in self._in_git:
                 self._new_commits.setdefault(label, commit)
+
+    def _corrected_labels(self, labels: list[Commit]) -> list[Commit]:
+        """The time, branch and order that a forgotten import gave its labels must not outlive it."""
+        stored = self._stored_commits
+        again = {label.id: label for label in labels if label.id in stored and not stored[label.id].in_git}
+        placing = attrgetter("id", "time", "branch")
+        before = [placing(commit) for commit in stored.values() if commit.id in again]
+        if not self._ledger.forgotten or before == list(map(placing, again.values())):
+            return []
+        ours = {entry.run for entry in self._entries}
+        in_use = {
+            attempt.commit for attempt in self._store.attempts(commits=again) if attempt.run not in ours
+        }
+        return [label for label in again.values() if label.id not in in_use]
 
     def _withdraw_twins(self) -> None:
         """Of two imports of one file at the same moment, whichever ends last sees both and keeps one."""
