@@ -1,5 +1,6 @@
 """How a suite declares its benchmarks."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
@@ -42,8 +43,9 @@ class KnownFailure:
 
 @dataclass(frozen=True)
 class Declaration:
-    """The arguments of one `@benchmark`, kept on its function."""
+    """One use of `@benchmark`."""
 
+    function: Callable[..., Workload]
     name: str
     grid: Grid | Callable[[Target], Grid] | None
     cases: Sequence[Params] | Callable[[Target], Iterable[Params]] | None
@@ -53,7 +55,8 @@ class Declaration:
     known_failure: Callable[[Target, Params], KnownFailure | None] | None
 
 
-DECLARATION = "__tracker_benchmark__"
+# By module. Looking through a suite's names instead would miss a benchmark whose name was used again.
+DECLARED: defaultdict[str, list[Declaration]] = defaultdict(list)
 _Function = TypeVar("_Function", bound=Callable[..., Workload])
 
 
@@ -100,8 +103,10 @@ def benchmark(
     """
 
     def declare(function: _Function) -> _Function:
-        declaration = Declaration(name or function.__name__, grid, cases, timeout, quick, skip, known_failure)
-        setattr(function, DECLARATION, declaration)
+        declared = Declaration(
+            function, name or function.__name__, grid, cases, timeout, quick, skip, known_failure
+        )
+        DECLARED[function.__module__].append(declared)
         return function
 
     return declare(function) if function else declare

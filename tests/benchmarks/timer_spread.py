@@ -46,7 +46,10 @@ def do_bench_process(barrier, turn, results):
 
     torch.seed()
     cases = load_cases(SUITE, target_named("h100"))
-    calls = {name: case.function(torch.device("cuda"), **case.params).run for name, case in cases.items()}
+    calls = {
+        name: case.declaration.function(torch.device("cuda"), **case.params).run
+        for name, case in cases.items()
+    }
     for call in calls.values():
         call()
     torch.cuda.synchronize()

@@ -1,5 +1,8 @@
 """The harness on a real card. One run serves all the checks, since each start costs half a minute."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tracker.pipeline.listing import local_target
@@ -137,3 +140,17 @@ def test_without_a_profiler_events_are_used(subject):
     [result] = subject.json("run", "-k", "after", "--processes", "2")["results"]
     assert result["metrics"]["time"]["timer"] == "events"
     assert 5e-6 < result["metrics"]["time"]["value"] < 100e-6
+
+
+def test_a_card_that_another_process_is_using_gives_no_result(subject):
+    subject.write("tracker.toml", 'suites = ["suite.py"]')
+    subject.write("suite.py", SUITE)
+    loop = "import torch\nx = torch.randn(4096, 4096, device='cuda')\nprint(flush=True)\nwhile True: x @ x"
+    with subprocess.Popen([sys.executable, "-c", loop], stdout=subprocess.PIPE) as intruder:
+        try:
+            intruder.stdout.readline()
+            [result] = subject.json("run", "-k", "after", code=3)["results"]
+        finally:
+            intruder.kill()
+    assert (result["outcome"], result["metrics"]) == ("infra", {})
+    assert "another process is using the GPU" in result["message"]

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 
-from tracker.api import DECLARATION, Declaration, Params, Workload
+from tracker.api import DECLARED, Declaration, Params
 from tracker.errors import InputError
 from tracker.targets import Target
 
@@ -27,7 +27,6 @@ _SHORT_DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloa
 @dataclass(frozen=True)
 class SuiteCase:
     name: str
-    function: Callable[..., Workload]
     declaration: Declaration
     params: Params
     source: str  # a hash of the benchmark function's text
@@ -35,23 +34,15 @@ class SuiteCase:
 
 def load_cases(path: Path, target: Target) -> dict[str, SuiteCase]:
     module = _import_suite(path)
-    functions = dict.fromkeys(
-        value
-        for value in vars(module).values()
-        if callable(value)
-        and isinstance(getattr(value, DECLARATION, None), Declaration)
-        and value.__module__ == module.__name__  # one imported from another suite belongs there
-    )
     cases: dict[str, SuiteCase] = {}
-    for function in functions:
-        declaration: Declaration = getattr(function, DECLARATION)
+    for declaration in DECLARED[module.__name__]:
         _check_timeout(declaration)
-        source = _source_hash(function)
+        source = _source_hash(declaration.function)
         for params in _parameter_sets(declaration, target):
             name = case_name(declaration.name, params)
             if name in cases:
                 raise InputError(f"two cases are named {name}")
-            cases[name] = SuiteCase(name, function, declaration, params, source)
+            cases[name] = SuiteCase(name, declaration, params, source)
     return cases
 
 

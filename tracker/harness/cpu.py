@@ -37,6 +37,10 @@ class Cpu:
                 return {"device": model[1]}
         return {"device": platform.machine()}
 
+    def is_contended(self) -> bool:
+        """Whether a process that is not ours is using the device."""
+        return False
+
     def synchronize(self) -> None:
         pass
 

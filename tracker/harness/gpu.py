@@ -55,8 +55,12 @@ class Gpu(Cpu):
             "runtime": f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}",
         }
 
-    def free_memory(self) -> int:
-        return torch.cuda.mem_get_info()[0]
+    def memory(self) -> tuple[int, int]:
+        """Free and total bytes."""
+        return torch.cuda.mem_get_info()
+
+    def is_contended(self) -> bool:
+        return self._pacer.is_contended()
 
     def synchronize(self) -> None:
         torch.cuda.synchronize()

@@ -1,6 +1,8 @@
 """Two ways to read a call's time on the device: its own kernel timestamps, or events around it."""
 
 import contextlib
+import itertools
+import statistics
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,6 +19,9 @@ _SHORTEST_PAUSE = 300e-6
 _LONGEST_PAUSE = 0.05
 _WINDOW_MARGIN = 300e-6
 _CALIBRATION_CYCLES = 2_000_000
+_PROBE_KERNELS = 48  # about 4 ms: longer than the time slice that a process gets
+_PROBE_HEAD_START = 1e-3
+_CONTENDED_RATIO = 1.25
 
 
 class DroppedRecordsError(InfraError):
@@ -41,6 +46,21 @@ class Pacer:
         self._flush.sum()
         pause = min(max(_SHORTEST_PAUSE, 1.5 * call_seconds), _LONGEST_PAUSE)
         torch.cuda._sleep(int(pause * self._cycles_per_second))
+
+    def is_contended(self) -> bool:
+        """Whether another process is running on the card, which shows as gaps in a queue of equal kernels.
+
+        The driver's list of processes would not do: it counts idle ones, and containers hide some.
+        """
+        marks = [torch.cuda.Event(enable_timing=True) for _ in range(_PROBE_KERNELS + 1)]
+        torch.cuda._sleep(int(_PROBE_HEAD_START * self._cycles_per_second))
+        marks[0].record()
+        for mark in marks[1:]:
+            self._flush.sum()
+            mark.record()
+        torch.cuda.synchronize()
+        times = [start.elapsed_time(end) for start, end in itertools.pairwise(marks)]
+        return bool(statistics.fmean(times) > _CONTENDED_RATIO * statistics.median(times))
 
 
 class EventTimer:

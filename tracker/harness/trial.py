@@ -110,7 +110,7 @@ class Trial:
         }
 
     def _build(self) -> Workload:
-        workload = self._case.function(self._device.torch_device, **self._case.params)
+        workload = self._case.declaration.function(self._device.torch_device, **self._case.params)
         if not isinstance(workload, Workload) or not callable(workload.run):
             raise TypeError(f"{self._case.declaration.name} must return Workload(run=<a function>)")
         return workload

@@ -59,8 +59,11 @@ class Worker:
                 self._report(error)
 
     def describe(self) -> Message:
-        free = self._device.free_memory() if isinstance(self._device, Gpu) else None
-        return {"environment": self._environment, "free_memory": free}
+        memory = self._device.memory() if isinstance(self._device, Gpu) else None
+        return {"environment": self._environment, "memory": memory}
+
+    def probe(self) -> Message:
+        return {"contended": self._device.is_contended()}
 
     def list_cases(self, suite: str, target: str, arch: str) -> Message:
         listed = []
@@ -101,7 +104,7 @@ class Worker:
         return {"more": self._trial.take_turn()}
 
     def finish(self) -> Message:
-        return self._trial.finish() | {"details": self._trial.details}
+        return self._trial.finish() | {"details": self._trial.details} | self.probe()
 
     def release(self) -> None:
         """The one command with no answer: the runner goes on meanwhile."""

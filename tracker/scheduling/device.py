@@ -71,7 +71,7 @@ class Device:
                 if not run_alone(errand, self.stop, "describe"):
                     raise InfraError(errand.attempt("").message)
             if self._gpu is not None and not self._environments:
-                self._pool.fit_to_card(errand.reply["free_memory"])
+                self._pool.fit_to_card(*errand.reply["memory"])
             self._environments[code] = self._place | errand.reply["environment"]
         environment = self._environments[code]
         return environment | {"target": "cpu" if self._gpu is None else name_of_device(environment["device"])}

@@ -35,12 +35,14 @@ class Pool:
         self._scratch = Path(tempfile.mkdtemp(prefix="tracker-"))
         self._servers: dict[tuple[str, ...], ForkServer] = {}
         self.alive: list[Process] = []
+        self.card_is_shared = False  # a process that is not ours holds some of its memory
         self.memory = int(_USABLE_SHARE * _available_host_memory() / devices_on_node)
         self.size = max(1, min(_MOST_PROCESSES, self.memory // _HOST_BYTES_PER_PROCESS[gpu]))
         self.cores = max(1, (_usable_cores()) // devices_on_node)
 
-    def fit_to_card(self, free_bytes: int) -> None:
-        """Our idle processes get at most a third of the card."""
+    def fit_to_card(self, free_bytes: int, total_bytes: int) -> None:
+        """Our idle processes get at most a third of what is free."""
+        self.card_is_shared = total_bytes - free_bytes > 2 * _CARD_BYTES_PER_PROCESS
         self.size = max(1, min(self.size, free_bytes // 3 // _CARD_BYTES_PER_PROCESS))
         self.memory = int(_USABLE_SHARE * free_bytes) - self.size * _CARD_BYTES_PER_PROCESS
 

@@ -21,6 +21,9 @@ from tracker.scheduling.processes import Process
 _SLOW_COMPILE_SECONDS = 1.0
 _COMPILES_AHEAD_PER_CORE = 4
 _CLEARED_BYTES_PER_SECOND = 300e9
+_CONTENTION_SECONDS = 10
+_MOST_SPOILT = 30
+_CONTENDED = "another process is using the GPU"
 
 
 class _Trial(Errand):
@@ -42,6 +45,7 @@ class Runner:
     emit: Callable[[int, Attempt], None]  # takes a job's index, and each of its attempts
     report: Callable[[str], None]
     compiles_are_slow: bool
+    _spoilt: int = 0  # recent attempts that another process disturbed
 
     def run(self, request: Request) -> None:
         by_case: dict[str, list[Tally]] = {}
@@ -108,21 +112,38 @@ class Runner:
             else:
                 trial.compile_time, trial.phase = trial.reply["compile_time"], "measure"
                 ready.append(trial)
-        if self.pool.gpu:
+        if ready and self.pool.gpu:
             # The driver clears freed memory in the background, which slows kernels by a tenth or more.
             time.sleep(min(0.3, sum(tally.footprint or 0 for tally in wave) / _CLEARED_BYTES_PER_SECOND))
-        taking_turns = list(ready)
-        while taking_turns:
-            for trial in random.sample(taking_turns, len(taking_turns)):
-                if run_alone(trial, self.stop, "take_turn") and trial.reply["more"]:
-                    continue
-                taking_turns.remove(trial)
-                if trial.fault or not run_alone(trial, self.stop, "finish"):
-                    self._fail(trial)
-                else:
-                    self._conclude(trial, self._passed(trial))
+            self._await_quiet_card(ready[0].process)
+        self._take_turns(ready)
         for trial in ready:  # only now, for the same reason
             self._release(trial)
+
+    def _take_turns(self, trials: Sequence[_Trial]) -> None:
+        remaining = list(trials)
+        while remaining:
+            for trial in random.sample(remaining, len(remaining)):
+                if run_alone(trial, self.stop, "take_turn") and trial.reply["more"]:
+                    continue
+                remaining.remove(trial)
+                if trial.fault or not run_alone(trial, self.stop, "finish"):
+                    self._fail(trial)
+                elif trial.reply["contended"]:
+                    self._spoilt += 1  # not stored, so the next wave makes it again
+                    if self._spoilt > _MOST_SPOILT:
+                        raise InfraError(_CONTENDED)
+                else:
+                    self._spoilt = max(0, self._spoilt - 1)
+                    self._conclude(trial, self._passed(trial))
+
+    def _await_quiet_card(self, process: Process) -> None:
+        deadline = time.monotonic() + _CONTENTION_SECONDS
+        while run_alone(probe := Errand(process), self.stop, "probe") and probe.reply["contended"]:
+            if time.monotonic() > deadline:
+                raise InfraError(_CONTENDED)
+            self.report("waiting for another process to leave the GPU")
+            time.sleep(0.2)
 
     def _claim(self, tallies: Sequence[Tally], busy: Sequence[Process] = ()) -> list[Process]:
         needs = [Need(self.checkouts[t.job.code], t.job.case.name, new=t.failures > 0) for t in tallies]
@@ -173,6 +194,9 @@ class Runner:
         if attempt.outcome is Outcome.OUT_OF_MEMORY and not trial.began_alone:
             tally.alone = True  # our other processes may be to blame, so this one does not count
             return
+        if attempt.outcome is Outcome.OUT_OF_MEMORY and self.pool.card_is_shared:
+            attempt.outcome = Outcome.INFRA
+            attempt.message = f"another process holds some of the GPU's memory: {attempt.message}"
         self._conclude(trial, attempt)
         if attempt.outcome is Outcome.INFRA and not (trial.fault or {}).get("leak"):
             raise InfraError(attempt.message)

@@ -1,0 +1,56 @@
+"""Triton's real autotuner around a stand-in kernel, each time in a new process."""
+
+import json
+import subprocess
+import sys
+
+SCRIPT = """
+import contextlib, json, sys
+from pathlib import Path
+import triton
+from triton.runtime.autotuner import Autotuner
+from tracker.harness.autotune import Autotuning
+
+folder, source, quickest = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+events = []
+
+@contextlib.contextmanager
+def hold_card():
+    events.append("hold")
+    yield
+    events.append("leave")
+
+class Kernel:
+    src = cache_key = source
+    def fn(n): ...
+    fn = staticmethod(fn)
+    def run(self, n, BLOCK, warmup=False, **options):
+        events.append(f"{'compile' if warmup else 'launch'} {BLOCK}")
+
+def race(call, quantiles):
+    call()
+    return [1.0 if events[-1] == f"launch {quickest}" else 2.0] * 3
+
+autotuning = Autotuning(folder, "card", lambda note: note and events.append(note), hold_card)
+configs = [triton.Config({"BLOCK": size}) for size in (64, 128)]
+Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
+print(json.dumps({"events": events, "summary": autotuning.summary()}))
+"""
+
+
+def tune(folder, source, quickest):
+    command = [sys.executable, "-c", SCRIPT, str(folder), source, str(quickest)]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def test_a_choice_is_made_once_with_the_card_held_and_lasts_until_the_kernel_changes(tmp_path):
+    first = tune(tmp_path, "one", 128)
+    events = first["events"]
+    assert first["summary"].startswith("fn: BLOCK=128, num_warps=4")
+    assert (
+        events.index("compile 128") < events.index("hold") < events.index("launch 64") < events.index("leave")
+    )
+    assert events[events.index("launch 64") - 1].startswith("autotune candidate BLOCK=64")
+
+    assert tune(tmp_path, "one", 64) == {"events": ["launch 128"], "summary": first["summary"]}
+    assert "BLOCK=64" in tune(tmp_path, "two", 64)["summary"]

@@ -1,0 +1,83 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracker import Workload
+from tracker.api import Declaration
+from tracker.harness.cases import SuiteCase
+from tracker.harness.cpu import Cpu
+from tracker.harness.kernels import kernel_breakdown
+from tracker.harness.sensors import AmdSensors, Reading, Sensors
+from tracker.harness.timing import busy_time, figure_of
+from tracker.harness.trace import Activity, split_calls
+from tracker.harness.trial import Trial
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 20))))
+def test_busy_time_is_the_size_of_the_union(spans):
+    covered = {tick for start, length in spans for tick in range(start, start + length)}
+    assert busy_time((start, start + length) for start, length in spans) == len(covered)
+
+
+@given(st.lists(st.floats(1e-9, 10), min_size=1), st.floats(0.5, 2))
+def test_a_figure_scales_with_its_samples_and_lies_among_them(samples, factor):
+    figure = figure_of(samples)
+    assert min(samples) * 0.999 <= figure <= max(samples) * 1.001
+    assert figure_of([factor * sample for sample in samples]) == pytest.approx(factor * figure)
+
+
+def test_a_disturbed_round_does_not_move_the_figure():
+    assert figure_of([100.0] * 21 + [130.0] * 3) == pytest.approx(100)
+
+
+def names_in_calls(text):
+    trace = [Activity(index, index + 1, name) for index, name in enumerate(text.split())]
+    return [[activity.name for activity in call] for call in split_calls(trace, "<", ">", ["sum", "spin"])]
+
+
+def test_a_call_keeps_kernels_that_the_pacing_also_uses():
+    assert names_in_calls("randn < sum spin sum spin > < gemm sum spin >") == [["sum", "spin"], ["gemm"]]
+
+
+def test_a_dropped_record_costs_only_its_call():
+    assert names_in_calls("sum spin a > < sum spin b < spin c > < sum spin d >") == [["d"]]
+
+
+def test_kernels_are_summed_for_each_call():
+    calls = [[("add", 1.0), ("add", 1.0), ("gemm", 5.0)]] * 3
+    found = kernel_breakdown(calls, {"gemm": (168, 4)})
+    assert [(k.name, k.time, k.launches, k.spills) for k in found] == [("gemm", 5, 1, 4), ("add", 2, 2, None)]
+
+
+@pytest.mark.parametrize(
+    ("throttled_turns", "turns", "marked"), [(0, 4, False), (2, 6, False), (99, 6, True)]
+)
+def test_throttling_gets_bounded_retries_and_is_then_marked(throttled_turns, turns, marked):
+    class Throttling(Sensors):
+        reads = 0
+
+        def read(self):
+            self.reads += 1
+            return Reading(1335, ("power cap",)) if self.reads <= throttled_turns else Reading(1980)
+
+    device = Cpu()
+    device.sensors = Throttling()
+    declaration = Declaration(
+        lambda _: Workload(run=lambda: torch.ones(8)), "k", None, None, 1, True, None, None
+    )
+    trial = Trial(SuiteCase("k", declaration, {}, ""), device)
+    while trial.take_turn():
+        pass
+    assert trial.finish()["measurements"][0]["value"] > 0
+    assert device.sensors.reads == turns
+    assert trial.details.get("throttled") == ("power cap" if marked else None)
+    assert trial.details["clock_mhz"] == ("1335" if marked else "1980")
+
+
+def test_amd_clocks_are_read_where_the_driver_offers_them(tmp_path):
+    assert AmdSensors("0000:0c:00.0", tmp_path).read() == Reading()
+    card = tmp_path / "bus/pci/devices/0000:0c:00.0"
+    card.mkdir(parents=True)
+    (card / "pp_dpm_sclk").write_text("0: 500Mhz\n1: 2100Mhz *\n")
+    assert AmdSensors("0000:0c:00.0", tmp_path).read() == Reading(2100)

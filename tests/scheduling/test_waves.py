@@ -1,0 +1,59 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracker.model import Attempt, Outcome
+from tracker.scheduling.jobs import Case, Job
+from tracker.scheduling.planner import Tally, next_wave
+
+
+def tally(case, processes, index=0, footprint=0):
+    return Tally(index, Job(None, Case(case, "suite"), processes), retries=2, footprint=footprint)
+
+
+def wave_of(tallies, processes=10, parallel=16, memory=100):
+    return [
+        entry.index for entry in next_wave(tallies, processes=processes, parallel=parallel, memory=memory)
+    ]
+
+
+def test_whole_cases_fill_a_wave():
+    assert (
+        wave_of([tally(name, 3, index) for index, name in enumerate("abcd")]) == [0] * 3 + [1] * 3 + [2] * 3
+    )
+
+
+def test_the_sides_of_a_case_alternate_when_they_do_not_fit():
+    assert wave_of([tally("a", 10, 0), tally("a", 10, 1)], processes=4) == [0, 1, 0, 1]
+
+
+def test_memory_limits_a_wave_but_never_empties_it():
+    assert wave_of([tally("a", 3, footprint=40)]) == [0, 0]
+    assert wave_of([tally("a", 3, footprint=400)]) == [0]
+
+
+def test_a_case_that_ran_out_of_memory_goes_alone():
+    hungry = tally("b", 3, 1)
+    hungry.alone = True
+    assert wave_of([tally("a", 2), hungry]) == [0, 0]
+    assert wave_of([hungry, tally("c", 2)]) == [1]
+
+
+@pytest.mark.parametrize(("outcome", "known"), [(Outcome.SKIPPED, False), (Outcome.FAILED, True)])
+def test_skips_and_known_failures_are_not_retried(outcome, known):
+    job = tally("a", 3)
+    job.count(Attempt(case="a", outcome=outcome, known=known), retry=False)
+    assert job.wanted == 0
+
+
+@given(st.integers(1, 6), st.floats(0, 1), st.randoms(use_true_random=False))
+def test_any_mix_of_outcomes_ends_and_a_failure_is_retried(processes, failure_rate, random):
+    job, made = tally("a", processes), 0
+    while wave := wave_of([job]):
+        retry = job.failures > 0
+        for _ in wave:
+            outcome = Outcome.CRASHED if random.random() < failure_rate else Outcome.PASSED
+            job.count(Attempt(case="a", outcome=outcome), retry=retry)
+        made += len(wave)
+        assert made <= 3 * processes + 4
+    assert job.passes or job.retried >= 2
