@@ -14,6 +14,7 @@ from tracker.model import Commit
 _COMMIT_FORMAT = "--format=%H%x1f%P%x1f%ct%x1f%an%x1f%s"
 # Untracked files that can change a measurement. Logs and reports that CI leaves about do not.
 _UNTRACKED_SOURCES = ("*.py", "*.cu", "*.cuh", "*.cpp", "*.h", "*.hip", "*tracker.toml")
+_FETCH_SECONDS = 600
 
 
 class GitError(InputError):
@@ -119,6 +120,12 @@ class Repository:
         """The local branch or origin's, whichever is ahead; origin's where they have diverged."""
         local, remote = self.lookup(f"refs/heads/{branch}"), self.lookup(f"refs/remotes/origin/{branch}")
         return local if local and (not remote or self.is_ancestor(remote, local)) else remote
+
+    def fetch_branch(self, branch: str) -> None:
+        """Brings origin's copy of the branch up to date. Without an origin there is nothing to do."""
+        if self.ask("remote", "get-url", "origin"):
+            refs = f"+refs/heads/{branch}:refs/remotes/origin/{branch}"
+            self.run("fetch", "--quiet", "--no-tags", "origin", refs, timeout=_FETCH_SECONDS)
 
     def web_address(self) -> str:
         """Where origin can be browsed, with no credentials; empty for a local or absent remote."""

@@ -40,6 +40,7 @@ def open_session(
     address: str | None = None,
     purpose: Purpose = Purpose.RUN,
     pull_request: int | None = None,
+    patient: bool = False,
 ) -> Iterator["Session"]:
     """Ctrl-C or SIGTERM ends the block, keeps what was measured, and sets `session.interrupted`."""
     with contextlib.ExitStack() as cleanup:
@@ -97,9 +98,34 @@ class Session:
     def interrupted(self) -> bool:
         return self._stop.is_set()
 
-    def interrupt(self) -> None:
+    def interrupt(self, why: str = "") -> None:
         """As Ctrl-C does, from any thread."""
         self._stop.set()
+
+    set_aside: dict[str, str] = {}
+
+    def each_target(self, targets, work):
+        for target in targets:
+            work(target)
+
+    def sole_claim(self, name):
+        from tracker.scheduling.locks import host_lock
+
+        return host_lock(name)
+
+    @contextlib.contextmanager
+    def measuring_for(self, target, purpose):
+        earlier, self.purpose = self.purpose, purpose
+        yield
+        self.purpose = earlier
+
+    def require_device(self, target):
+        if target in self._troubles:
+            raise self._troubles[target]
+
+    def excuse(self, target, source, cases): ...
+
+    def release(self, source): ...
 
     def targets(self, asked: Sequence[str] | None, source: Source | None = None) -> list[str]:
         """Those asked for; else a cluster's configured ones; else the first GPU's; else the CPU."""

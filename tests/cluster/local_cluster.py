@@ -1,0 +1,127 @@
+"""A real Ray cluster on loopback. Each node is a `ray start` of its own, with a cache of its own."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import site
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+H100 = {"ray.io/accelerator-type": "H100"}
+MI300X = {"ray.io/accelerator-type": "AMD-Instinct-MI300X-OAM"}
+
+
+def wait_for(condition, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class LocalNode:
+    def __init__(self, cluster, name, options, env):
+        self.name, self.cache = name, cluster.folder / name
+        self._mark = f"{cluster.folder}/{name}"
+        self._log = cluster.folder / f"{name}.log"
+        # Ray's head asks cloud metadata addresses where it runs, unless its home has the bootstrap file.
+        own = {"HOME": str(cluster.folder), "PYTHONUSERBASE": site.getuserbase(), "PYTHONUNBUFFERED": "1"}
+        own |= {"TRACKER_CACHE": str(self.cache), "TEST_NODE": name, "TEST_NODE_MARK": self._mark}
+        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
+        command += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
+        command += ["--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
+        command += ["--disable-usage-stats", '--resources={"TPU": 0}']
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                command,
+                env=os.environ | cluster.env | own | env,
+                cwd=cluster.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def ready(self):
+        def started():
+            assert self._process.poll() is None, self._log.read_text()
+            return "Ray runtime started" in self._log.read_text()
+
+        wait_for(started, f"the node {self.name}")
+        return self
+
+    def processes(self, word=""):
+        """This node's, orphans included, whose command line has the word. They inherit its mark."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("TEST_NODE_MARK") == self._mark and word in " ".join(
+                    process.cmdline()
+                ):
+                    found.append(process)
+        return found
+
+    def kill(self, word=""):
+        victims = self.processes(word)
+        for process in victims:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        return len(victims)
+
+    def stop(self):
+        wait_for(lambda: not self.kill(), f"the end of the node {self.name}")
+        self._process.wait()
+
+
+class LocalCluster(contextlib.AbstractContextManager):
+    """A driver needs `env`. With no `gpus` or `cpus`, the head serves no target."""
+
+    def __init__(self, *, cpus=0, gpus=0, env=None):
+        self.folder = Path(tempfile.mkdtemp(prefix="kt-", dir="/tmp"))  # a socket's path must be short
+        (self.folder / "ray_bootstrap_config.yaml").write_text("{}")
+        port = free_port()
+        self.address = f"127.0.0.1:{port}"
+        self.env = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled://off",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_TMPDIR": str(self.folder),
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+        }
+        self.nodes = []
+        options = ["--head", f"--port={port}", "--include-dashboard=false"]
+        try:
+            self.head = self._start("head", options, cpus, gpus, {}, env).ready()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def add(self, name, labels=None, *, cpus=1, gpus=0, env=None):
+        """Call `ready` on the result. Several nodes may be starting at once."""
+        return self._start(name, [f"--address={self.address}"], cpus, gpus, labels or {}, env)
+
+    def _start(self, name, options, cpus, gpus, labels, env):
+        options = [*options, f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
+        options += ["--labels=" + ",".join(map("=".join, labels.items()))] if labels else []
+        self.nodes.append(LocalNode(self, name, options, env or {}))
+        return self.nodes[-1]
+
+    def __exit__(self, *_):
+        for node in reversed(self.nodes):
+            node.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)

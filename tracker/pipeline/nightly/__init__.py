@@ -1,0 +1,1 @@
+"""`tracker schedule`: keeps the trunk measured, and follows up what the results suggest."""

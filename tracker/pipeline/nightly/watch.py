@@ -1,0 +1,132 @@
+"""One target's night: the newest commit, then suspicions and gaps in turn."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tracker.errors import InfraError, InputError
+from tracker.history.history import History
+from tracker.model import Outcome, Record
+from tracker.pipeline.listing import choose, nothing_to_run
+from tracker.pipeline.nightly.backlog import UPGRADE, Backlog, in_filling_order, software_of
+from tracker.pipeline.nightly.inquiry import Inquiry
+from tracker.pipeline.run import Selection, _lost_to_problems
+from tracker.pipeline.session import Bench, Order, Session
+from tracker.pipeline.sources import commit_source
+from tracker.report.rounds import Watch
+from tracker.report.text import printable, short_commit
+from tracker.scheduling.jobs import Case
+from tracker.units import counted
+
+_log = logging.getLogger(__name__)
+_FRESH_SECONDS = 20 * 3600  # under a day, so that last night's results are stale by tonight
+
+
+@dataclass
+class Watcher:
+    session: Session
+    history: History
+    watch: Watch
+    line: Sequence[str]  # the commits to keep measured, oldest first
+    selection: Selection
+    deadline: float  # by time.monotonic
+
+    def __post_init__(self) -> None:
+        self._backlog = Backlog(self.session.project, self.watch.target, self.selection)
+
+    def keep(self) -> None:
+        try:
+            self._work()
+        except InfraError as error:
+            self.watch.trouble = str(error)
+
+    def _work(self) -> None:
+        backlog, tip = self._backlog, self.line[-1]
+        self._notice_upgrade()
+        upgrades = [record for record in backlog.upgrades() if record.subject in self.line][-1:]
+        # Measured with today's software, a commit from before an upgrade would be a spike in the past.
+        line = self.line[self.line.index(upgrades[0].subject) :] if upgrades else self.line
+        plans = backlog.plans(line)
+        lacking = {commit for commit in line[:-1] if not backlog.is_done(plans.get(commit))}
+        self.watch.lacking = len(lacking)
+
+        since = time.time() - _FRESH_SECONDS
+        for upgrade in upgrades:
+            since = max(since, upgrade.time)
+            # The same commit under both versions tells the upgrade's effect from that of later commits.
+            if not any(map(backlog.attempts, line[1:])):
+                self._complete(upgrade.subject, upgrade.time)
+        self._complete(tip, since)
+        self.session.require_device(self.watch.target)
+
+        inquiry = Inquiry(self.session, self.history, self.watch, set(backlog.plans([tip])[tip].cases))
+        inquiry.pursue()
+        gaps, pace = deque(in_filling_order(line, lacking)), 0.0
+        while gaps and (now := time.monotonic()) + pace < self.deadline:
+            # Half the time that is left is kept for whatever these commits bring to light.
+            pause = (now + self.deadline) / 2
+            while gaps and (started := time.monotonic()) < pause:
+                self._fill(gaps.popleft())
+                self.watch.lacking, pace = len(gaps), time.monotonic() - started
+            inquiry.pursue()
+
+    def _notice_upgrade(self) -> None:
+        """Asks what the last measured commit would run with today: its own torch may be under test."""
+        target = self.watch.target
+        for commit in reversed(self.line):
+            if passes := [a for a in self._backlog.attempts(commit) if a.outcome is Outcome.PASSED]:
+                break
+        else:
+            return
+        source = commit_source(self.session.project, commit)
+        try:
+            today = software_of(self.session.ask(target, lambda bench: bench.describe(source)).items())
+        except InfraError:
+            return  # measuring the newest commit will say so, and record what is missing
+        known = [software_of(attempt.environment.items()) for attempt in passes]
+        known += [software_of(r.data.items()) for r in self._backlog.upgrades() if r.subject == commit]
+        if today and today not in known:
+            news = [f"{name} {version}" for name, version in today.items() if known[-1].get(name) != version]
+            _log.info("%s now has %s.", target, printable(", ".join(news) or "other software"))
+            self.session.project.store.add_record(
+                Record(kind=UPGRADE, subject=commit, data={"target": target, **today})
+            )
+
+    def _fill(self, commit: str) -> None:
+        try:
+            self._complete(commit)
+        except InputError as error:
+            _log.warning("%s cannot be measured: %s", short_commit(commit), printable(str(error)))
+        self.session.require_device(self.watch.target)
+
+    def _complete(self, commit: str, since: float = 0) -> None:
+        """Measures what the commit lacks, counting the attempts made since that time."""
+        session, target, backlog = self.session, self.watch.target, self._backlog
+        if backlog.is_done(backlog.plans([commit]).get(commit), since):
+            return
+        source, earlier = commit_source(session.project, commit), backlog.attempts(commit, since)
+        [listing] = session.list_cases(target, [source])
+        patterns, quick = self.selection.patterns, self.selection.quick
+        cases = choose(listing.cases, patterns, quick=quick)
+        cases += _lost_to_problems(session.project, target, listing, self.selection)
+        if not cases and commit == self.line[-1]:
+            raise nothing_to_run(source, listing.cases, patterns)
+        session.plan(target, source, cases, complete=not (patterns or quick or listing.problems))
+        unfinished = backlog.wanted((case.name for case in cases), earlier)
+        if not unfinished:
+            return
+
+        def measure(bench: Bench, batch: list[Case]) -> None:
+            # The batch may have been begun on a node that was then lost.
+            wanted = backlog.wanted((case.name for case in batch), earlier + session.attempts(source))
+            bench.measure([Order(source, case, wanted[case.name]) for case in batch if case.name in wanted])
+
+        _log.info("%s: measuring %s at %s.", target, counted(len(unfinished), "case"), short_commit(commit))
+        session.excuse(target, source, {case.name for case in cases} - unfinished.keys())
+        session.spread(target, [case for case in cases if case.name in unfinished], measure)
+        session.require_device(target)
+        session.flush()
+        session.release(source)
+        self.watch.measured.append(commit)
