@@ -123,6 +123,12 @@ def test_perf_report(read, headings, options):
     }
 
 
+def test_perf_report_with_columns_moved_or_added(read):
+    expected = {"results[N=8,provider=a]": 2.5}
+    assert read.values("a (s),N\n2.5,8\n") == read.values("N,a (s),Remarks\n8,2.5,checked\n") == expected
+    assert "inputs must come first" in read.refusal("a,N\n2.5,8\n", units={"": "s"})
+
+
 def test_perf_report_takes_its_inputs_and_name_from_options(read):
     values = read.values("n,p,Triton\n8,0.1,2.5\n", units={"": "s"}, inputs=2, name="dropout")
     assert values == {"dropout[n=8,p=0.1,provider=Triton]": 2.5}

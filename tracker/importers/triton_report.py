@@ -1,6 +1,7 @@
 """The CSV of `triton.testing.perf_report`: input columns, then a column for each provider."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from tracker.importers import cells
@@ -24,13 +25,20 @@ def benchmark_name(source: Source) -> str:
 def read(table: Table, source: Source) -> Iterator[Attempt]:
     rows = [row for row in table.rows() if not _is_summary(table, row)]
     table.line = table.header_line
-    inputs = _count_inputs(table, source, rows)
-    providers = _providers(table, source, inputs)
+    label = _plot_label(table.header)
+    inputs = _input_columns(table, source, rows, label)
+    results = [column for column in range(len(table.header)) if column not in inputs]
+    for column in list(results):
+        if rows and all(_is_remark(table, row[column]) for row in rows) and any(row[column] for row in rows):
+            source.notice(f"ignored the column '{table.header[column]}', which has no numbers.")
+            results.remove(column)
+    table.refuse_repeated_names(results)
+    providers = {column: _provider(table.header[column], label, source) for column in results}
     cases: dict[str, Figures] = {}
     for row in table.rows():
         if _is_summary(table, row):
             continue
-        parameters = {table.header[c]: _input(table, row[c]) for c in range(inputs) if table.header[c]}
+        parameters = {table.header[c]: _input(table, row[c]) for c in inputs if table.header[c]}
         for column, (provider, measured) in providers.items():
             case = case_name(benchmark_name(source), parameters | {"provider": provider})
             figures, cell = cases.setdefault(case, Figures()), row[column].strip()
@@ -55,22 +63,33 @@ def _input(table: Table, cell: str) -> str:
     return cell.strip() if value is None else f"{value:.15g}"
 
 
-def _count_inputs(table: Table, source: Source, rows: list[list[str]]) -> int:
-    width = len(table.header)
+def _input_columns(table: Table, source: Source, rows: list[list[str]], label: str | None) -> list[int]:
+    header = table.header
     if (given := source.options.inputs) is not None:
-        if given >= width:
-            raise FileError(f"--inputs {given} leaves none of the {width} columns for results.")
-        return given
-    if (labelled := _first_labelled(table.header)) is not None:
-        return labelled
+        if given >= len(header):
+            raise FileError(f"--inputs {given} leaves none of the {len(header)} columns for results.")
+        return list(range(given))
+    like_input = [all(_looks_like_input(table, row[column]) for row in rows) for column in range(len(header))]
+    labelled = [
+        c for c, heading in enumerate(header) if _has_unit(heading) or heading.endswith(f" ({label})")
+    ]
+    if 0 in labelled and not like_input[0]:  # the columns have been moved about
+        return [column for column in range(len(header)) if column not in labelled]
+    first = next((column for column in labelled if column), None)
+    if first and (label is not None or all(like_input[1:first])):
+        return list(range(first))
+    if not like_input[0] and like_input[-1] and cells.readings(rows[0][len(header) - 1]):
+        raise FileError(
+            f"the inputs must come first. If '{header[0]}' is one, add --inputs with their number."
+        )
     count = 1
-    while count < width - 1 and all(_looks_like_input(table, row[count]) for row in rows):
+    while count < len(header) - 1 and like_input[count]:
         count += 1
     source.notice(
-        f"took {', '.join(table.header[:count])} as input and the other columns as results. "
+        f"took {', '.join(header[:count])} as input and the other columns as results. "
         "If that is wrong, give the number of input columns with --inputs."
     )
-    return count
+    return list(range(count))
 
 
 def _looks_like_input(table: Table, cell: str) -> bool:
@@ -80,33 +99,26 @@ def _looks_like_input(table: Table, cell: str) -> bool:
     return value.is_integer()
 
 
-def _shared_label(header: list[str]) -> str | None:
+def _is_remark(table: Table, cell: str) -> bool:
+    return table.number(cell) is None and not cells.outcome_in(cell) and not cell.strip()[:1].isdigit()
+
+
+def _has_unit(heading: str) -> bool:
+    return heading.endswith((")", "]")) and bool(split_unit(heading)[1])
+
+
+def _plot_label(header: list[str]) -> str | None:
     """Newer versions of Triton end each provider's heading with the plot's ` (ylabel)`."""
-    label = re.search(r" \(((?:[^()]|\([^()]*\))*)\)$", header[-1])
-    return label[1] if label else None
+    endings = (re.search(r" \(((?:[^()]|\([^()]*\))*)\)$", heading) for heading in header[1:])
+    for label, count in Counter(ending[1] for ending in endings if ending).most_common(1):
+        # A lone `Triton (fp16)` is only a provider's name.
+        if count > 1 or not label or split_unit(label)[1]:
+            return label
+    return None
 
 
-def _first_labelled(header: list[str]) -> int | None:
-    label = _shared_label(header)
-    if label is None:
-        return None
-    results = [h.endswith(f" ({label})") or bool(split_unit(h)[1] and h.endswith(")")) for h in header]
-    first = results.index(True, 1)
-    # One heading such as `Triton (fp16)` is only a provider's name.
-    return (
-        first
-        if all(results[first:]) and (first < len(header) - 1 or not label or split_unit(label)[1])
-        else None
-    )
-
-
-def _providers(table: Table, source: Source, inputs: int) -> dict[int, tuple[str, Quantity]]:
-    label = _shared_label(table.header) if _first_labelled(table.header) is not None else None
-    providers = {}
-    for column, heading in list(enumerate(table.header))[inputs:]:
-        name, unit = split_unit(heading)
-        if label is not None and heading.endswith(f" ({label})"):
-            name, unit = heading.removesuffix(f" ({label})"), split_unit(label)[1]
-        providers[column] = name, quantity(source, [name, heading], unit)
-    table.refuse_repeated_names(providers)
-    return providers
+def _provider(heading: str, label: str | None, source: Source) -> tuple[str, Quantity]:
+    name, unit = split_unit(heading)
+    if label is not None and heading.endswith(f" ({label})"):
+        name, unit = heading.removesuffix(f" ({label})"), split_unit(label)[1]
+    return name, quantity(source, [name, heading], unit)

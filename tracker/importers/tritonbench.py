@@ -100,6 +100,8 @@ def operator_name(source: Source) -> str:
 def read_csv(table: Table, source: Source) -> Iterator[Attempt]:
     # A column with no backend, such as hw_roofline, describes the input.
     columns = {c: heading.rsplit("-", 1) for c, heading in enumerate(table.header) if c and "-" in heading}
+    if table.header[0].rpartition("-")[2] in (*METRICS, *_CHECKS) and "-" in table.header[0]:
+        raise FileError(f"the first column must be the input, not '{table.header[0]}'.")
     table.number_columns, operator = list(columns), operator_name(source)
     for row in table.rows():
         x = row[0].strip()
