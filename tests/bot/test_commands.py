@@ -21,6 +21,8 @@ from tracker.bot.commands import VERBS, Command, parse_command
         ("Try `/tracker rerun`.", None),
         ("/tracker/cli is the folder", None),
         ("/rebase please", None),
+        ("````\n```\n/tracker force from a log\n````", None),
+        ("/tracker force from a log\n<!-- kernel-tracker name report - -->", None),
     ],
 )
 def test_parsing(body, expected):

@@ -167,3 +167,15 @@ def test_attempts_shards_and_logs_of_jobs(stage):
         "ci / test (2/2)": "broken_trunk",
         "ci / gpu": "infra",
     }
+
+
+def test_tests_that_a_flaky_build_kept_from_running_give_no_verdict(stage):
+    for at in range(6):
+        jobs = {"build": "OSError: no mirror" if at in (1, 3) else "success", "test": "success"}
+        stage.github.run(stage.trunk(), jobs, event="push", branch="main")
+    stage.github.run(stage.push(), {"build": "OSError: no mirror", "test": "skipped"})
+    found = json.loads(stage.pr("--stored", "--json", code=3).stdout)
+    assert [(f["case"], f["class"]) for f in found["failures"]] == [
+        ("ci / build", "flaky"),
+        ("ci / test", "cancelled"),
+    ]

@@ -72,7 +72,7 @@ def test_a_steady_failure_that_fits_a_flake_asks_for_more_attempts(history):
 
 
 @pytest.mark.parametrize(
-    ("head", "kind", "unresolved"), [("II", "infra", True), ("I.", "infra", False), ("C", "cancelled", True)]
+    ("head", "kind", "unresolved"), [("II", "infra", True), ("I.", "infra", False), ("-C", "cancelled", True)]
 )
 def test_absences_never_block(history, head, kind, unresolved):
     [failure] = history.judge(".", head)

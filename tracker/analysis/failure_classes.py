@@ -209,11 +209,11 @@ class _Judge:
         head = self.head
         if not self.planned:
             return []
-        answered = bool(head.tries) or any(attempt.outcome is Outcome.SKIPPED for attempt in head.attempts)
         faults = head.on_bad_node or [
             attempt for attempt in head.attempts if attempt.outcome is Outcome.INFRA
         ]
         last = head.attempts[-1] if head.attempts else Attempt(case=self.case, outcome=Outcome.MISSING)
+        answered = bool(head.tries) or last.outcome is Outcome.SKIPPED
         if last.outcome is Outcome.MISSING and last.phase == PENDING and not head.passes:
             return [self._failure(last, FailureClass.PENDING, "not finished: wait for it", unresolved=True)]
         if faults:

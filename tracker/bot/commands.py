@@ -4,6 +4,7 @@ import difflib
 import re
 from dataclasses import dataclass
 
+from tracker.bot.thread import MARKER
 from tracker.report.markdown import code
 
 VERBS = {
@@ -15,7 +16,7 @@ VERBS = {
 HELP = "\n".join(f"- {line}" for line in VERBS.values())
 _MAX_REASON = 500
 # Text that its writer does not mean as an order, or that readers cannot see.
-_INERT = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
+_INERT = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
 _COMMAND = re.compile(
     r"^ {0,3}/([a-z]{5,9}):?(?:[ \t]+(\S+)[ \t]*(.*))?[ \t]*$", re.IGNORECASE | re.MULTILINE
 )
@@ -30,6 +31,8 @@ class Command:
 
 def parse_command(body: str) -> Command | None:
     """The first line that starts with `/tracker`, or with something much like it."""
+    if MARKER in body:
+        return None  # ours, perhaps under a person's token, and it may quote anyone's log
     text = _INERT.sub("", body.replace("\r\n", "\n"))
     for found in _COMMAND.finditer(text):
         name, word = found[1].lower(), (found[2] or "").lower().rstrip(":,")

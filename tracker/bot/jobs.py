@@ -54,7 +54,27 @@ def judge_jobs(project: Project, github: GitHub, pull: PullRequest, base: str) -
             _log.warning("Some of the trunk's jobs were not read, so they excuse nothing: %s", error)
     counterparts = [found for result in head if (found := _counterpart(result, before))]
     failures = classify_failures(project, counterparts, head, pull_request=pull.number)
-    return JudgedJobs(jobs, [failure for failure in failures if failure.side == "head"])
+    failures = [failure for failure in failures if failure.side == "head"]
+    return JudgedJobs(jobs, failures + _starved(head, before, failures))
+
+
+def _starved(head: Sequence[Result], base: Sequence[Result], failures: Sequence[Failure]) -> list[Failure]:
+    """Excusing a flaky build must not pass the tests that waited for it and never ran."""
+    blocking = {failure.case for failure in failures if failure.blocks}
+    excused = {r.suite for r in head if r.outcome.is_failure} - {r.suite for r in head if r.case in blocking}
+    usual = {result.case for result in base if result.passes}
+    return [
+        Failure(
+            case=result.case,
+            target=TARGET,
+            outcome=Outcome.SKIPPED,
+            classification=FailureClass.CANCELLED,
+            evidence="it ran on the base, and was skipped here after another job failed: run that one again",
+            unresolved=True,
+        )
+        for result in head
+        if result.outcome is Outcome.SKIPPED and result.suite in excused and result.case in usual
+    ]
 
 
 def _counterpart(head: Result, base: Sequence[Result]) -> Result | None:

@@ -8,6 +8,7 @@ from tracker.github.api import GitHub
 from tracker.github.client import GitHubError, UncertainWrite
 from tracker.github.objects import Comment
 
+MARKER = "<!-- kernel-tracker "
 _ACTIONS = "github-actions[bot]"
 _CREATE_TRIES = 3
 
@@ -17,7 +18,7 @@ class Thread:
 
     def __init__(self, github: GitHub, number: int, status: str) -> None:
         self._github, self._number = github, number
-        self._prefix = f"<!-- kernel-tracker {quote(status.lower(), safe='')} "
+        self._prefix = f"{MARKER}{quote(status.lower(), safe='')} "
         self._marker = re.compile(re.escape(self._prefix) + r"(\S+) (\S+) -->\s*\Z")
         self.comments: list[Comment] = []
         self.reload()
@@ -64,7 +65,7 @@ class Thread:
         return comment if comment.body == body else self._github.update_comment(comment.id, body)
 
     def reply(self, command: Comment, text: str, kind: str = "reply", value: str = "") -> None:
-        self.comments.append(self._create(self._signed(f"{text}\n\n\u200b", kind, value or str(command.id))))
+        self.comments.append(self._create(self._signed(text, kind, value or str(command.id))))
 
     def _create(self, body: str) -> Comment:
         before = {comment.id for comment in self.comments}
