@@ -16,7 +16,8 @@ WINDOW = 500  # trunk commits
 # Kinds of record. Subject: a case; data: target, signature, and the trunk's tip at the time.
 QUARANTINE, RELEASE = "quarantine", "release"
 
-_WITNESSES = 50
+_WITNESSES = 50  # cases of each target
+_NEIGHBOURS = 20  # commits that are read together
 _FAILURES = [outcome.value for outcome in Outcome if outcome.is_failure]
 
 Key = tuple[str, str]  # case and target
@@ -70,21 +71,22 @@ class FailureRecord:
         for attempt in self.failures:
             red[(attempt.case, attempt.target), signatures_of(attempt)].add(attempt.commit)
         found: set[Key] = set()
-        stretches: dict[frozenset[str], set[Key]] = defaultdict(set)
+        unbroken: list[tuple[int, Key, set[str]]] = []
         for (key, _), commits in red.items():
             at = [places.get(commit, -1) for commit in commits]
             if max(at) - min(at) >= len(at):
                 found.add(key)
             else:
-                stretches[frozenset(commits)].add(key)
-        for stretch, keys in stretches.items():
-            if len(keys) > _WITNESSES:
-                passes = self._store.attempts(
-                    commits=stretch, cases={case for case, _ in keys}, outcomes=[Outcome.PASSED.value]
-                )
-                keys &= {(attempt.case, attempt.target) for attempt in passes}
-            found |= keys
+                unbroken.append((min(at), key, commits))
+        unbroken.sort(key=lambda stretch: stretch[:2])
+        for _, near in itertools.groupby(unbroken, lambda stretch: stretch[0] // _NEIGHBOURS):
+            found |= self._passed_at({(key, commit) for _, key, commits in near for commit in commits})
         return found
+
+    def _passed_at(self, places: set[tuple[Key, str]]) -> set[Key]:
+        cases, commits = {key[0] for key, _ in places}, {commit for _, commit in places}
+        passes = self._store.attempts(commits=commits, cases=cases, outcomes=[Outcome.PASSED.value])
+        return {key for key, _ in places & {((a.case, a.target), a.commit) for a in passes}}
 
     def backgrounds(self, keys: Collection[Key], bad_nodes: Sequence[BadNode]) -> dict[Key, Background]:
         found = {}
