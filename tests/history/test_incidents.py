@@ -23,7 +23,7 @@ def without_cache(line):
 def test_one_cause_is_one_incident(tmp_path):
     line = Timeline(tmp_path, 90)
     for n in range(12):  # noisy enough for some to misplace the step
-        line.add(f"gemm[n={n}]", noisy((40, 1), (50, 1.03), noise=0.01, seed=n))
+        line.add(f"gemm[n={n}]", noisy((40, 1), (50, 1.03), noise=0.012, seed=n))
     nightly = {n: value for n, value in enumerate(noisy((40, 1), (50, 1.1))) if n % 6 == 0}
     line.add("gemm[n=0]", nightly, target="mi300x")
     line.add("attention", noisy((40, 1)) + [Outcome.WRONG_RESULT] * 50)

@@ -45,7 +45,7 @@ class Timeline:
         self.store.add_record(Record(kind=TRUNK_TIP, subject=f"c{length - 1}", data={"branch": "main"}))
 
     def add(self, case, values, *, metric="time", unit="s", better="lower", repeats=1, **fields):
-        """`values` is a list, or a dict by position, of figures, outcomes and None. A field may be a function."""
+        """`values`: a list, or a dict by position, of figures, outcomes and None. Fields may be functions."""
         run = fields.pop("run", new_run_id())
         attempts = []
         for position, value in values.items() if isinstance(values, dict) else enumerate(values):

@@ -11,10 +11,12 @@ from tracker.analysis.series_batch import Flags, Floats, Integers, SeriesBatch, 
 _BINS = 48
 _CONTEXT = 48  # points on each side of a staircase, at least
 _SHORTEST = 10  # points; a quicker ramp is a step
+_WANDER = 3.0  # times the misfit that noise alone leaves
+_SAMPLES = 31  # points that stand for a segment's level
 _CLIP = 3.0  # units of noise, beyond which a point is an outlier
 # A ramp must fit better than steps by this much, in squared units of noise; each further step has to earn
 # its keep, and a ramp with no step at all must beat a level line by far.
-_ADVANTAGE, _PER_STEP, _OVER_LEVEL = 8.0, 6.0, 60.0
+_ADVANTAGE, _PER_STEP, _OVER_LEVEL = 16.0, 8.0, 60.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ def find_ramps(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats,
     ends = np.concatenate([np.minimum(rights[lasts], cuts[lasts] + context), edges[long + 1]])
     needed = np.concatenate([_ADVANTAGE - _PER_STEP * (lasts - firsts), np.full(len(long), _OVER_LEVEL)])
 
-    observed, stairs = _binned(batch, noise, edges, starts, ends)
+    soft_sizes = np.zeros(len(edges))
+    soft_sizes[np.searchsorted(edges, cuts[~sharp])] = np.abs(sizes[~sharp])
+    observed, stairs = _binned(batch, noise, edges, soft_sizes, starts, ends)
     shapes, corners = _shapes()
     centred = observed - observed.mean(axis=1, keepdims=True)
     fits = centred.astype(np.float32) @ _unit(shapes).T
@@ -50,11 +54,15 @@ def find_ramps(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats,
     ramp_misfit = ((observed - before[:, None] - heights[:, None] * shape) ** 2).sum(axis=1)
     width = (ends - starts) / _BINS
     advantage = (((observed - stairs) ** 2).sum(axis=1) - ramp_misfit) * width
-    # Where neither fits, the series wanders more than its noise says.
-    variance = np.maximum(noise[(starts + ends) // 2] ** 2, ramp_misfit * width / _BINS)
+    variance = noise[(starts + ends) // 2] ** 2
+    wanders = ramp_misfit * width > _WANDER * _BINS * variance
     first, last = np.round(starts + corners[chosen].T * width - 0.5).astype(int)
     first, last = np.maximum(first, starts), np.minimum(last, ends - 1)
-    is_ramp = (advantage > needed * variance) & (last - first >= _SHORTEST)
+    is_ramp = (advantage > needed * np.maximum(variance, ramp_misfit * width / _BINS)) & (
+        last - first >= _SHORTEST
+    )
+    # Where neither fits within the noise, the ramp has to explain most of what the steps leave.
+    is_ramp &= ~wanders | (advantage > 2 * ramp_misfit * width)
 
     explained = np.zeros(len(cuts), bool)
     runs = np.flatnonzero(is_ramp[: len(firsts)])
@@ -66,24 +74,25 @@ def find_ramps(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats,
 
 
 def _binned(
-    batch: SeriesBatch, noise: Floats, edges: Integers, starts: Integers, ends: Integers
+    batch: SeriesBatch, noise: Floats, edges: Integers, heights: Floats, starts: Integers, ends: Integers
 ) -> tuple[Floats, Floats]:
     """Each range's means in equal bins: of the values with outliers clipped, and of their segments' means."""
     lengths = np.diff(edges)
-    samples = edges[:-1, None] + (lengths[:, None] * (np.arange(31) + 0.5) / 31).astype(int)
+    samples = edges[:-1, None] + (lengths[:, None] * (np.arange(_SAMPLES) + 0.5) / _SAMPLES).astype(int)
     centres = row_medians(batch.scaled[samples])
-    limit = noise * np.float32(_CLIP)
-    offsets = batch.scaled - np.repeat(centres, lengths)
-    np.minimum(np.maximum(offsets, -limit, out=offsets), limit, out=offsets)
-    sums = np.zeros(len(offsets) + 1)
-    np.cumsum(offsets, out=sums[1:])
+    # If a cut is part of a ramp, the points beside it stray from their level by about half its size.
+    limits = _CLIP * noise[(edges[:-1] + edges[1:]) // 2] + np.maximum(heights[:-1], heights[1:]) / 2
+    values = np.repeat((centres - limits).astype(np.float32), lengths)
+    np.maximum(batch.scaled, values, out=values)
+    np.minimum(values, np.repeat((centres + limits).astype(np.float32), lengths), out=values)
+    sums = np.zeros(len(values) + 1)
+    np.cumsum(values, dtype=float, out=sums[1:])
 
     bounds = starts[:, None] + (ends - starts)[:, None] * np.linspace(0, 1, _BINS + 1)
     whole = bounds.astype(int)
     width = ((ends - starts) / _BINS)[:, None]
-    own = np.diff(sums[whole] + (bounds - whole) * offsets.take(whole, mode="clip")) / width
-    levels = np.diff(np.interp(bounds, edges, np.cumsum(np.append(0, centres * lengths)))) / width
-    return levels + own, levels + np.diff(np.interp(bounds, edges, sums[edges])) / width
+    observed = np.diff(sums[whole] + (bounds - whole) * values.take(whole, mode="clip")) / width
+    return observed, np.diff(np.interp(bounds, edges, sums[edges])) / width
 
 
 @cache

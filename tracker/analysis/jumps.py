@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from tracker.analysis.series_batch import Flags, Floats, Integers, SeriesBatch, gathered, row_medians
+from tracker.analysis.series_batch import Floats, Integers, SeriesBatch, gathered, row_medians
 
 _SIDE = 8  # points that stand for the level on each side
+_MOST_BETWEEN = 3  # outliers between two levels; more are a ramp
 _REACH = 96  # how far to look for outliers of the same size
 _PEERS = 12  # and at how many, on each side
-_CHANCE = 0.01  # that the series' own outliers would line up so, somewhere within reach
-_MOST_ALIKE = 6  # more jumps of one size than this, within reach, are a series' way of being noisy
+_CHANCE = 0.001  # that the series' own outliers would line up so, somewhere within reach
+_MOST_ALIKE = 12  # more jumps of one size than this, within reach, are a series' way of being noisy
 
 
 def find_jumps(batch: SeriesBatch, noise: Floats, height: float) -> Integers:
@@ -32,35 +33,40 @@ def find_jumps(batch: SeriesBatch, noise: Floats, height: float) -> Integers:
     cuts = starts[pairs + 1]
     before = gathered(values, np.maximum(starts[pairs], ends[pairs] - _SIDE), ends[pairs], _SIDE)
     after = gathered(values, cuts, ends[pairs + 1], _SIDE)
-    old = row_medians(before)
-    sizes = np.abs(row_medians(after) - old)
+    new = row_medians(after)
+    sizes = np.abs(new - row_medians(before))
     scatter = np.maximum(*(np.nanmax(side, axis=1) - np.nanmin(side, axis=1) for side in (before, after)))
-    clean = (sizes > height * noise[cuts]) & (scatter < np.maximum(sizes / 4, 5 * noise[cuts]))
-    shortest = np.minimum(ends[pairs] - starts[pairs], ends[pairs + 1] - cuts)
+    slack = np.maximum(sizes / 4, 5 * noise[cuts])
+    clean = (sizes > height * noise[cuts]) & (scatter < slack) & (cuts - ends[pairs] <= _MOST_BETWEEN)
+    # Noise may have set the new level's first points apart too.
+    moved = cuts.copy()
+    for _ in range(_MOST_BETWEEN):
+        moved -= (moved > ends[pairs]) & (np.abs(values[moved - 1] - new) < np.minimum(slack, sizes / 2))
+    moved = np.where(clean, moved, cuts)
+    outliers = np.setdiff1d(outliers, np.concatenate([moved[moved < cuts], cuts[moved < cuts] - 1]))
+    shortest = np.minimum(ends[pairs] - starts[pairs], ends[pairs + 1] - moved)[clean]
+    jumps, heights = moved[clean], sizes[clean]
 
     following = np.searchsorted(starts, outliers)
-    nearest = np.where(following > 0, following - 1, 0)
-    own = series[nearest] == batch.series_of(outliers)
-    beside = np.where(own, ends[nearest] - 1, starts.take(following, mode="clip"))
-    strays = _alike(batch, cuts[clean], sizes[clean], outliers, np.abs(values[outliers] - values[beside]))
-    alike = _alike(batch, cuts[clean], sizes[clean], cuts, sizes)
-    cuts, shortest = cuts[clean], shortest[clean]
-    seen = np.minimum(np.diff(batch.offsets)[batch.series_of(cuts)], 2 * _REACH)
-    believed: Flags = (seen * (strays / seen) ** np.minimum(shortest, _SIDE) < _CHANCE) & (
-        alike <= _MOST_ALIKE
-    )
-    vouched = np.isin(cuts, batch.vouched) | np.isin(cuts - 1, batch.vouched)
-    return np.compress(believed | vouched, cuts)
+    preceding = np.maximum(following - 1, 0)
+    own = (following > 0) & (series[preceding] == batch.series_of(outliers))
+    beside = np.where(own, ends[preceding] - 1, starts.take(following, mode="clip"))
+    strays = _ratios(batch, jumps, heights, outliers, np.abs(values[outliers] - values[beside]))
+    # Three outliers of other sizes would not agree with each other, so only those of this size count then.
+    is_stray = np.where(shortest[:, None] < 3, strays > 1 / 2, (strays > 1 / 2) & (strays < 2))
+    seen = np.minimum(np.diff(batch.offsets)[batch.series_of(jumps)], 2 * _REACH)
+    believed = seen * (is_stray.sum(axis=1) / seen) ** np.minimum(shortest, _SIDE) < _CHANCE
+    believed &= (_ratios(batch, jumps, heights, cuts, sizes) > 1 / 2).sum(axis=1) <= _MOST_ALIKE
+    vouched = np.isin(jumps, batch.vouched) | np.isin(jumps - 1, batch.vouched)
+    return np.compress(believed | vouched, jumps)
 
 
-def _alike(batch: SeriesBatch, cuts: Integers, sizes: Floats, places: Integers, heights: Floats) -> Integers:
-    """For each cut, how many of `places` lie within reach and have about its size."""
+def _ratios(batch: SeriesBatch, cuts: Integers, sizes: Floats, places: Integers, heights: Floats) -> Floats:
+    """A row for each cut: the heights at the places within reach, over its own size."""
     if not len(places):
-        return np.zeros(len(cuts), int)
+        return np.zeros((len(cuts), 0))
     series = batch.series_of(cuts)
     first = np.searchsorted(places, np.maximum(cuts - _REACH, batch.offsets[series]))
     last = np.searchsorted(places, np.minimum(cuts + _REACH, batch.offsets[series + 1]))
     first = np.maximum(first, np.searchsorted(places, cuts) - _PEERS)
-    ratios = gathered(heights, first, last, 2 * _PEERS) / sizes[:, None]
-    counts: Integers = np.count_nonzero(ratios > 1 / 2, axis=1)
-    return counts
+    return gathered(heights, first, last, 2 * _PEERS) / sizes[:, None]

@@ -21,6 +21,7 @@ _STRIDE = WINDOW // 2
 _MARGIN = WINDOW // 4  # a window decides only on points with this much context on both sides
 _SEAM = 4  # two windows may place one cut this far apart
 _SHORT = 12  # with fewer points, the spread between a commit's attempts helps to tell the noise
+_YOUNG = 48  # points
 _TOGETHER = 512  # windows solved at once; more would not stay in the processor's cache
 _QUANTILE = 0.7
 _QUANTILE_OF_NORMAL = NormalDist().inv_cdf(0.5 + _QUANTILE / 2) * 2**0.5
@@ -33,8 +34,8 @@ SOLVED = np.dtype([("key", "u8"), ("series", "i4"), ("noise", "f4"), ("cuts", "u
 class Setting:
     """One setting serves every series. tests/benchmarks/detection.py cross-validates it."""
 
-    bandwidth: float = 2.4  # of the kernel, in units of noise
-    penalty: float = 0.95  # for a cut, times the logarithm of the window's length
+    bandwidth: float = 6.0  # of the kernel, in units of noise
+    penalty: float = 0.54  # for a cut, times the logarithm of the window's length
     jump: float = 7.0  # in units of noise: a difference that needs no long run to be believed
 
 
@@ -67,7 +68,7 @@ def segment(batch: SeriesBatch, setting: Setting, remembered: NDArray[Any] | Non
         some = fresh[first : first + _TOGETHER]
         noise = np.maximum(_noise(rows[some], lengths[some]) * doubts[some], floors[some]).astype(np.float32)
         units = (rows[some] - rows[some, :1]) / (noise[:, None] * np.float32(setting.bandwidth))
-        penalties = setting.penalty * np.log(np.maximum(lengths[some], _SHORT), dtype=np.float32)
+        penalties = setting.penalty * np.log(np.maximum(lengths[some], _YOUNG), dtype=np.float32)
         solved["noise"][some] = noise
         solved["cuts"][some] = np.packbits(_solve(units, lengths[some], penalties), axis=1)
 
@@ -126,19 +127,23 @@ def _prior_noise(batch: SeriesBatch, series: Integers, lengths: Integers) -> tup
 def _noise(rows: Floats, lengths: Integers) -> Floats:
     """From differences, which a step hardly touches. Longer lags take in slow wander, up to a limit."""
 
-    def at_lag(lag: int) -> Floats:
-        differences = np.sort(np.abs(rows[:, lag:] - rows[:, :-lag]), axis=1)
-        ranks = (_QUANTILE * np.maximum(lengths - lag - 1, 0)).astype(int)
-        spread: Floats = differences[np.arange(len(rows)), ranks] / _QUANTILE_OF_NORMAL
-        return spread
+    each = np.arange(len(rows))
 
-    adjacent = at_lag(1)
-    wander = np.fmin((at_lag(2) + at_lag(6)) / 2, 2 * adjacent)
-    return np.where(lengths > 2, np.where(lengths > 2 * _SHORT, wander, adjacent), 0)
+    def spread(differences: Floats, counts: Integers) -> Floats:
+        found: Floats = differences[each, (_QUANTILE * np.maximum(counts - 1, 0)).astype(int)]
+        return found / _QUANTILE_OF_NORMAL
+
+    one, two, six = (np.sort(np.abs(rows[:, lag:] - rows[:, :-lag]), axis=1) for lag in (1, 2, 6))
+    adjacent = spread(one, lengths - 1)
+    wander = np.fmin((spread(two, lengths - 2) + spread(six, lengths - 6)) / 2, 2 * adjacent)
+    # In a young series, a few steps touch most of the longer lags and many of the shortest.
+    calm = spread(one, np.count_nonzero(one <= 5 * adjacent[:, None], axis=1))
+    age = np.clip(lengths / _YOUNG - 1, 0, 1)
+    return np.where(lengths > 2, calm + age * (wander - calm), 0)
 
 
 def _solve(rows: Floats, lengths: Integers, penalties: Floats) -> NDArray[np.bool_]:
-    """Optimal partitioning under a Cauchy kernel. Marks the first point of each new segment."""
+    """Optimal partitioning under the kernel 1 / (1 + distance). Marks the first point of each new segment."""
     size, count = int(lengths.max()), len(rows)
     points = np.ascontiguousarray(np.nan_to_num(rows[:, :size]).T)
     best = np.zeros((size + 1, count), np.float32)  # the least cost of the first so many points
@@ -149,7 +154,7 @@ def _solve(rows: Floats, lengths: Integers, penalties: Floats) -> NDArray[np.boo
     for end in range(1, size + 1):
         work = scratch[:end]
         np.subtract(points[:end], points[end - 1], out=work)
-        np.square(work, out=work)
+        np.abs(work, out=work)
         work += 1
         np.reciprocal(work, out=work)
         work[-1] = 0.5

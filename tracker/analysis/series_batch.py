@@ -20,6 +20,7 @@ class SeriesBatch:
 
     offsets: Integers
     thresholds: Floats  # for each series, the smallest change that matters
+    worse: Integers  # for each series: 1 where higher is worse, -1 where lower is, 0 where unknown
     values: Floats
     attempts: Integers  # behind each value
     errors: Floats  # each value's relative standard error, from its attempts; 0 for a single attempt
@@ -27,13 +28,15 @@ class SeriesBatch:
     vouched: Integers  # the indices of points that are known not to be outliers
 
     @classmethod
-    def of(cls, series: list[Any], threshold: float) -> "SeriesBatch":
+    def of(cls, series: list[Any], threshold: float, worse: Any = 1) -> "SeriesBatch":
         """Plain sequences of values, of which nothing else is known."""
         values = np.concatenate(series).astype(np.float32)
         offsets = np.cumsum([0, *map(len, series)])
         ones = np.ones(len(values), np.int32)
-        thresholds = np.full(len(series), threshold)
-        return cls(offsets, thresholds, values, ones, np.zeros(len(values)), ones, np.zeros(0, np.intp))
+        thresholds, worse = np.full(len(series), threshold), np.broadcast_to(worse, len(series))
+        return cls(
+            offsets, thresholds, worse, values, ones, np.zeros(len(values)), ones, np.zeros(0, np.intp)
+        )
 
     @cached_property
     def scaled(self) -> Floats:

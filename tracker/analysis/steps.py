@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tracker.analysis.drift import Ramps, find_ramps
 from tracker.analysis.jumps import find_jumps
+from tracker.analysis.location import plausible_range, relocated
 from tracker.analysis.segmentation import Setting, segment
 from tracker.analysis.series_batch import (
     Flags,
@@ -21,8 +22,8 @@ from tracker.analysis.series_batch import (
 )
 
 PROVISIONAL_POINTS = 5
-_NEAR = 4  # points by which noise may misplace a step
-_PLAUSIBLE = 6.0  # how much worse another place may fit, in squared units of noise
+_MARGINAL_THRESHOLDS, _MARGINAL_NOISE = 2.5, 1.5
+_SETTLING_POINTS = 15
 _CARD_POINTS = 12
 _CARD_TOLERANCE = 3  # thresholds by which two cards of one model may differ
 
@@ -60,12 +61,14 @@ def detect(
     noise = segments.noise
     jumps = find_jumps(batch, noise, setting.jump)
     cuts = np.union1d(jumps, _apart_from(batch, segments.cuts, jumps))
+    cuts = relocated(batch, noise, cuts, ~np.isin(cuts, jumps))
     lefts, rights = batch.neighbours(cuts)
     sizes = level_after(batch.scaled, cuts, rights) - level_before(batch.scaled, lefts, cuts)
     ramps = find_ramps(batch, noise, cuts, sizes, np.isin(cuts, jumps))
 
     steps = _steps(batch, noise, lefts, cuts, rights, sizes)
-    found = np.concatenate([steps[~ramps.explained], _drifts(batch, ramps)])
+    dull = _is_settling(batch, lefts, cuts, sizes) | _is_marginal(batch, noise, cuts, sizes)
+    found = np.concatenate([steps[~ramps.explained & ~dull], _drifts(batch, ramps)])
     found["series"] = series = batch.series_of(found["at"])
     found["noise"] = noise[found["at"]]
     ends = batch.offsets[series + 1]
@@ -86,6 +89,25 @@ def _apart_from(batch: SeriesBatch, cuts: Integers, jumps: Integers) -> Integers
     return cuts[~close & (cuts - lefts > 1) & (rights - cuts > 1)]
 
 
+def _is_settling(batch: SeriesBatch, lefts: Integers, cuts: Integers, sizes: Floats) -> Flags:
+    """An improvement within a series' first few points: a new benchmark or machine is settling in."""
+    series = batch.series_of(cuts)
+    opening = np.minimum(np.diff(batch.offsets)[series] // 10, _SETTLING_POINTS)
+    settling: Flags = (
+        (lefts == batch.offsets[series]) & (cuts - lefts <= opening) & (sizes * batch.worse[series] < 0)
+    )
+    return settling
+
+
+def _is_marginal(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats) -> Flags:
+    """Near both the threshold and the noise, where a machine's slow wander looks like a step."""
+    thresholds = batch.thresholds[batch.series_of(cuts)]
+    marginal: Flags = (np.abs(sizes) < _MARGINAL_THRESHOLDS * thresholds) & (
+        np.abs(sizes) < _MARGINAL_NOISE * noise[cuts]
+    )
+    return marginal
+
+
 def _steps(
     batch: SeriesBatch, noise: Floats, lefts: Integers, cuts: Integers, rights: Integers, sizes: Floats
 ) -> NDArray[Any]:
@@ -95,17 +117,7 @@ def _steps(
     steps["after"] = level_after(batch.values, cuts, rights)
     steps["by_card"] = _by_card(batch, lefts, cuts, rights, sizes)
 
-    old = level_before(batch.scaled, lefts, cuts)[:, None]
-    near = batch.scaled.take(cuts[:, None] + np.arange(-_NEAR, _NEAR), mode="clip")
-    as_old, as_new = (
-        np.minimum(((near - level) / noise[cuts, None]) ** 2, 2 * _PLAUSIBLE)
-        for level in (old, old + sizes[:, None])
-    )
-    earlier = np.cumsum((as_new - as_old)[:, _NEAR - 1 :: -1], axis=1) < _PLAUSIBLE
-    later = np.cumsum((as_old - as_new)[:, _NEAR:], axis=1) < _PLAUSIBLE
-    moves = np.arange(1, _NEAR + 1)
-    steps["earliest"] = np.maximum(cuts - (earlier * moves).max(axis=1), lefts + 1)
-    steps["latest"] = np.minimum(cuts + (later * moves).max(axis=1), rights - 1)
+    steps["earliest"], steps["latest"] = plausible_range(batch, noise, cuts)
     return steps
 
 

@@ -1,5 +1,6 @@
 """Boils attempts down to points and outcomes: matrices of 32-bit words, with a row for each field."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -130,9 +131,14 @@ def digest(
 
 def _planned(plans: Sequence[Plan], names: Names, case_number: Callable[[tuple[str, ...]], int]) -> Matrix:
     pieces = [np.zeros((2, 0), np.int32)]
+    latest: dict[str, tuple[Plan, Matrix]] = {}  # by target; most plans repeat the one before
     for plan in plans:
-        cases = [case_number((c, plan.target, s)) for c, s in zip(plan.cases, plan.suites, strict=True)]
-        pieces.append(np.array([cases, [names.commits.number(plan.commit)] * len(cases)], np.int32))
+        earlier, cases = latest.get(plan.target, (None, pieces[0][0]))
+        if earlier is None or (earlier.cases, earlier.suites) != (plan.cases, plan.suites):
+            keys = zip(plan.cases, itertools.repeat(plan.target), plan.suites, strict=False)
+            cases = np.array(list(map(case_number, keys)), np.int32)
+            latest[plan.target] = plan, cases
+        pieces.append(np.array([cases, np.full(len(cases), names.commits.number(plan.commit))], np.int32))
     return np.hstack(pieces)
 
 
@@ -162,8 +168,9 @@ def _points(attempts: AttemptColumns, names: Names, cases: Matrix, commits: Matr
         return np.zeros((len(PointField), 0), np.int32)
     pairs = cases[owners].astype(np.int64) * len(kinds) + attempts.metric.codes[usable]
     pairs, series = np.unique(pairs, return_inverse=True)
-    keys = (Series(*names.cases.names[p // len(kinds)], *kinds[p % len(kinds)]) for p in pairs.tolist())
-    series = np.array(list(map(names.series.number, keys)))[series]
+    keys = (names.cases.names[pair // len(kinds)] + kinds[pair % len(kinds)] for pair in pairs.tolist())
+    known: Mapping[Any, int] = names.series.numbers
+    series = np.array([known.get(key) or names.series.number(Series._make(key)) for key in keys])[series]
     stacks: Numbering[tuple[str, ...]] = Numbering()
     software = attempts.environment.mapped(
         [stacks.number(e[: len(SOFTWARE)]) for e in attempts.environment.values]

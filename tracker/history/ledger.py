@@ -1,7 +1,8 @@
 """The trunk's points and outcomes, kept in step with the store one commit at a time."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from tracker.history.digest import DETAILS, ENVIRONMENT, Matrix, Names, digest
 from tracker.history.project import Project
 from tracker.history.trunk import Trunk
 from tracker.model import Outcome, Plan, Purpose
+from tracker.store import Store
 from tracker.store.columns import AttemptColumns
 
 _log = logging.getLogger(__name__)
@@ -123,14 +125,10 @@ class Ledger:
         if len(portions) >= _PORTIONS_WORTH_A_NOTICE:
             _log.info("Reading %s commits; later commands will read only what is new.", f"{len(stale):,}")
         touched = np.zeros(0, np.int32)
-        for portion in portions:
+        for portion, (attempts, plans) in zip(portions, _read_ahead(store, portions, versions), strict=True):
             ordered = sorted(portion, key=lambda commit: trunk.positions.get(commit, -1))
             numbers = list(map(self.names.commits.number, ordered))
             wanted = portion & versions.keys()
-            attempts = store.history_columns(wanted, ENVIRONMENT, DETAILS)
-            plans = [
-                p for p in store.plans(commits=wanted) if not p.snapshot and p.purpose is not Purpose.FORK
-            ]
             points, outcomes = digest(attempts, plans, self.names, project.config.aliases)
             touched = np.union1d(touched, self.points.replace(numbers, points))
             self.outcomes.replace(numbers, outcomes)
@@ -147,6 +145,23 @@ class Ledger:
         self.outcomes.flush()
         self.positions = np.array([trunk.positions.get(c, -1) for c in self.names.commits.names], np.int64)
         return stale, touched
+
+
+def _read_ahead(
+    store: Store, portions: Sequence[set[str]], present: Collection[str]
+) -> Iterator[tuple[AttemptColumns, list[Plan]]]:
+    """Reads the next portion while the caller digests this one."""
+
+    def read(portion: set[str]) -> tuple[AttemptColumns, list[Plan]]:
+        commits = portion.intersection(present)
+        plans = [p for p in store.plans(commits=commits) if not p.snapshot and p.purpose is not Purpose.FORK]
+        return store.history_columns(commits, ENVIRONMENT, DETAILS), plans
+
+    with ThreadPoolExecutor(1) as pool:
+        coming = [pool.submit(read, portion) for portion in portions[:1]]
+        for following in range(1, len(portions) + 1):
+            coming += [pool.submit(read, portion) for portion in portions[following : following + 1]]
+            yield coming.pop(0).result()
 
 
 def _entries(

@@ -20,6 +20,7 @@ from tracker.history.ledger import Ledger
 
 _POINTS_AT_ONCE = 500_000
 _MOST_THREADS = 4
+_WORSE = {"lower": 1, "higher": -1}
 
 # As FOUND, but with commit numbers in place of points, and what the two sides ran on.
 SCANNED = np.dtype([*FOUND.descr, ("first_old", "i4"), ("environments", "i4", 2), ("details", "i4", 2)])
@@ -82,13 +83,14 @@ class Scanner:
             return None
         offsets = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
         series = keys[offsets[:-1]]
-        named = (self._ledger.names.series.names[number] for number in series.tolist())
+        named = [self._ledger.names.series.names[number] for number in series.tolist()]
         near = np.flatnonzero(np.isin(commits, self._vouched[:, 0]))
         pairs = self._vouched[:, 1] << 32 | self._vouched[:, 0]
         own = np.isin(keys[near].astype(np.int64) << 32 | commits[near], pairs)
         batch = SeriesBatch(
             offsets=offsets,
             thresholds=np.array([self.rule(s.metric, s.target, s.better).threshold for s in named]),
+            worse=np.array([_WORSE.get(s.better, 0) for s in named]),
             values=points[PointField.VALUE].view(np.float32),
             attempts=points[PointField.ATTEMPTS],
             errors=points[PointField.ERROR].view(np.float32),

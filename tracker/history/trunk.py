@@ -76,7 +76,10 @@ def _stored_line(stored: Mapping[str, Commit], sightings: Sequence[Record], bran
         parents = {parent for commit in candidates for parent in commit.parents}
         heads = [commit for commit in candidates if commit.id not in parents]
         tips = [commit.id for commit in sorted(heads, key=lambda commit: commit.time or 0)]
-    first_seen = {tip: order for order, tip in reversed(list(enumerate(tips)))}
+    firsts = _first_places(tips)
+    # A tip without parents that is seen again is an old job's, run again.
+    tips = [tip for order, tip in enumerate(tips) if stored[tip].parents or order == firsts[tip]]
+    first_seen = _first_places(tips)
     line: dict[str, Commit] = {}
     earliest = len(tips)
     while earliest:
@@ -91,6 +94,10 @@ def _stored_line(stored: Mapping[str, Commit], sightings: Sequence[Record], bran
             line |= piece
             earliest = min(earliest, *(first_seen.get(id_, earliest) for id_ in piece))
     return list(line.values())[::-1]
+
+
+def _first_places(tips: Sequence[str]) -> dict[str, int]:
+    return {tip: order for order, tip in reversed(list(enumerate(tips)))}
 
 
 def _git_line(

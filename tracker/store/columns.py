@@ -65,14 +65,14 @@ def to_columns(rows: pa.Table, environment: Sequence[str], details: Sequence[str
 
 def _coded(texts: Any) -> Coded[str]:
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    encoded = pc.dictionary_encode(texts.fill_null(""))
+    encoded = pc.dictionary_encode(texts.fill_null("") if texts.null_count else texts)
     return Coded(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
 
 
 def _combined(columns: Sequence[Coded[str]]) -> Coded[tuple[str, ...]]:
     codes = np.zeros(len(columns[0].codes), np.intp)
     for column in columns:
-        if len(column.values) > 1:
+        if (column.codes != column.codes[:1]).any():
             keys = pa.array(codes * len(column.values) + column.codes)
             codes = pc.dictionary_encode(keys).indices.to_numpy().astype(np.intp)
     examples = np.zeros(codes.max(initial=-1) + 1, np.intp)
@@ -85,11 +85,12 @@ def _entries(maps: pa.MapArray, keys: Sequence[str]) -> Coded[tuple[str, ...]]:
     offsets = maps.offsets.to_numpy()
     owners = np.repeat(np.arange(len(maps)), np.diff(offsets))
     held = _coded(maps.keys[offsets[0] : offsets[-1]])
+    items = _coded(maps.items[offsets[0] : offsets[-1]])
+    texts = [*items.values, ""]
     columns = []
     for key in keys:
         places = np.flatnonzero(held.codes == (held.values.index(key) if key in held.values else -1))
-        found = _coded(maps.items.take(places + offsets[0]))
-        codes = np.full(len(maps), len(found.values))
-        codes[owners[places]] = found.codes
-        columns.append(Coded(codes, [*found.values, ""]))
+        codes = np.full(len(maps), len(texts) - 1)
+        codes[owners[places]] = items.codes[places]
+        columns.append(Coded(codes, texts))
     return _combined(columns)

@@ -20,6 +20,9 @@ from tracker.store.schema import FORMAT_VERSION, VERSION_KEY, Table
 SEGMENT_PREFIX = "segment-"
 _INDEX_KEY = b"tracker.index"
 _SMALL_BYTES = 256 * 1024
+_GROUPS_AT_ONCE = 8  # bounds the memory
+_MAPS = ("environment", "details")
+_MAP_TEXTS = [f"{name}.key_value.{side}" for name in _MAPS for side in ("key", "value")]
 
 Choices = Mapping[str, Collection[str]]  # for each column, the values wanted
 
@@ -111,7 +114,8 @@ class Part:
             return False
         return bool(self._groups(choices))
 
-    def read(self, columns: list[str], choices: Choices) -> pa.Table:
+    def read(self, columns: list[str], choices: Choices, *, coded: bool = False) -> pa.Table:
+        """`coded` leaves the text in maps dictionary-encoded, which is several times quicker."""
         if self._whole is not None:
             return _chosen(self._whole, choices).select(columns)
         with self._folder.open(self.name) as source:
@@ -119,6 +123,7 @@ class Part:
                 source,
                 metadata=self._footer,
                 page_checksum_verification=True,
+                read_dictionary=_MAP_TEXTS if coded else None,
                 pre_buffer=not self._folder.is_local,
             )
             if self._keep:
@@ -130,10 +135,16 @@ class Part:
                 groups = [g for g in groups if len(_chosen(file.read_row_group(g, list(choices)), choices))]
             needed = list(dict.fromkeys([*columns, *choices]))
             threads = self.index.bytes > _SMALL_BYTES
-            pieces = [self._schema.empty_table().select(needed)] if not groups else []
-            for start in range(0, len(groups), 8):  # a few at a time, which bounds the memory
-                rows = file.read_row_groups(groups[start : start + 8], needed, use_threads=threads)
-                pieces.append(_chosen(self._checked(rows, needed), choices))
+            maps = [name for name in needed if coded and name in _MAPS]
+            plain = [name for name in needed if name not in maps]
+            pieces = [] if groups else [file.schema_arrow.empty_table().select(needed)]
+            for start in range(0, len(groups), _GROUPS_AT_ONCE):
+                some = groups[start : start + _GROUPS_AT_ONCE]
+                rows = self._checked(file.read_row_groups(some, plain, use_threads=threads), plain)
+                for name in maps:  # Arrow reads nested dictionaries from only one row group at a time
+                    chunks = (file.read_row_group(group, [name], use_threads=False) for group in some)
+                    rows = rows.append_column(name, pa.concat_tables(chunks)[name])
+                pieces.append(_chosen(rows, choices))
         return pa.concat_tables(pieces).select(columns)
 
     def _checked(self, rows: pa.Table, columns: list[str]) -> pa.Table:

@@ -48,20 +48,28 @@ class Reader:
         self._parts[table.name] = parts = {name: known[name] for name in names if name in known}
         return list(parts.values())
 
-    def read(self, table: Table[Any], columns: Sequence[str], choices: Choices) -> pa.Table:
-        return self.retrying(lambda: self.read_parts(table, self.parts(table), columns, choices))
+    def read(
+        self, table: Table[Any], columns: Sequence[str], choices: Choices, *, coded: bool = False
+    ) -> pa.Table:
+        """Each row once, in no particular order."""
+        return self.retrying(lambda: self.read_parts(table, self.parts(table), columns, choices, coded=coded))
 
     def read_parts(
-        self, table: Table[Any], parts: Sequence[Part], columns: Sequence[str], choices: Choices
+        self,
+        table: Table[Any],
+        parts: Sequence[Part],
+        columns: Sequence[str],
+        choices: Choices,
+        *,
+        coded: bool = False,
     ) -> pa.Table:
-        """Each row once, in the order of writing."""
         wanted = list(dict.fromkeys([*columns, *IDENTITY]))
         chosen = {part.name: part for part in parts if part.may_hold(choices)}
-        pieces = self._each(list(chosen), lambda name: chosen[name].read(wanted, choices))
+        pieces = self._each(list(chosen), lambda name: chosen[name].read(wanted, choices, coded=coded))
         if not pieces:
             return table.schema.empty_table().select(wanted)
         rows = pa.concat_tables(pieces.values())
-        return _distinct(rows) if any(map(is_segment, pieces)) else rows
+        return _distinct(rows) if len(pieces) > 1 and any(map(is_segment, pieces)) else rows
 
     def retrying(self, action: Callable[[], Found]) -> Found:
         for _ in range(_TRIES):
@@ -104,4 +112,5 @@ class Reader:
 def _distinct(rows: pa.Table) -> pa.Table:
     batches = pc.unique(rows["batch"]).sort()
     keys = pc.index_in(rows["batch"], batches).to_numpy().astype(np.int64) << 32 | rows["line"].to_numpy()
-    return rows.take(np.unique(keys, return_index=True)[1])
+    firsts = np.unique(keys, return_index=True)[1]
+    return rows if len(firsts) == len(rows) else rows.take(firsts)

@@ -14,7 +14,7 @@ from tracker.store.compaction import SEGMENT_BYTES, Compaction, commit_groups, c
 from tracker.store.files import Folder
 from tracker.store.parts import checksum, is_segment, new_name, write_part
 from tracker.store.reader import Reader
-from tracker.store.schema import ATTEMPTS, COMMITS, PLANS, RECORDS, TABLES, Row, Table
+from tracker.store.schema import ATTEMPTS, COMMITS, IDENTITY, PLANS, RECORDS, TABLES, Row, Table
 
 _BATCH_ROWS = 50_000
 
@@ -127,7 +127,7 @@ class Store:
     ) -> AttemptColumns:
         """The attempts that may be history: not forgotten, dirty or beside a fork. Keeps the keys named."""
         forgotten = pa.array(self.forgotten_runs(), pa.string())
-        rows = self._reader.read(ATTEMPTS, STORED_COLUMNS, {"commit": commits})
+        rows = self._reader.read(ATTEMPTS, STORED_COLUMNS, {"commit": commits}, coded=True)
         unfit = pc.or_(rows["dirty"], pc.equal(rows["purpose"], Purpose.FORK.value))
         unfit = pc.or_(unfit, pc.is_in(rows["run"], forgotten))
         if pc.any(unfit).as_py():
@@ -164,7 +164,8 @@ class Store:
     def _read(self, table: Table[Row], leave_out: Collection[str] = (), **choices: Choice) -> list[Row]:
         columns = [name for name in table.schema.names if name not in leave_out]
         made = {column: set(chosen) for column, chosen in choices.items() if chosen is not None}
-        return table.decode(self._reader.read(table, columns, made))
+        rows = self._reader.read(table, columns, made)
+        return table.decode(rows.sort_by([(name, "ascending") for name in IDENTITY]))
 
 
 def _says_more(new: Commit, old: Commit) -> bool:
