@@ -37,6 +37,8 @@ def test_ranking_noise_and_quarantine(subject):
     )
     assert [noisy["case"] for noisy in found["noisy"]] == ["noisy"]
     assert load_flakiness(history.project, ["rare"]).cases[0].strip[5] == ("c5", 1, 1, 0)
+    few = load_flakiness(history.project, limit=1, noisy=False)
+    assert ([case.case for case in few.cases], few.omitted, few.noisy) == (["often[bold]"], 2, [])
 
     text = subject.tracker("flaky").stdout
     assert "often[bold] on h100" in text

@@ -63,13 +63,19 @@ class FailureRecord:
                 found += find_bad_nodes(target, itertools.chain(*chosen.values()), self._trunk.positions)
         return found
 
-    def may_be_flaky(self) -> set[Key]:
+    def most_failing(self) -> list[Key]:
+        """The cases that failed, by the number of commits."""
+        places = sorted({((attempt.case, attempt.target), attempt.commit) for attempt in self.failures})
+        return [key for key, _ in Counter(key for key, _ in places).most_common()]
+
+    def may_be_flaky(self, keys: Collection[Key]) -> set[Key]:
         """Rules out, without reading their whole record, cases whose every failure was one steady stretch."""
         stored = self._store.commits()
         places = {commit: place for place, commit in enumerate(c for c in self._commits if c in stored)}
         red: dict[tuple[Key, tuple[str, ...]], set[str]] = defaultdict(set)
         for attempt in self.failures:
-            red[(attempt.case, attempt.target), signatures_of(attempt)].add(attempt.commit)
+            if (attempt.case, attempt.target) in keys:
+                red[(attempt.case, attempt.target), signatures_of(attempt)].add(attempt.commit)
         found: set[Key] = set()
         unbroken: list[tuple[int, Key, set[str]]] = []
         for (key, _), commits in red.items():

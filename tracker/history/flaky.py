@@ -64,21 +64,31 @@ class Flakiness:
     cases: Sequence[FlakyCase]  # the highest rate first; those that have stopped, last
     nodes: Sequence[BadNode]
     noisy: Sequence[NoisyCase]
+    omitted: int = 0  # cases that failed, and that a limit left unexamined
 
 
 def load_flakiness(
-    project: Project, patterns: Sequence[str] | None = None, targets: Collection[str] | None = None
+    project: Project,
+    patterns: Sequence[str] | None = None,
+    targets: Collection[str] | None = None,
+    *,
+    limit: int | None = None,
+    noisy: bool = True,
 ) -> Flakiness:
+    """`limit` examines only the cases that failed at the most commits, and those decided on by hand."""
     trunk = load_trunk(project)
     record = FailureRecord(project.store, trunk, trunk.commits, targets)
     nodes = record.bad_nodes()
     decided = {key for key in record.decisions if not targets or key[1] in targets}
-    keys = {key for key in record.may_be_flaky() | decided if matches(key[0], patterns)}
+    failed = [key for key in record.most_failing() if matches(key[0], patterns)]
+    chosen = set(failed[:limit])
+    keys = record.may_be_flaky(chosen) | {key for key in decided if matches(key[0], patterns)}
     backgrounds = record.backgrounds(keys, nodes)
     cases = [found for key, background in backgrounds.items() for found in _flaky(*key, background)]
     cases.sort(key=lambda c: (c.stopped, -c.rate.value, c.case, c.target, c.signature))
     nodes = [node for node in nodes if any(matches(case, patterns) for case in node.cases)]
-    return Flakiness(cases, nodes, _noisy(project, trunk, patterns, targets))
+    omitted = len(set(failed) - chosen - keys)
+    return Flakiness(cases, nodes, _noisy(project, trunk, patterns, targets) if noisy else [], omitted)
 
 
 def _flaky(case: str, target: str, background: Background) -> list[FlakyCase]:
