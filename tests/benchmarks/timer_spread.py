@@ -108,9 +108,7 @@ def main():
             f"{np.median(other) * 1e6:9.1f} {rows[-1][1]:7.2%} {rows[-1][2]:7.1f}×"
         )
     median, worst = np.median(rows, axis=0), np.max(rows, axis=0)
-    print(
-        f"Median kernel: {median[0]:.2%} against {median[1]:.2%}. Worst: {worst[0]:.2%} against {worst[1]:.2%}."
-    )
+    print(f"Median: {median[0]:.2%} against {median[1]:.2%}. Worst: {worst[0]:.2%} against {worst[1]:.2%}.")
     print(f"Median of the kernels' ratios: {median[2]:.1f}× tighter.")
     # Every case is compiled before the first is timed, so this span is warm. It includes new processes.
     span = max(a.started + a.duration for a in attempts) - min(a.started for a in attempts)

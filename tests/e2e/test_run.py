@@ -26,7 +26,7 @@ SUITE = """
     def softmax(device, n, dtype):
         assert "GITHUB_TOKEN" not in os.environ and os.environ["HOME"] == os.environ["TEST_HOME"]
         x = torch.randn(n, n, dtype=dtype)
-        return Workload(run=lambda: x.softmax(-1), reference=lambda: x.double().softmax(-1), bytes=2 * x.nbytes)
+        return Workload(run=lambda: x.softmax(-1), reference=lambda: x.double().softmax(-1), bytes=x.nbytes)
 
     @benchmark
     def segfault(device):

@@ -58,7 +58,7 @@ SUITE = """
     @benchmark
     def half_the_card(device):
         size = torch.cuda.get_device_properties(0).total_memory * 6 // 10
-        return Workload(run=lambda: torch.empty(size, dtype=torch.uint8, device=device)[:1024].fill_(1).clone())
+        return Workload(run=lambda: torch.empty(size, dtype=torch.uint8, device=device)[:1024].clone())
 
     @benchmark
     def autotuned(device):

@@ -88,7 +88,7 @@ def summarise(attempts: Iterable[Attempt], plans: Iterable[Plan] = ()) -> list[R
     for plan in plans:
         for case, suite in zip(plan.cases, plan.suites, strict=True):
             suites[plan.commit, plan.snapshot, plan.target, case] = suite
-    for attempt in attempts:
+    for attempt in sorted(attempts, key=lambda attempt: attempt.started):
         key = attempt.commit, attempt.snapshot, attempt.target, attempt.case
         suites.setdefault(key, attempt.suite)
         grouped[key].append(attempt)

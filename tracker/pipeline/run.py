@@ -44,9 +44,12 @@ def run_revisions(
     check_targets(project, targets or [])
     with open_session(project, address=address) as session:
         unmatched: list[Case] = []
-        for target in session.targets(targets, sources[-1]):
+
+        def measure_all(target: str) -> None:
             for source in sources:
-                unmatched += measure_source(session, target, source, selection)
+                unmatched.extend(measure_source(session, target, source, selection))
+
+        session.each_target(session.targets(targets, sources[-1]), measure_all)
         if not any(session.results(source) for source in sources):
             raise nothing_to_run(sources[-1], unmatched, selection.patterns)
     results = [result for source in sources for result in session.results(source)]
@@ -61,13 +64,20 @@ def measure_source(session: Session, target: str, source: Source, selection: Sel
     ]
     if source.is_working_tree and broken and not listing.cases:
         raise InputError("\n".join(problem.message for problem in broken))
-    cases = choose(listing.cases, selection.patterns, quick=selection.quick)
-    cases += _lost_to_problems(session.project, target, listing, selection)
+    cases, complete = chosen_cases(session.project, target, listing, selection)
     if cases:
-        complete = not (selection.patterns or selection.quick or listing.problems)
         session.plan(target, source, cases, complete=complete)
         session.spread(target, cases, lambda bench, batch: _top_up(session, bench, source, batch, selection))
     return listing.cases
+
+
+def chosen_cases(
+    project: Project, target: str, listing: Listing, selection: Selection
+) -> tuple[list[Case], bool]:
+    """The cases to plan, and whether they are all that the source has."""
+    cases = choose(listing.cases, selection.patterns, quick=selection.quick)
+    complete = not (selection.patterns or selection.quick or listing.problems)
+    return cases + _lost_to_problems(project, target, listing, selection), complete
 
 
 def _lost_to_problems(project: Project, target: str, listing: Listing, selection: Selection) -> list[Case]:
