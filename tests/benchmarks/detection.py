@@ -52,7 +52,8 @@ def find(values):
 PEER_MAIN = """
 import json, sys, time
 series, start = json.load(sys.stdin), time.process_time()
-print(json.dumps([[[int(place) for place in find(values)] for values in series], time.process_time() - start]))
+found = [[int(place) for place in find(values)] for values in series]
+print(json.dumps([found, time.process_time() - start]))
 """
 
 

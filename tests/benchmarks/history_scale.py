@@ -30,8 +30,14 @@ SERIES, SAMPLES, SHAPES = 10_000, 30, 100
 CASES = [f"kernel{n // SHAPES:03d}[dtype=bf16,n={n % SHAPES}]" for n in range(SERIES)]
 SUITES = [f"suite{n // 1000}" for n in range(SERIES)]
 ENVIRONMENT = {
-    "host": "gpu-1", "node": "3f2a1c9d", "device": "NVIDIA H100 80GB HBM3", "gpu_id": "GPU-5e1f",
-    "driver": "580.65", "torch": "2.11.0", "triton": "3.6.0", "python": "3.12.3",
+    "host": "gpu-1",
+    "node": "3f2a1c9d",
+    "device": "NVIDIA H100 80GB HBM3",
+    "gpu_id": "GPU-5e1f",
+    "driver": "580.65",
+    "torch": "2.11.0",
+    "triton": "3.6.0",
+    "python": "3.12.3",
 }
 OTAVA = """
 import json, sys, time
@@ -198,9 +204,7 @@ def main():
             stdout=subprocess.PIPE,
             check=True,
         )
-        print(
-            f"Otava, detection alone: {float(done.stdout) * SERIES:,.0f} CPU s, scaled from {len(sample)} series"
-        )
+        print(f"Otava, in memory: {float(done.stdout) * SERIES:,.0f} CPU s, scaled from {len(sample)} series")
     return None
 
 

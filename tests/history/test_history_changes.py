@@ -246,6 +246,10 @@ def test_views_for_drawing(tmp_path):
     ]
     assert statuses == ["passed", "new_failure", *["failing"] * 9, None]
 
+    cells = history.grid(1, until="c20", by_benchmark=True).cells
+    statuses = {benchmark: cell.status for (_, (benchmark, _)), cell in cells.items()}
+    assert statuses == {"Softmax": "regressed", "gemm": "new_failure", "norm": "flaky", "absent": "missing"}
+
     summary = history.commit("c20")
     assert summary.parent.id == "c19"
     assert [(p.case, p.outcome, p.new, p.flaky, len(p.attempts)) for p in summary.problems] == [

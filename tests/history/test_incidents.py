@@ -224,3 +224,12 @@ def test_an_incident_leaves_with_its_commits(tmp_path):
     history.refresh()
     assert not history.incidents()
     assert len(history.series("a", "h100").points) == 25
+
+
+def test_faint_steps_in_many_shapes_are_still_one_incident(tmp_path):
+    line = Timeline(tmp_path, 200)
+    for n in range(60):
+        line.add(f"gemm[n={n}]", noisy((100, 1), (100, 1.03), noise=0.003 if n < 10 else 0.02, seed=n))
+    history = line.history()
+    assert max(abs(change.span.high // 2 - 100) for change in history.changes()) > 5
+    assert [incident.culprit for incident in history.incidents()] == ["c100"]

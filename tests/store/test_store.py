@@ -209,7 +209,7 @@ def test_twelve_writers_at_once_one_killed(tmp_path):
 
 
 def test_a_kill_at_any_point_of_compaction_loses_and_doubles_nothing(tmp_path, monkeypatch):
-    """The store changes only when a file is published or deleted, so compaction is stopped at each of those."""
+    """The store changes only when a file is published or deleted, so it is stopped at each of those."""
 
     class KilledError(BaseException):
         pass
@@ -309,3 +309,11 @@ def test_compaction_settles_and_keeps_equal_rows(tmp_path):
         versions,
     )
     assert len(store.attempts(runs=["twin"])) == 2
+
+
+def test_checking_for_write_access_leaves_nothing(tmp_path):
+    Store(str(tmp_path / "new/store")).check_writable()
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "file").touch()
+    with pytest.raises(InfraError, match="Cannot write"):
+        Store(str(tmp_path / "file/store")).check_writable()

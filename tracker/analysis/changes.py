@@ -44,7 +44,7 @@ class Shift(NamedTuple):
     after: str
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(kw_only=True, slots=True)  # not frozen, which would treble the cost of making thousands
 class Change:
     """A step or a drift in one series."""
 
@@ -137,7 +137,9 @@ class Incident:
     @property
     def kind(self) -> str:
         """`failure`, `step` or `drift`."""
-        return "failure" if self.breakages else self.changes[0].kind
+        if self.breakages:
+            return "failure"
+        return "drift" if all(change.kind == "drift" for change in self.changes) else "step"
 
     @property
     def members(self) -> list[Change | Breakage]:

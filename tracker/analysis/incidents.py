@@ -5,7 +5,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tracker.analysis.changes import Breakage, Change, Span
+from tracker.analysis.changes import Breakage, Change, Span, series_name
+
+_FAINT = 4  # units of noise
+# How many commits a step may stray from a group, and how many times larger that group has to be.
+_FAINT_STRAY, _CLEAR_STRAY = (16, 3), (1, 10)
 
 Member = Change | Breakage
 
@@ -26,7 +30,7 @@ def group_by_cause(members: Iterable[Member]) -> list[Group]:
     drifts: list[Member] = []
     for member in members:
         (drifts if isinstance(member, Change) and member.kind == "drift" else steps).append(member)
-    return _grouped(steps) + _grouped(drifts)
+    return _without_stragglers(_grouped(steps) + _grouped(drifts))
 
 
 def _grouped(members: list[Member]) -> list[Group]:
@@ -55,6 +59,30 @@ def _grouped(members: list[Member]) -> list[Group]:
         group.members.append(member)
         group.benchmarks.add(benchmark)
     return groups
+
+
+def _without_stragglers(groups: list[Group]) -> list[Group]:
+    """Among many shapes, noise misplaces a few faint steps by far, and an outlier a clear one by a point."""
+    kept: list[Group] = []
+    hosts: dict[str, list[Group]] = {}
+    for group in sorted(groups, key=lambda group: -len(group.members)):
+        changes = [m for m in group.members if isinstance(m, Change) and not m.confirmed]
+        commits, ratio = _FAINT_STRAY if all(c.severity < _FAINT * c.noise for c in changes) else _CLEAR_STRAY
+        near = Span(group.span.low - 2 * commits, group.span.high + 2 * commits)
+        for host in hosts.get(min(group.benchmarks), ()) if len(changes) == len(group.members) else ():
+            if (
+                len(host.members) >= ratio * len(group.members)
+                and host.span.overlaps(near)
+                and host.benchmarks >= group.benchmarks
+                and set(map(series_name, host.members)).isdisjoint(map(series_name, group.members))
+            ):
+                host.members += group.members
+                break
+        else:
+            kept.append(group)
+            for benchmark in group.benchmarks if getattr(group.members[0], "kind", "") != "drift" else ():
+                hosts.setdefault(benchmark, []).append(group)
+    return kept
 
 
 def find_fixes(changes: Sequence[Change]) -> dict[int, Change]:

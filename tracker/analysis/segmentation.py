@@ -22,7 +22,8 @@ _MARGIN = WINDOW // 4  # a window decides only on points with this much context 
 _SEAM = 4  # two windows may place one cut this far apart
 _SHORT = 12  # with fewer points, the spread between a commit's attempts helps to tell the noise
 _YOUNG = 48  # points
-_TOGETHER = 512  # windows solved at once; more would not stay in the processor's cache
+_TOGETHER = 640  # windows solved at once; more would not stay in the processor's cache
+_BLOCK = 8
 _QUANTILE = 0.7
 _QUANTILE_OF_NORMAL = NormalDist().inv_cdf(0.5 + _QUANTILE / 2) * 2**0.5
 _MIXERS = np.random.default_rng(0).integers(2**63, size=WINDOW // 2 + 2, dtype=np.uint64) * 2 + 1
@@ -148,7 +149,7 @@ def _solve(rows: Floats, lengths: Integers, penalties: Floats) -> NDArray[np.boo
     points = np.ascontiguousarray(np.nan_to_num(rows[:, :size]).T)
     best = np.zeros((size + 1, count), np.float32)  # the least cost of the first so many points
     likeness = np.zeros((size, count), np.float32)  # half the kernel's sum, from each start to this end
-    scratch = np.empty_like(likeness)
+    scratch = np.zeros((size + _BLOCK, count), np.float32)
     weights = (-2 / np.arange(size, 0, -1, dtype=np.float32))[:, None]
     origins = np.zeros((size + 1, count), np.intp)
     for end in range(1, size + 1):
@@ -158,15 +159,29 @@ def _solve(rows: Floats, lengths: Integers, penalties: Floats) -> NDArray[np.boo
         work += 1
         np.reciprocal(work, out=work)
         work[-1] = 0.5
-        np.cumsum(work[::-1], axis=0, out=work[::-1])
+        _sum_upwards(scratch, end)
         likeness[:end] += work
         np.multiply(likeness[:end], weights[-end:], out=work)
         work += best[:end]
-        origins[end] = work.argmin(axis=0)
-        best[end] = work[origins[end], np.arange(count)] + penalties
+        least = work.min(axis=0)
+        cut = np.flatnonzero(least < work[0])  # few are, and `argmin` is slow
+        origins[end, cut] = work[:, cut].argmin(axis=0)
+        best[end] = least + penalties
     cuts = np.zeros((count, WINDOW), bool)
     places = lengths
     while places.any():
         places = origins[places, np.arange(count)]
         cuts[np.arange(count), places] = places > 0
     return cuts
+
+
+def _sum_upwards(rows: Floats, end: int) -> None:
+    """Adds to each of the first rows all that follow it, in blocks: `cumsum` does not vectorise this way.
+
+    The rows after `end` must be zero.
+    """
+    blocks = rows[: -(-end // _BLOCK) * _BLOCK].reshape(-1, _BLOCK, rows.shape[1])
+    for row in range(_BLOCK - 1, 0, -1):
+        blocks[:, row - 1] += blocks[:, row]
+    for block in range(len(blocks) - 1, 0, -1):
+        blocks[block - 1] += blocks[block, 0]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tracker.analysis.aliases import aliased
 from tracker.analysis.breakages import find_breakages
 from tracker.analysis.changes import Breakage, Change, Shift, Span
+from tracker.analysis.series_batch import Integers
 from tracker.history.decisions import CONFIRMED, REFUTED, Acceptances, SeriesName
 from tracker.history.digest import OUTCOMES, SOFTWARE, Names, OutcomeField
 from tracker.history.ledger import Ledger
@@ -23,6 +24,8 @@ _DESCRIPTIVE = ("flops", "bytes", "dtype")  # these follow from the benchmark's 
 
 def shifts_between(names: Names, environments: Sequence[int], details: Sequence[int]) -> list[Shift]:
     """Each pair is before and after. A version that one side did not record is no difference."""
+    if environments[0] == environments[1] and details[0] == details[1]:
+        return []
     old, new = (names.environment(number) for number in environments)
     shifts = [Shift(key, old[key], new[key]) for key in old if new.get(key, old[key]) != old[key]]
     old, new = (names.detail(number) for number in details)
@@ -108,13 +111,19 @@ def _with_verdict(change: Change, records: Sequence[Record], trunk: Trunk) -> Ch
     return change
 
 
-def build_breakages(ledger: Ledger, trunk: Trunk) -> list[Breakage]:
-    blocks = ledger.outcomes.blocks.values()
-    failing = [np.zeros(0, np.int32)]
-    for block in blocks:
-        failed = np.flatnonzero(block[OutcomeField.FAILURES])
-        failing.append(block[OutcomeField.CASE][failed[block[OutcomeField.PASSES][failed] == 0]])
-    rows = ledger.outcomes.of_keys(np.unique(np.concatenate(failing)), ledger.positions, list(OutcomeField))
+def _often_failing(ledger: Ledger, last_result: Integers) -> Integers:
+    """The cases worth a closer look: one failed attempt, with a pass after it, is never a breakage."""
+    weights = np.zeros(len(last_result), np.int64)
+    for block in ledger.outcomes.blocks.values():
+        cases, commits, _, passes, failures = block[:, np.flatnonzero(block[OutcomeField.FAILURES])]
+        newest = ledger.positions[commits] >= last_result[cases]
+        np.add.at(weights, cases, (failures + newest) * (passes == 0))
+    return np.flatnonzero(weights > 1)
+
+
+def build_breakages(ledger: Ledger, trunk: Trunk, last_result: Integers) -> list[Breakage]:
+    """`last_result` is each case's newest position with a pass or a failure."""
+    rows = ledger.outcomes.of_keys(_often_failing(ledger, last_result), ledger.positions, list(OutcomeField))
     decided = (rows[OutcomeField.PASSES] | rows[OutcomeField.FAILURES]) > 0
     cases, commits, outcomes, passes, failures = (field[decided] for field in rows)
     positions = ledger.positions[commits]

@@ -7,13 +7,21 @@ import numpy as np
 
 from tracker.analysis.changes import Breakage, Change, Incident, Shift
 from tracker.history.changes import shifts_between, stored_figure
-from tracker.history.coverage import Census
-from tracker.history.digest import OUTCOMES, PASSED, Matrix, OutcomeField, PointField, Series
+from tracker.history.digest import (
+    OUTCOME_KINDS,
+    OUTCOMES,
+    PASSED,
+    Matrix,
+    Numbering,
+    OutcomeField,
+    PointField,
+    Series,
+)
 from tracker.history.ledger import Ledger
 from tracker.history.trunk import Trunk
 from tracker.model import Attempt, Commit, Outcome
 
-Column = tuple[str, str]  # suite and target
+Column = tuple[str, str]  # suite or benchmark, and target
 
 
 @dataclass(slots=True)
@@ -94,31 +102,40 @@ class CommitSummary:
 def build_grid(
     commits: Sequence[Commit],
     ledger: Ledger,
-    census: Census,
     changes: Sequence[Change],
     breakages: Sequence[Breakage],
+    *,
+    by_benchmark: bool,
 ) -> Grid:
-    numbers = {ledger.names.commits.numbers[c.id]: c.id for c in commits if c.id in ledger.entries}
+    names = ledger.names
+    columns: Numbering[Column] = Numbering()
+    column_of = [
+        columns.number((case.partition("[")[0] if by_benchmark else names.suites[number], target))
+        for number, (case, target) in enumerate(names.cases.names)
+    ]
+    numbers = [names.commits.numbers[commit.id] for commit in commits if commit.id in ledger.entries]
+    cases, owners, outcomes, passes, failures = ledger.outcomes.of_commits(numbers, len(OutcomeField))
+    keys = owners.astype(np.int64) << 32 | np.array(column_of, np.int32)[cases]
+    keys, groups = np.unique(keys, return_inverse=True)
+    counts = np.bincount(groups * 4 + OUTCOME_KINDS[outcomes], minlength=4 * len(keys)).reshape(-1, 4)
+    flaky = np.bincount(groups[(passes > 0) & (failures > 0)], minlength=len(keys))
     cells = {
-        (commit, column): Cell(*counts)
-        for number, commit in numbers.items()
-        for column, counts in zip(census.columns, census.counts[number].tolist(), strict=True)
-        if any(counts)
+        (names.commits.names[key >> 32], columns.names[key & 0xFFFFFFFF]): Cell(*row)
+        for key, row in zip(keys.tolist(), np.column_stack([counts, flaky]).tolist(), strict=True)
     }
-    rows = ledger.outcomes.of_commits(list(numbers), len(OutcomeField))
-    flaky = (rows[OutcomeField.PASSES] > 0) & (rows[OutcomeField.FAILURES] > 0)
-    for case, number in rows[:2, flaky].T.tolist():
-        cells[numbers[number], census.columns[census.column_of[case]]].flaky += 1
+    shown = {commit for commit, _ in cells}
+
+    def cell_of(member: Change | Breakage) -> Cell:
+        return cells[member.commit, columns.names[column_of[names.cases.numbers[member.case, member.target]]]]
+
     for breakage in breakages:
-        if cell := cells.get((breakage.commit, (breakage.suite, breakage.target))):
-            cell.new_failures += 1
+        if breakage.commit in shown:
+            cell_of(breakage).new_failures += 1
     for change in changes:
-        cell = cells.get((change.commit, (change.suite, change.target)))
-        if cell and change.blocks and not (change.by_card or change.refuted):
-            cell.regressed += change.verdict == "regressed"
-            cell.improved += change.verdict == "improved"
-    used = {column for _, column in cells}
-    return Grid(commits, [column for column in census.columns if column in used], cells)
+        if change.commit in shown and change.blocks and not (change.by_card or change.refuted):
+            cell_of(change).regressed += change.verdict == "regressed"
+            cell_of(change).improved += change.verdict == "improved"
+    return Grid(commits, sorted({column for _, column in cells}, key=lambda column: column[::-1]), cells)
 
 
 def measured_parent(commit: Commit, ledger: Ledger, trunk: Trunk) -> Commit | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracker.analysis.series_batch import Flags
 from tracker.history.decisions import ALARM
-from tracker.history.digest import OUTCOMES, PASSED, SKIPPED, OutcomeField
+from tracker.history.digest import OUTCOME_KINDS, OutcomeField
 from tracker.history.ledger import Ledger
 from tracker.history.trunk import Trunk
 from tracker.model import Record
@@ -67,18 +67,18 @@ class Census:
         self.counts = np.zeros((len(names.commits.names), len(self.columns), 4), np.int32)
         self.last_result = np.full(len(columns), -1)  # by case: a position
         self.last_listed = np.full(len(columns), -1)  # the same, counting what was planned and is missing
-        ranks = np.arange(len(OUTCOMES))
-        kinds = ((ranks >= SKIPPED).astype(np.int32) + (ranks > SKIPPED) + (ranks == PASSED)).astype(np.int32)
         for block in ledger.outcomes.blocks.values():
             if not block.shape[1]:
                 continue
-            cases, commits, kind = block[0], block[1], kinds[block[OutcomeField.OUTCOME]]
+            cases, commits, kind = block[0], block[1], OUTCOME_KINDS.take(block[OutcomeField.OUTCOME])
             part = self.counts[commits.min() : commits.max() + 1]
-            cells = ((commits - commits.min()) * len(self.columns) + self.column_of[cases]) * 4 + kind
+            cells = ((commits - commits.min()) * len(self.columns) + self.column_of.take(cases)) * 4 + kind
             part += np.bincount(cells, minlength=part.size).reshape(part.shape)
-            positions = ledger.positions[commits]
-            np.maximum.at(self.last_result, cases, np.where(kind > 1, positions, -1))
-            np.maximum.at(self.last_listed, cases, np.where(kind != 1, positions, -1))
+            positions = ledger.positions.astype(np.int32).take(commits)
+            firsts = np.append(0, np.flatnonzero(cases[1:] != cases[:-1]) + 1)
+            for last, counts in ((self.last_result, kind > 1), (self.last_listed, kind != 1)):
+                newest = np.maximum.reduceat(np.where(counts, positions, -1), firsts)
+                last[cases[firsts]] = np.maximum(last[cases[firsts]], newest)
 
     def coverage(self, configured: Collection[str]) -> list[Coverage]:
         targets = sorted({target for _, target in self.columns}.union(configured))

@@ -24,6 +24,8 @@ OUTCOMES = (
     Outcome.PASSED,
 )
 SKIPPED, PASSED = OUTCOMES.index(Outcome.SKIPPED), OUTCOMES.index(Outcome.PASSED)
+# For each of OUTCOMES: 0 missing, 1 skipped, 2 failed, 3 passed.
+OUTCOME_KINDS = np.array([0] * SKIPPED + [1] + [2] * (PASSED - SKIPPED - 1) + [3], np.int32)
 
 Matrix = NDArray[np.int32]
 Name = TypeVar("Name")

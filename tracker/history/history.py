@@ -144,13 +144,20 @@ class History:
         for target in set(targets or ()) - known:
             _log.warning("The trunk has no results for the target %r. %s", target, suggestion(target, known))
 
-    def grid(self, limit: int = 50, *, until: str | None = None, measured_only: bool = False) -> Grid:
-        """The newest `limit` commits, up to `until`, against suites and targets."""
+    def grid(
+        self,
+        limit: int = 50,
+        *,
+        until: str | None = None,
+        measured_only: bool = False,
+        by_benchmark: bool = False,
+    ) -> Grid:
+        """The newest `limit` commits, up to `until`, against suites (or benchmarks) and targets."""
         with self._current() as survey:
             commits = survey.trunk.commits[: None if until is None else self._position(until) + 1]
             commits = [c for c in commits if not measured_only or c.id in survey.ledger.entries][-limit:]
             return commit_view.build_grid(
-                commits, survey.ledger, survey.census, survey.changes, survey.breakages
+                commits, survey.ledger, survey.changes, survey.breakages, by_benchmark=by_benchmark
             )
 
     def commit(self, id_: str) -> CommitSummary:

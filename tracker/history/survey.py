@@ -100,7 +100,7 @@ class Survey:
 
     @cached_property
     def breakages(self) -> list[Breakage]:
-        return build_breakages(self.ledger, self.trunk)
+        return build_breakages(self.ledger, self.trunk, self.census.last_result)
 
     @cached_property
     def census(self) -> Census:

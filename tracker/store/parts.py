@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -83,7 +83,7 @@ def write_part(folder: Folder, table: Table[Any], stem: str, groups: Iterable[pa
             writer.write_table(rows, row_group_size=len(rows))
             index.add_group(rows)
         index.runs = {run: sorted(set(commits)) for run, commits in index.runs.items()}
-        writer.add_key_value_metadata({_INDEX_KEY: json.dumps(asdict(index))})
+        writer.add_key_value_metadata({_INDEX_KEY: json.dumps(vars(index))})
 
 
 class Part:

@@ -1,13 +1,16 @@
 """Adds facts to the store and reads them back."""
 
 import itertools
+import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracker.errors import InfraError
 from tracker.model import FORGET, Attempt, Commit, Plan, Purpose, Record
 from tracker.store.columns import STORED_COLUMNS, AttemptColumns, to_columns
 from tracker.store.compaction import SEGMENT_BYTES, Compaction, commit_groups, compact_table
@@ -133,6 +136,19 @@ class Store:
         if pc.any(unfit).as_py():
             rows = rows.filter(pc.invert(unfit))
         return to_columns(rows, environment, details)
+
+    def check_writable(self) -> None:
+        """Raises InfraError where results could not be stored. Leaves nothing behind."""
+        if not self._folder.is_local:
+            with self._folder.create(probe := f".probe-{new_name()}") as sink:
+                sink.write(b"probe")
+            self._folder.delete(probe)
+            return
+        table = Path(self._folder.root, ATTEMPTS.name)
+        try:
+            tempfile.TemporaryFile(dir=next(up for up in (table, *table.parents) if up.exists())).close()
+        except OSError as error:
+            raise InfraError(f"Cannot write to the store {self.location}: {error.strerror}.") from None
 
     def loose_files(self) -> int:
         """How many files have been added since the last compaction."""
