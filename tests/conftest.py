@@ -14,6 +14,24 @@ settings.load_profile("seeded")
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-missing-tools",
+        action="store_true",
+        help="fail a test that skips for anything but a GPU or the public samples",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-missing-tools"):
+        reason = str(report.longrepr[-1])
+        if "GPU" not in reason and "TRACKER_TEST_DATA" not in reason:
+            report.outcome, report.longrepr = "failed", reason
+    return report
+
+
 class Subject:
     """A folder in which tests use the real command, as a user would."""
 

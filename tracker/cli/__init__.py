@@ -1,16 +1,30 @@
 """Arguments and exit codes. Commands import their work lazily, so that `--help` is quick."""
 
-import importlib
 import logging
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
 from tracker import __version__
-from tracker.cli import commands
+from tracker.cli.commands import (
+    bisect,
+    changes,
+    compact,
+    compare,
+    dashboard,
+    export,
+    flaky,
+    forget,
+    import_,
+    pr,
+    regressions,
+    run,
+    schedule,
+    setup,
+    triage,
+)
 from tracker.errors import TrackerError
 
 app = typer.Typer(
@@ -22,8 +36,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+# In the order of the help: measure, judge, read the history, look after the store.
+for module in (
+    setup,
+    run,
+    compare,
+    bisect,
+    pr,
+    schedule,
+    changes,
+    regressions,
+    triage,
+    flaky,
+    dashboard,
+    import_,
+    export,
+    forget,
+    compact,
+):
+    app.add_typer(module.app)
 
 
 def _print_version(asked: bool) -> None:

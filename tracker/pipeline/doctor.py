@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tracker.config import FILE_NAME
-from tracker.errors import TrackerError
+from tracker.errors import InputError, TrackerError
+from tracker.github.settings import find_settings
 from tracker.history.project import Project
 from tracker.pipeline.listing import local_target
 from tracker.pipeline.session import Session, open_session
@@ -37,7 +38,7 @@ def examine(project: Project, targets: Sequence[str] | None, address: str | None
     except TrackerError as error:
         remedy = "Check that the head is up, and that it has the same Ray, Python and token as this machine."
         checks.append(Check("cluster", "problem", str(error), remedy if address else ""))
-    return [*checks, _token()]
+    return [*checks, _token(project)]
 
 
 def _repository(project: Project) -> Check:
@@ -84,7 +85,7 @@ def _cache() -> Check:
 
 def _devices(session: Session, asked: Sequence[str] | None, *, embedded: bool) -> Iterator[Check]:
     source = working_tree(session.project)
-    remedy = "Each node needs Kernel Tracker and a torch for its card: pip install 'kernel-tracker[kernels]'."
+    remedy = "Each node needs Kernel Tracker and a torch for its card: install it with the `kernels` extra."
     try:
         targets = session.targets(asked, source)
     except TrackerError as error:
@@ -116,9 +117,18 @@ def _devices(session: Session, asked: Sequence[str] | None, *, embedded: bool) -
             yield Check("suites", "ok", f"{counted(len(listing.cases), 'case')} on {target}")
 
 
-def _token() -> Check:
-    for name in ("GITHUB_TOKEN", "GH_TOKEN"):
-        if os.environ.get(name):
-            return Check("token", "ok", f"{name} is set")
-    remedy = "Only `tracker pr` needs one: set GITHUB_TOKEN, with write access to pull requests and statuses."
-    return Check("token", "warning", "no GitHub token", remedy)
+def _token(project: Project) -> Check:
+    remedy = "`tracker pr` needs GITHUB_TOKEN, with write access to pull requests and commit statuses."
+    try:
+        settings = find_settings(
+            project.config.github, project.repository.web_address() if project.repository else ""
+        )
+    except InputError as error:
+        return Check("token", "warning", str(error), remedy)
+    if not settings.token:
+        return Check("token", "warning", "no GitHub token", remedy)
+    try:
+        settings.connect().open_pull_requests(settings.repository.partition("/")[0], "HEAD")
+    except TrackerError as error:
+        return Check("token", "problem", str(error), remedy)
+    return Check("token", "ok", f"it can read the pull requests of {settings.repository}")
