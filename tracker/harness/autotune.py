@@ -80,10 +80,11 @@ class Autotuning:
     def _precompile(self, tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) -> None:
         """Compiles while other processes do, so that the card is held only for the race."""
         for config in candidates:
-            if config.pre_hook is None:  # a hook may change the arguments, and so the code
-                self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
-                with contextlib.suppress(Exception):  # the autotuner meets it again, and decides
-                    tuner.fn.run(*tuner.nargs.values(), **kwargs | config.all_kwargs() | {"warmup": True})
+            self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
+            with contextlib.suppress(Exception):  # the autotuner meets it again, and decides
+                if config.pre_hook:  # it may change the arguments, and so the code
+                    config.pre_hook(tuner.nargs | kwargs | config.all_kwargs())
+                tuner.fn.run(*tuner.nargs.values(), **kwargs | config.all_kwargs() | {"warmup": True})
         self._note("")
 
     def _watch_inductor(self) -> None:
