@@ -19,6 +19,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from tracker.analysis.series_batch import SeriesBatch
+from tracker.analysis.steps import detect
+from tracker.analysis.thresholds import GPU_THRESHOLD
 from tracker.history.history import History
 from tracker.history.project import Project
 from tracker.model import TRUNK_TIP, Attempt, Commit, Measurement, Outcome, Plan, Record, new_run_id
@@ -157,12 +160,21 @@ def questions(folder):
     ask("store: every attempt of one commit", lambda: project.store.attempts(commits=[middle]))
 
 
+def detection(commits):
+    """The same work as Otava's: series in memory, on one core."""
+    series = np.array(list(made_up_times(commits))).T
+    start = time.process_time()
+    for some in np.array_split(series, 1 + series.size // 500_000):
+        detect(SeriesBatch.of(list(some), GPU_THRESHOLD))
+    print(f"Kernel Tracker, in memory: {time.process_time() - start:.1f} CPU s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("--commits", type=int, default=1000)
     parser.add_argument("--otava")
-    parser.add_argument("--part", choices=["build", "add", "questions"], help=argparse.SUPPRESS)
+    parser.add_argument("--part", choices=["build", "add", "questions", "detection"], help=argparse.SUPPRESS)
     options = parser.parse_args()
     folder = options.folder
     folder.mkdir(parents=True, exist_ok=True)
@@ -171,6 +183,8 @@ def main():
     project = Project.open(folder=folder)
     if options.part == "questions":
         return questions(folder)
+    if options.part == "detection":
+        return detection(len(project.store.commits()))
     if options.part:
         first = len(project.store.commits())
         last = options.commits if options.part == "build" else first + 1
@@ -195,8 +209,9 @@ def main():
     subprocess.run([sys.executable, *itself, "add"], check=True)
     timed("the same, after one new commit", folder, *regressions)
     print(timed("a reader's questions", folder, *itself, "questions"), end="")
+    print(timed("detection alone, with making up the series", folder, *itself, "detection"), end="")
     if options.otava:
-        sample = np.array([times[::499].copy() for times in made_up_times(commits)]).T
+        sample = np.array([times[::199].copy() for times in made_up_times(commits)]).T
         done = subprocess.run(
             [options.otava, "-c", OTAVA],
             input=json.dumps(sample.tolist()),

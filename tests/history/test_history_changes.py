@@ -139,6 +139,13 @@ def test_measuring_old_commits_after_an_upgrade_leaves_the_past_alone(tmp_path):
     assert len(history.series("a", "h100").points) == 40
 
 
+def test_todays_benchmark_on_old_commits_leaves_the_past_alone(tmp_path):
+    line = Timeline(tmp_path, 40)
+    line.add("a", noisy((40, 1)), details={"source": "old"})
+    line.add("a", dict.fromkeys(range(5, 15), 2.0), repeats=3, details={"source": "new"}, started=time.time())
+    assert not line.history().changes()
+
+
 def test_another_autotune_choice_is_named(tmp_path):
     line = Timeline(tmp_path, 30)
     line.add("a", noisy((15, 1), (15, 1.1)), details=lambda n: {"autotune": f"BLOCK={64 << n // 15}"})

@@ -46,15 +46,19 @@ def find_ramps(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats,
     observed, stairs = _binned(batch, noise, edges, soft_sizes, starts, ends)
     shapes, corners = _shapes()
     centred = observed - observed.mean(axis=1, keepdims=True)
-    fits = centred.astype(np.float32) @ _unit(shapes).T
-    chosen = np.abs(fits).argmax(axis=1)
+    width = (ends - starts) / _BINS
+    variance = noise[(starts + ends) // 2] ** 2
+    stair_misfit = ((observed - stairs) ** 2).sum(axis=1)
+    hopeful = stair_misfit * width > needed * variance  # for the others, not even a perfect fit would do
+    chosen = np.zeros(len(starts), int)
+    # Not `@`, whose threads would spin against ours.
+    fits = np.einsum("rb,sb->rs", centred[hopeful].astype(np.float32), _unit(shapes))
+    chosen[hopeful] = np.abs(fits).argmax(axis=1)
     shape = shapes[chosen]
     heights = (centred * shape).sum(axis=1) / (shape.var(axis=1) * _BINS)
     before = observed.mean(axis=1) - heights * shape.mean(axis=1)
     ramp_misfit = ((observed - before[:, None] - heights[:, None] * shape) ** 2).sum(axis=1)
-    width = (ends - starts) / _BINS
-    advantage = (((observed - stairs) ** 2).sum(axis=1) - ramp_misfit) * width
-    variance = noise[(starts + ends) // 2] ** 2
+    advantage = (stair_misfit - ramp_misfit) * width
     wanders = ramp_misfit * width > _WANDER * _BINS * variance
     first, last = np.round(starts + corners[chosen].T * width - 0.5).astype(int)
     first, last = np.maximum(first, starts), np.minimum(last, ends - 1)

@@ -30,10 +30,10 @@ def group_by_cause(members: Iterable[Member]) -> list[Group]:
     drifts: list[Member] = []
     for member in members:
         (drifts if isinstance(member, Change) and member.kind == "drift" else steps).append(member)
-    return _without_stragglers(_grouped(steps) + _grouped(drifts))
+    return _without_stragglers(_grouped(steps, narrow=True) + _grouped(drifts, narrow=False))
 
 
-def _grouped(members: list[Member]) -> list[Group]:
+def _grouped(members: list[Member], *, narrow: bool) -> list[Group]:
     votes: dict[Span, int] = {}
     for member in members:
         votes[member.span] = votes.get(member.span, 0) + 1
@@ -50,7 +50,7 @@ def _grouped(members: list[Member]) -> list[Group]:
         ]
         if ranked:
             group = groups[-max(ranked)[-1]]
-            if group.span.overlaps(member.span):
+            if narrow and group.span.overlaps(member.span):
                 group.span = Span(
                     max(group.span.low, member.span.low), min(group.span.high, member.span.high)
                 )

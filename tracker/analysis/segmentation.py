@@ -120,8 +120,8 @@ def _prior_noise(batch: SeriesBatch, series: Integers, lengths: Integers) -> tup
     errors[short] = np.nan_to_num(row_medians(np.where(repeats > 0, gathered(batch.errors, *span), np.nan)))
     freedom[short] += np.nansum(repeats, axis=1)
     doubts = 1 + 4 / np.maximum(freedom, 1)
-    # Even in a constant series, the smallest change that matters is only just a jump.
-    floors = np.maximum(batch.thresholds[series], 1e-4) * np.maximum(1 / 8, 1 / np.maximum(freedom, 1e-6))
+    # A constant series has no noise to go by; the smallest change that matters is then a clear jump.
+    floors = np.maximum(batch.thresholds[series], 1e-4) * np.maximum(1 / 12, 1 / np.maximum(freedom, 1e-6))
     return np.maximum(floors, errors * doubts), doubts
 
 

@@ -24,8 +24,6 @@ _DESCRIPTIVE = ("flops", "bytes", "dtype")  # these follow from the benchmark's 
 
 def shifts_between(names: Names, environments: Sequence[int], details: Sequence[int]) -> list[Shift]:
     """Each pair is before and after. A version that one side did not record is no difference."""
-    if environments[0] == environments[1] and details[0] == details[1]:
-        return []
     old, new = (names.environment(number) for number in environments)
     shifts = [Shift(key, old[key], new[key]) for key in old if new.get(key, old[key]) != old[key]]
     old, new = (names.detail(number) for number in details)
@@ -63,17 +61,27 @@ def build_changes(
     acceptances = Acceptances(records, trunk.commits, aliases)
     shifts_of = cache(lambda *numbers: tuple(shifts_between(names, numbers[:2], numbers[2:])))
     fields = found.dtype.names or ()
+    same = (found["environments"][:, 0] == found["environments"][:, 1]) & (
+        found["details"][:, 0] == found["details"][:, 1]
+    )
     changes = []
-    for values in zip(*(found[name].tolist() for name in fields), strict=True):
+    for unshifted, *values in zip(same.tolist(), *(found[name].tolist() for name in fields), strict=True):
         row = dict(zip(fields, values, strict=True))
         series = names.series.names[row["series"]]
         rule = scanner.rule(series.metric, series.target, series.better)
-        shifts = shifts_of(*row["environments"], *row["details"])
+        shifts = () if unshifted else shifts_of(*row["environments"], *row["details"])
         previous, position = positions[row["previous"]], positions[row["at"]]
-        span = Span.between(previous, position, upgraded=any(shift.key in SOFTWARE for shift in shifts))
+        span = Span.between(
+            previous, position, upgraded=not unshifted and any(s.key in SOFTWARE for s in shifts)
+        )
         reach = Span.between(positions[row["first_old"]], positions[row["latest"]])
         change = Change(
-            **series._asdict(),
+            case=series.case,
+            target=series.target,
+            metric=series.metric,
+            timer=series.timer,
+            unit=series.unit,
+            better=series.better,
             suite=names.suites[names.cases.numbers[series.case, series.target]],
             kind="drift" if row["drift"] else "step",
             commit=trunk.commits[position].id,
@@ -91,7 +99,8 @@ def build_changes(
             span=span,
             reach=Span(min(span.low, reach.low), max(span.high, reach.high)),
         )
-        change = _with_verdict(change, verdicts.get(series[:3], ()), trunk)
+        if verdicts:
+            change = _with_verdict(change, verdicts.get(series[:3], ()), trunk)
         if change.verdict == "regressed" and (accepted := acceptances.covering(change)):
             change = replace(change, accepted=accepted)
         changes.append(change)

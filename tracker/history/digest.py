@@ -178,10 +178,16 @@ def _points(attempts: AttemptColumns, names: Names, cases: Matrix, commits: Matr
         [stacks.number(e[: len(SOFTWARE)]) for e in attempts.environment.values]
     )
 
-    order = np.lexsort((values, software[owners], commits[owners], series))
-    owners, values, series = owners[order], values[order], series[order]
-    differs = np.diff(series) | np.diff(commits[owners]) | np.diff(software[owners])
-    firsts = np.append(0, np.flatnonzero(differs) + 1)
+    places = series * len(names.commits.names) + commits[owners]
+    # Another commit's benchmark (`--suites-from`) measures something else, and must not enter the median.
+    sources: Numbering[str] = Numbering()
+    source = attempts.details.mapped(
+        [sources.number(d[DETAILS.index("source")]) for d in attempts.details.values]
+    )
+    points = (places * len(stacks.names) + software[owners]) * len(sources.names) + source[owners]
+    order = _sorted_by(points, values)
+    owners, values, series, places = owners[order], values[order], series[order], places[order]
+    firsts = np.append(0, np.flatnonzero(np.diff(points[order])) + 1)
     counts = np.diff(firsts, append=len(values))
     middles = firsts + counts // 2
     medians = (values[firsts + (counts - 1) // 2] + values[middles]) / 2
@@ -204,4 +210,10 @@ def _points(attempts: AttemptColumns, names: Names, cases: Matrix, commits: Matr
         details[owners[middles]],
         np.clip(started, 0, 2**32 - 1).astype(np.uint32).view(np.int32),
     ]
-    return np.array(fields, np.int32).take(np.lexsort((started, fields[1], fields[0])), axis=1)
+    return np.array(fields, np.int32).take(_sorted_by(places[firsts], started), axis=1)
+
+
+def _sorted_by(keys: NDArray[Any], ties: NDArray[Any]) -> NDArray[np.intp]:
+    """As `lexsort`, and much quicker where no key repeats."""
+    order = np.argsort(keys, kind="stable")
+    return order if np.diff(keys[order]).all() else np.lexsort((ties, keys))

@@ -47,13 +47,11 @@ class Scanner:
         self._vouched = np.array(vouched, np.int64).reshape(-1, 2)
         cards: Numbering[str] = Numbering()
         places = [ENVIRONMENT.index(key) for key in ("gpu_id", "host", "node")]
-        self._cards = np.array(
-            [
-                cards.number(f"{found[places[0]]} {found[places[1]] or found[places[2]]}")
-                for found in ledger.names.environments.names
-            ],
-            np.int32,
+        # A card is known by its id, under any host name; without one, the host stands for it.
+        known_as = (
+            next(filter(None, (own[p] for p in places)), "") for own in ledger.names.environments.names
         )
+        self._cards = np.array(list(map(cards.number, known_as)), np.int32)
 
     def rescan(
         self, series: Integers, found: NDArray[Any], solved: NDArray[Any]

@@ -12,6 +12,7 @@ from tracker.units import counted, format_change, format_value
 _STYLES = {"regressed": "red", "improved": "green"}
 _SHIFT_NAMES = {"gpu_id": "GPU", "triton": "Triton", "python": "Python", "autotune": "autotune choice"}
 _LONGEST_VALUE = 60
+_BRIEF_ROWS = 12
 
 
 def change_document(change: Change) -> dict[str, Any]:
@@ -66,7 +67,8 @@ def place_words(previous: str | None, commit: str, trunk: Trunk, *, drift: bool 
     return f"at {commit_words(commit, trunk)}" if count == 1 else f"in one of {count:,} commits, {ends}"
 
 
-def print_changes(changes: Sequence[Change], trunk: Trunk, series: int) -> None:
+def print_changes(changes: Sequence[Change], trunk: Trunk, series: int, *, brief: bool) -> None:
+    """`brief` shows only the worst few at each place."""
     console = results_console()
     if not series:
         console.print(
@@ -80,7 +82,8 @@ def print_changes(changes: Sequence[Change], trunk: Trunk, series: int) -> None:
         heading = place_words(previous, commit, trunk, drift=kind == "drift")
         console.print(cell(heading[0].upper() + heading[1:], "bold"))
         table = plain_table("case", "target", "metric", ">before", ">after", ">change", "", "")
-        for change in own:
+        shown = own[:_BRIEF_ROWS] if brief else own
+        for change in shown:
             table.add_row(
                 *map(cell, (change.case, change.target, change.metric)),
                 *(cell(format_value(value, change.unit)) for value in (change.before, change.after)),
@@ -89,6 +92,8 @@ def print_changes(changes: Sequence[Change], trunk: Trunk, series: int) -> None:
                 cell("; ".join(change_notes(change))),
             )
         print_table(console, table)
+        if len(own) > len(shown):
+            console.print(f"and {len(own) - len(shown):,} more, which -k or --json lists")
         console.print()
     found = counted(len(changes), "change") if changes else "No change"
     console.print(cell(f"{found} in {counted(series, 'series', 'series')} on {trunk.branch}."))

@@ -26,7 +26,7 @@ class Coded(Generic[Value]):
 
     def mapped(self, numbers: Sequence[int]) -> NDArray[np.int32]:
         """For each row, the number given for its value."""
-        return np.array(numbers, np.int32)[self.codes]
+        return np.array(numbers, np.int32).take(self.codes)
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,7 @@ def _entries(maps: pa.MapArray, keys: Sequence[str]) -> Coded[tuple[str, ...]]:
     held = _coded(maps.keys[offsets[0] : offsets[-1]])
     items = _coded(maps.items[offsets[0] : offsets[-1]])
     texts = [*items.values, ""]
-    columns = []
-    for key in keys:
-        places = np.flatnonzero(held.codes == (held.values.index(key) if key in held.values else -1))
-        codes = np.full(len(maps), len(texts) - 1)
-        codes[owners[places]] = items.codes[places]
-        columns.append(Coded(codes, texts))
-    return _combined(columns)
+    codes = np.full((len(keys) + 1, len(maps)), len(texts) - 1)  # the last row takes the other keys
+    rows = held.mapped([keys.index(key) if key in keys else len(keys) for key in held.values])
+    codes[rows, owners] = items.codes
+    return _combined([Coded(row, texts) for row in codes[:-1]])

@@ -130,8 +130,8 @@ class Part:
                 self._whole = self._checked(file.read(use_threads=False), self._schema.names)
                 return self.read(columns, choices)
             groups = self._groups(choices)
-            if choices and len(groups) > 1 and not is_segment(self.name):
-                # A large import is in no known order, but its narrow columns are cheap to look through.
+            if choices and len(groups) > 1 and not (is_segment(self.name) and self.index.groups):
+                # Plans and large imports are in no known order, but narrow columns are cheap to look through.
                 groups = [g for g in groups if len(_chosen(file.read_row_group(g, list(choices)), choices))]
             needed = list(dict.fromkeys([*columns, *choices]))
             threads = self.index.bytes > _SMALL_BYTES

@@ -22,6 +22,5 @@ def changes(
     if json:
         print(strict_json({"changes": list(map(change_document, found))}))
     else:
-        print_changes(
-            found, history.trunk, sum(matches(s.case, patterns) for s in history.search(targets=targets))
-        )
+        series = sum(matches(own.case, patterns) for own in history.search(targets=targets))
+        print_changes(found, history.trunk, series, brief=not patterns)

@@ -17,8 +17,8 @@ class Decision(StrEnum):
 
 @app.command()
 def triage(
-    id_: Annotated[str | None, typer.Argument(metavar="[ID]", help="An incident or an alarm.")] = None,
-    decision: Annotated[Decision | None, typer.Argument(metavar="[accepted|noise|open]")] = None,
+    id_: Annotated[str | None, typer.Argument(metavar="ID", help="An incident or an alarm.")] = None,
+    decision: Annotated[Decision | None, typer.Argument(metavar="DECISION", help="What you decide.")] = None,
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. A decision needs one.")] = "",
     author: Annotated[str, typer.Option("--by", metavar="NAME", help="Who decides. Default: you.")] = "",
     store: StoreLocation = None,
