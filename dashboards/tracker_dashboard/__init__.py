@@ -1,0 +1,1 @@
+"""The dashboard. It is loaded by path, and is the only user of Streamlit."""

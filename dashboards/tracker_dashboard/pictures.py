@@ -1,0 +1,100 @@
+"""Lays out the small pictures that are drawn without a chart library: sparklines and heat maps."""
+
+import base64
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from tracker.history.series_view import SeriesView
+from tracker_dashboard.rendering import render
+
+_WIDTH, _HEIGHT, _MARGIN = 180, 44, 5
+_SPARK_COMMITS = 60
+_LEAST_RANGE = 0.04  # of the level, so that a steady series looks flat
+_MOST_COLUMNS = 14
+
+
+def sparkline(view: SeriesView | None, since: int | None = None) -> str:
+    """A data address of the newest points, or of those around the position `since`."""
+    if view is None:
+        return ""
+    last = max(item.position for item in (*view.points[-1:], *view.mishaps[-1:]))
+    last = last if since is None else min(last, since + _SPARK_COMMITS // 2)
+    points = [point for point in view.points if point.position <= last][-_SPARK_COMMITS:]
+    if not points:
+        return ""
+    first, values = points[0].position, [point.value for point in points]
+    middle = (max(values) + min(values)) / 2
+    reach = max(max(values) - min(values), abs(middle) * _LEAST_RANGE) or 1
+
+    def x(position: int) -> float:
+        return round(_MARGIN + (position - first) / (last - first or 1) * (_WIDTH - 2 * _MARGIN), 1)
+
+    def y(value: float) -> float:
+        return round(_HEIGHT / 2 - (value - middle) / reach * (_HEIGHT - 2 * _MARGIN), 1)
+
+    picture = render(
+        "sparkline.svg",
+        width=_WIDTH,
+        height=_HEIGHT,
+        line=[(x(point.position), y(point.value)) for point in points],
+        failures=[
+            x(m.position) for m in view.mishaps if m.outcome.is_failure and first <= m.position <= last
+        ],
+        mark=x(since) if since is not None and first <= since <= last else None,
+    )
+    return f"data:image/svg+xml;base64,{base64.b64encode(picture.encode()).decode()}"
+
+
+def benchmark_of(case: str) -> str:
+    return case.partition("[")[0]
+
+
+def parameters_of(case: str) -> dict[str, str]:
+    """A value may hold commas, as a shape does. Other tools' names may have values without keys."""
+    inside = case.partition("[")[2].removesuffix("]")
+    pairs = (item.partition("=") for item in re.split(r",(?=\w+=)", inside) if item)
+    return {(key if equals else ""): (value if equals else key) for key, equals, value in pairs}
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """Puts n=512 before n=1024."""
+    parts = re.split(r"([0-9]{1,18})", text)
+    return [(int(part), part) if place % 2 else (-1, part) for place, part in enumerate(parts)]
+
+
+@dataclass(frozen=True)
+class ShapeMap:
+    """One benchmark's cases, with one parameter across and the others down."""
+
+    across: str
+    columns: Sequence[str]
+    rows: dict[str, dict[str, str]]  # the case, by row and column
+
+    @property
+    def wraps(self) -> bool:
+        return len(self.columns) > _MOST_COLUMNS
+
+
+def shape_map(cases: Iterable[str]) -> ShapeMap:
+    parsed = {case: parameters_of(case) for case in cases}
+    keys = dict.fromkeys(key for parameters in parsed.values() for key in parameters)
+    values = {key: {parameters.get(key, "") for parameters in parsed.values()} for key in keys}
+    varying = [key for key in keys if len(values[key]) > 1] or list(keys)
+    fitting = [key for key in varying if len(values[key]) <= _MOST_COLUMNS]
+    across = max(fitting or varying, key=lambda key: len(values[key]), default="")
+    rows: dict[str, dict[str, str]] = defaultdict(dict)
+    for case, parameters in parsed.items():
+        row = ", ".join(f"{key}={parameters[key]}" for key in varying if key != across and key in parameters)
+        column = parameters.get(across, "")
+        rows[case if column in rows[row] else row][column] = case
+    columns = sorted(values.get(across, {""}), key=natural_order)
+    return ShapeMap(across, columns, {row: rows[row] for row in sorted(rows, key=natural_order)})
+
+
+def heat(severity: float, all_severities: Collection[float]) -> int:
+    """The strength of a cell's colour, in percent."""
+    worst = max(filter(math.isfinite, all_severities), default=0)
+    return round(15 + 50 * min(1, severity / worst if worst else 1))

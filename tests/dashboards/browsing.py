@@ -1,0 +1,42 @@
+"""Drives the dashboard in the machine's own Chromium."""
+
+import shutil
+import socket
+
+_OFF_THE_NETWORK = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def find_chromium():
+    return shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=find_chromium(), args=_OFF_THE_NETWORK)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def settle(page):
+    """Waits until the page's script has ended, and checks that it did not crash."""
+    page.wait_for_selector(".kt h1, .kt .banner, [data-testid=stException]")
+    page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
+    assert not page.locator("[data-testid=stException]").count(), page.inner_text("body")
+
+
+def follow(page, address):
+    """Goes there as a link inside the dashboard does, which is much quicker than loading it again."""
+    page.evaluate(
+        "to => { history.pushState({}, '', to); dispatchEvent(new PopStateEvent('popstate')) }", address
+    )

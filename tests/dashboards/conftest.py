@@ -1,0 +1,71 @@
+import contextlib
+import sys
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.dashboards.browsing import find_chromium, free_port, launch
+from tests.dashboards.story import write_story
+from tracker.bundled import bundled_folder
+
+sys.path.insert(0, str(bundled_folder("dashboards")))
+PATIENCE = 40_000  # milliseconds
+
+
+@contextlib.contextmanager
+def _serving(subject, *arguments, env=None):
+    process = subject.start(*arguments, "--port", free_port(), env=env)
+    try:
+        address = process.stdout.readline().strip()
+        assert address.startswith("http://127.0.0.1:"), process.communicate()[1]
+        yield address
+    finally:
+        process.terminate()
+        errors = process.communicate(timeout=30)[1]
+    assert "Traceback" not in errors, errors
+    assert process.returncode == 0, errors
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Runs a command that serves, and gives its address. It must stop cleanly."""
+    return _serving
+
+
+@pytest.fixture(scope="module")
+def story(browser, make_subject):
+    subject = make_subject()
+    timeline = write_story(subject.root)
+    with _serving(subject, "dashboard") as address:
+        yield SimpleNamespace(address=address, subject=subject, timeline=timeline)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not find_chromium():
+        pytest.skip("Chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture(scope="module")
+def _context(browser):
+    """Shared, so that Streamlit's scripts are compiled once."""
+    context = browser.new_context(viewport={"width": 1360, "height": 1000})
+    context.set_default_timeout(PATIENCE)
+    return context
+
+
+@pytest.fixture
+def page(_context):
+    """Every test also checks that its pages ask nothing of any other host, and raise no error."""
+    page, faults = _context.new_page(), []
+    own = ("http://127.0.0.1:", "data:", "blob:")
+    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    yield page
+    page.close()
+    assert not faults
