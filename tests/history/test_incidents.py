@@ -8,6 +8,7 @@ from tests.history.timeline import HOUR, Timeline, noisy
 from tracker.analysis.changes import State
 from tracker.history.decisions import AcceptedSeries, accept_slowdown, link_merge
 from tracker.model import TRUNK_TIP, Commit, Outcome, Record
+from tracker.report.incidents import incident_headline
 
 
 @pytest.fixture(autouse=True)
@@ -102,9 +103,12 @@ def test_fixes_are_found(tmp_path, levels, expected):
 
 def test_an_incident_is_open_until_all_of_it_has_recovered(tmp_path):
     line = Timeline(tmp_path, 60)
-    line.add("a", noisy((20, 1), (20, 1.1), (20, 1)))
+    line.add("a", noisy((20, 1), (20, 2), (20, 1)))
     line.add("b", noisy((20, 1), (40, 1.1)))
-    [incident] = line.history().incidents()
+    line.add("c", noisy((30, 1), (30, 1.2)))
+    worse, incident = line.history().incidents()
+    assert [member.case for member in worse.members + incident.members] == ["c", "b", "a"]
+    assert incident_headline(incident).startswith("1 series regressed by 10.")
     assert (incident.state, incident.recovered) == ("open", {("a", "h100", "time")})
 
 

@@ -143,7 +143,18 @@ class Incident:
 
     @property
     def members(self) -> list[Change | Breakage]:
-        return [*self.breakages, *self.changes]
+        """Worst first, and those that have recovered last."""
+        members: list[Change | Breakage] = [*self.breakages, *self.changes]
+        return sorted(members, key=lambda member: series_name(member) in self.recovered)
+
+    @property
+    def standing(self) -> tuple[list[Breakage], list[Change]]:
+        """What is still wrong; of a fixed incident, what was."""
+        recovered = () if self.fixed_by else self.recovered
+        return (
+            [breakage for breakage in self.breakages if series_name(breakage) not in recovered],
+            [change for change in self.changes if series_name(change) not in recovered],
+        )
 
     @property
     def provisional(self) -> bool:

@@ -61,8 +61,9 @@ def build_incidents(
 def _urgency(incident: Incident) -> tuple[float, ...]:
     if incident.state is not State.OPEN:
         return _STATE_ORDER.index(incident.state), -incident.span.high
-    worst = incident.changes[0].severity if incident.changes else 0
-    return 0, incident.provisional, -len(incident.breakages), -worst, -incident.span.high
+    breakages, changes = incident.standing
+    worst = changes[0].severity if changes else 0
+    return 0, incident.provisional, -len(breakages), -worst, -incident.span.high
 
 
 @dataclass(frozen=True)

@@ -61,9 +61,10 @@ def _decision_document(record: Record) -> dict[str, Any]:
 def incident_headline(incident: Incident) -> str:
     """What happened, such as "2 cases fail, 12 series regressed by up to 8.0% on h100"."""
     parts = []
-    if failing := len(incident.breakages):
+    breakages, changes = incident.standing
+    if failing := len(breakages):
         parts.append(f"{counted(failing, 'case')} {'fails' if failing == 1 else 'fail'}")
-    if changes := incident.changes:
+    if changes:
         worst = changes[0].change
         size = "" if worst is None else f" by {'up to ' if changes[1:] else ''}{abs(worst):.1%}"
         parts.append(f"{counted(len(changes), 'series', 'series')} regressed{size}")
@@ -155,6 +156,7 @@ def print_incident(console: Console, incident: Incident, trunk: Trunk, rows: int
             for c in incident.changes
         ),
     ]
+    described.sort(key=lambda row: series_name(row[0]) in incident.recovered)
     for member, *words in described[:rows]:
         back = "recovered" if series_name(member) in incident.recovered and not incident.fixed_by else ""
         table.add_row(*map(cell, ("", member.case, member.target, *words, back)))
