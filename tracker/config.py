@@ -29,6 +29,7 @@ class MetricConfig:
 class TargetConfig:
     labels: dict[str, str] = field(default_factory=dict)  # a Ray label selector
     wait: float = _bounded(0, 0)  # seconds to wait for an autoscaler to bring a node
+    queue_timeout: float = _bounded(3600, 1)  # seconds to wait while other jobs hold every device
 
 
 @dataclass(frozen=True)

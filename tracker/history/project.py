@@ -1,13 +1,15 @@
 """The subject that a command works on: its folder, configuration, repository and store."""
 
+import contextlib
 import getpass
 from dataclasses import dataclass
 from pathlib import Path
 
 from tracker.config import FILE_NAME, Config, load_config
-from tracker.errors import InputError
+from tracker.errors import InfraError, InputError
 from tracker.git import Repository
 from tracker.store import Store
+from tracker.store.outbox import Outbox
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,10 @@ class Project:
             root = repository.root
         else:
             root = next((up for up in (folder, *folder.parents) if (up / FILE_NAME).is_file()), folder)
-        return cls(root, load_config(root), repository, Store(store or str(root / ".tracker")))
+        project = cls(root, load_config(root), repository, Store(store or str(root / ".tracker")))
+        with contextlib.suppress(InfraError):  # the command will say so itself, if it needs the store
+            Outbox(project.store).send()
+        return project
 
     def require_repository(self, why: str) -> Repository:
         if self.repository is None:

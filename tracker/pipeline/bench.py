@@ -1,18 +1,17 @@
 """One device, as the pipeline uses it: it takes orders, and gives stored attempts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tracker.errors import InfraError
 from tracker.model import Attempt, Outcome
 from tracker.pipeline.progress import RunProgress
 from tracker.pipeline.sources import Source
+from tracker.scheduling.cluster import Slot
 from tracker.scheduling.jobs import Case, Code, Job, Listing, Request
+from tracker.scheduling.nodes import UnfitError
 from tracker.targets import device_serves
-
-if TYPE_CHECKING:  # Ray must not be imported before its switches are set
-    from tracker.scheduling.cluster import Slot
 
 
 @dataclass(frozen=True)
@@ -24,23 +23,37 @@ class Order:
     processes: int
 
 
+@dataclass
+class BatchLog:
+    """How the cases of the present batch have fared."""
+
+    retries: int = 0
+    passed: set[str] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)  # unexpectedly, and with no pass at one of the commits
+    cut_off: str = ""  # the case at hand when the device failed
+
+
 class Bench:
     """Its methods raise InfraError once the device is of no more use."""
 
     def __init__(
         self,
-        slot: "Slot",
+        slot: Slot,
         target: str,
         *,
         same_machine: bool,
-        retries: int,
         keep: Callable[[Attempt, Source, str], None],
         progress: RunProgress,
     ) -> None:
         self.slot, self.target = slot, target
-        self._same_machine, self._retries, self._keep, self._progress = same_machine, retries, keep, progress
+        self._same_machine, self._keep, self._progress = same_machine, keep, progress
+        self.batch = BatchLog()
+        self._status = ""
         self._build_failures: dict[Code, Attempt | None] = {}
         self._listings: dict[Code, Listing] = {}
+
+    def begin_batch(self, retries: int) -> None:
+        self.batch = BatchLog(retries)
 
     def describe(self, source: Source) -> dict[str, str]:
         """The environment, and the `target` that the device really is. Empty if the source does not build."""
@@ -53,7 +66,7 @@ class Bench:
         if code not in self._listings:
             found = self.describe(source)
             if not device_serves(found["target"], self.target):
-                raise InfraError(
+                raise UnfitError(
                     f"its device is {found['device']} (target {found['target']}), not {self.target}"
                 )
             self._listings[code] = self._call("list_cases", code, self.target)
@@ -64,6 +77,7 @@ class Bench:
         attempts: list[list[Attempt]] = [[] for _ in orders]
 
         def keep(index: int, attempt: Attempt) -> None:
+            attempt.environment = {**attempt.environment, "card": self.slot.card}
             self._keep(attempt, orders[index].source, self.target)
             attempts[index].append(attempt)
 
@@ -86,9 +100,38 @@ class Bench:
 
         if jobs:
             self._progress.update(total=sum(job.processes for _, job in jobs))
-            request = Request([job for _, job in jobs], self._retries, fresh)
-            self._call("measure", request, self.target, on_attempt=on_attempt)
+            request = Request([job for _, job in jobs], self.batch.retries, fresh)
+            try:
+                self._call("measure", request, self.target, on_attempt=on_attempt)
+            except InfraError as error:
+                unfinished = [(i, job) for i, job in jobs if len(attempts[i]) < job.processes]
+                self._progress.update(total=sum(len(attempts[i]) - job.processes for i, job in unfinished))
+                # The runner's status names the case at hand. It reports some faults of its own accord.
+                told = [a.case for own in attempts for a in own[-1:] if a.message == str(error)]
+                at_hand = [
+                    job.case.name for _, job in unfinished if self._status.endswith(f" {job.case.name}")
+                ]
+                self.batch.cut_off = next(iter(told + at_hand), "")
+                for index, job in unfinished:
+                    if job.case.name == self.batch.cut_off and not told:
+                        keep(index, self._cut_off(job.case, error))
+                raise
+            finally:
+                for index, job in jobs:
+                    self._note_result(job.case.name, attempts[index])
         return attempts
+
+    def _note_result(self, case: str, attempts: Sequence[Attempt]) -> None:
+        if any(attempt.outcome is Outcome.PASSED for attempt in attempts):
+            self.batch.passed.add(case)
+        elif any(attempt.outcome.is_failure and not attempt.known for attempt in attempts):
+            self.batch.failed.add(case)
+
+    def _cut_off(self, case: Case, error: InfraError) -> Attempt:
+        place = {"host": self.slot.node.host, "node": self.slot.node.id[:8]}
+        return Attempt(
+            case=case.name, suite=case.suite, outcome=Outcome.INFRA, message=str(error), environment=place
+        )
 
     def _code(self, source: Source) -> Code:
         return source.code(same_machine=self._same_machine)
@@ -108,10 +151,12 @@ class Bench:
     ) -> Any:
         def on_event(kind: str, value: Any) -> None:
             if kind == "status":
+                self._status = value
                 self._progress.update(status=f"{self.target}: {value}")
             elif on_attempt:
                 on_attempt(*value)
 
+        self._status = ""
         return self.slot.call(method, *arguments, on_event=on_event)
 
 

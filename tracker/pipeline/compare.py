@@ -106,11 +106,14 @@ class Contest:
 
     def measure(self, targets: Sequence[str], chosen: Callable[[Case], bool]) -> None:
         """A case is measured if either side's is chosen, so that a changed flag is no removal."""
-        for target in targets:
+
+        def measure_on(target: str) -> None:
             self._plan(target, chosen)
-        for target, pairs in self.pairs.items():
-            _log.info("Comparing %s on %s.", counted(len(pairs), "case"), target)
-            _spread(self.session, target, pairs, self._settle)
+            _log.info("Comparing %s on %s.", counted(len(self.pairs[target]), "case"), target)
+            _spread(self.session, target, self.pairs[target], self._settle)
+
+        self.pairs = {target: [] for target in targets}
+        self.session.each_target(targets, measure_on)
         doubtful = {(failure.case, failure.target) for failure in self._failures() if failure.doubtful}
         for target, pairs in self.pairs.items():
             _spread(
@@ -153,7 +156,7 @@ class Contest:
         return pairs
 
     def _settle(self, bench: Bench, pairs: Sequence[Pair]) -> None:
-        total = sum(map(len, self.pairs.values()))
+        total = len(self.pairs[bench.target]) * len(self.pairs)  # the others may not be listed yet
         in_doubt = partial(
             undecided, target=bench.target, config=self.project.config, looks=self.looks, cases=total
         )

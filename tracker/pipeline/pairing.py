@@ -67,9 +67,10 @@ def measure_in_looks(
 ) -> None:
     """Brings every pair that is still in doubt up to each look's size in turn."""
     for pair in pairs:
-        if not pair.settled and pair.bench is not bench:
-            pair.bench = bench
-            # What a lost device measured cannot be continued on another; its failures still count.
+        failed = any(entrant.result(bench.target).blocks for entrant in pair.entrants)
+        if (failed or not pair.settled) and pair.bench is not bench:
+            pair.bench, pair.settled = bench, False
+            # What one device measured cannot be continued on another; its failures still count.
             for entrant in pair.entrants:
                 entrant.attempts = [attempt for attempt in entrant.attempts if attempt.outcome.is_failure]
     for size in looks:

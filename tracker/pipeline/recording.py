@@ -2,17 +2,19 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from tracker.errors import InfraError
+from tracker.errors import InfraError, InputError, TrackerError
 from tracker.history.project import Project
-from tracker.model import TRUNK_TIP, Attempt, Record
+from tracker.model import TRUNK_TIP, Attempt, Plan, Record
 from tracker.store import Store
+from tracker.store.outbox import Outbox
 
 _log = logging.getLogger(__name__)
 _TRUNK_DEPTH = 5000  # commits stored the first time, besides any line down to an older measured one
 _WRITE_INTERVAL = 0.5
+_RETRY_INTERVAL = 3.0
 
 
 def record_commits(project: Project, ids: Iterable[str]) -> None:
@@ -55,43 +57,77 @@ def _covers(project: Project, stored_tip: str, tip: str) -> bool:
 
 
 class Recorder:
-    """Stores attempts within moments, several to a file, without holding up the measuring."""
+    """Stores a run within moments, without holding up the measuring.
+
+    Everything goes through the outbox, on a thread of its own, so a store that hangs delays nothing.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._outbox = Outbox(store)
         self._unwritten: list[Attempt] = []
-        self._lock = threading.Lock()
-        self._arrived = threading.Event()
-        self._closing = threading.Event()
+        self._errands: list[Callable[[], None]] = []
+        self._writing, self._sending = threading.Lock(), threading.Lock()
+        self._arrived, self._written, self._closing = (threading.Event() for _ in range(3))
         self._warned = False
-        self._thread = threading.Thread(target=self._keep_writing, daemon=True)
-        self._thread.start()
+        self._written.set()  # an earlier run may have left something
+        for duty in ((self._write, self._arrived, _WRITE_INTERVAL), (self._send, self._written, 0)):
+            threading.Thread(target=self._repeat, args=duty, daemon=True).start()
 
     def add(self, attempt: Attempt) -> None:
-        with self._lock:
-            self._unwritten.append(attempt)
+        self._unwritten.append(attempt)
         self._arrived.set()
 
+    def add_plan(self, plan: Plan) -> None:
+        self._outbox.add(lambda store: store.add_plans([plan]))
+        self._written.set()
+
+    def add_errand(self, errand: Callable[[], None]) -> None:
+        """For a write that must read the store first. It is tried until it succeeds."""
+        self._errands.append(errand)
+        self._written.set()
+
     def flush(self) -> None:
-        with self._lock:
-            self._store.add_attempts(self._unwritten)
-            self._unwritten = []
+        self._write()
+        self._send()
 
     def close(self) -> None:
         self._closing.set()
         self._arrived.set()
-        self._thread.join()
-        self.flush()
+        self._written.set()
+        self._write()
+        try:
+            self._send()
+        except InfraError as error:
+            if self._outbox.waiting():
+                words = "%s The results wait in %s, and the next command on this machine sends them."
+                _log.warning(words, error, self._outbox.path)
 
-    def _keep_writing(self) -> None:
-        while self._arrived.wait() and not self._closing.is_set():
-            self._arrived.clear()
+    def _write(self) -> None:
+        with self._writing:
+            if attempts := self._unwritten[:]:
+                self._outbox.add(lambda store: store.add_attempts(attempts))
+                del self._unwritten[: len(attempts)]
+                self._written.set()
+
+    def _send(self) -> None:
+        with self._sending:
+            while self._errands:
+                try:
+                    self._errands[0]()
+                except InputError as error:  # it will never succeed, and must not hold up the results
+                    _log.warning("%s", error)
+                del self._errands[0]
+            self._outbox.send()
+
+    def _repeat(self, step: Callable[[], None], signal: threading.Event, pause: float) -> None:
+        while signal.wait() and not self._closing.is_set():
+            signal.clear()
             try:
-                self.flush()
-            except InfraError as error:
-                self._arrived.set()
+                step()
+                self._closing.wait(pause)
+            except TrackerError as error:
+                signal.set()
                 if not self._warned:
                     self._warned = True
                     _log.warning("%s Results are kept, and will be written later.", error)
-            if self._closing.wait(_WRITE_INTERVAL):
-                return
+                self._closing.wait(_RETRY_INTERVAL)

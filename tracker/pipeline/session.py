@@ -1,34 +1,43 @@
-"""One run: its connection to Ray, its plans and its attempts, each of which ends in an outcome."""
+"""One run: its connection to Ray, its targets' devices, and what it plans and measures."""
 
 import contextlib
-import itertools
 import logging
+import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
+from tracker.config import TargetConfig
 from tracker.errors import InfraError, InputError
 from tracker.history.project import Project
-from tracker.history.results import Result, summarise
-from tracker.model import Attempt, Commit, Outcome, Plan, Purpose, new_run_id
+from tracker.history.results import Result
+from tracker.model import Attempt, Outcome, Plan, Purpose, new_run_id
 from tracker.pipeline.bench import Bench, Order
+from tracker.pipeline.dispatch import Dispatch, Work
+from tracker.pipeline.fleet import Fleet
+from tracker.pipeline.habits import Habits
+from tracker.pipeline.journal import Absence, Journal
 from tracker.pipeline.listing import check_targets, list_without_device, local_torch_commit
 from tracker.pipeline.progress import RunProgress
-from tracker.pipeline.recording import Recorder, record_commits
 from tracker.pipeline.sources import Source, working_tree
+from tracker.report.text import printable
+from tracker.scheduling.cluster import Cluster, Rank, Slot
 from tracker.scheduling.connection import connect
 from tracker.scheduling.guarded import Interrupted
 from tracker.scheduling.jobs import Case, Listing
 from tracker.scheduling.nodes import NoNodeError
-from tracker.scheduling.planner import split_among
+from tracker.scheduling.planner import Batch, split_among
 
 __all__ = ["Bench", "Order", "Session", "open_session"]
 
 _log = logging.getLogger(__name__)
 _ANY_GPU = "gpu"  # a target's name until its device has been asked
+_BATCH_SECONDS = 20  # of one attempt at each case, where a run that ranks first may come to wait for it
 
 Answer = TypeVar("Answer")
 
@@ -42,90 +51,64 @@ def open_session(
     pull_request: int | None = None,
     patient: bool = False,
 ) -> Iterator["Session"]:
-    """Ctrl-C or SIGTERM ends the block, keeps what was measured, and sets `session.interrupted`."""
-    with contextlib.ExitStack() as cleanup:
-        session = Session(project, purpose, pull_request, cleanup, address)
-        with contextlib.suppress(Interrupted):
+    """Ctrl-C or SIGTERM ends the block, keeps what was measured, and sets `session.interrupted`.
+
+    A `patient` run gives its devices up to any other.
+    """
+    project.store.records("any")  # a store that is of no use fails now, not after the measuring
+    project.store.check_writable()
+    rank = Rank.SCHEDULE if patient else Rank.COMMAND if pull_request is None else Rank.PULL_REQUEST
+    stop = threading.Event()
+    with contextlib.closing(RunProgress()) as progress, connect(address, stop) as link:
+        session = Session(project, Cluster(link, rank, stop), progress, purpose, pull_request)
+        with _stopping_on_signals(stop), contextlib.closing(session), contextlib.suppress(Interrupted):
             yield session
 
 
 class Session:
+    """A thread holds one target's devices at a time, so that two runs cannot each wait for the other's."""
+
     def __init__(
         self,
         project: Project,
+        cluster: Cluster,
+        progress: RunProgress,
         purpose: Purpose,
         pull_request: int | None,
-        cleanup: contextlib.ExitStack,
-        address: str | None,
     ) -> None:
-        self.project, self.purpose, self.pull_request = project, purpose, pull_request
-        self.run = new_run_id()
-        self._embedded = address is None
-        self._stop = threading.Event()
-        self._numbers = itertools.count(1)
-        self._plans: list[tuple[Source, Plan]] = []
-        self._attempts: dict[Source, list[Attempt]] = {}
-        self._recorded_commits: set[str] = set()
+        self.project, self.pull_request, self.run = project, pull_request, new_run_id()
+        self._cluster, self._progress = cluster, progress
+        self._embedded, self.sole_claim = cluster.is_embedded, cluster.sole_claim
+        self._journal = Journal(project, pull_request)
+        self.attempts, self.release = self._journal.attempts, self._journal.release
+        self._purposes: dict[str, Purpose] = defaultdict(lambda: purpose)
+        self._habits: dict[str, Habits] = defaultdict(Habits)
+        self._fleets: dict[str, Fleet] = {}
+        self._held = threading.local()
         self._troubles: dict[str, InfraError] = {}  # why a target has no device
-        project.store.records("any")  # a store that cannot be read fails now, not after the measuring
-        self._progress = RunProgress()
-        cleanup.callback(self._progress.close)
-        variables = cleanup.enter_context(connect(address))
-        cleanup.enter_context(_stopping_on_signals(self._stop))  # after Ray has set its own handlers
-        self._recorder = Recorder(project.store)
-        cleanup.callback(self._finish)
+        self._why_stopped = "the run was interrupted"
 
-        from tracker.pipeline.fleet import Fleet  # imports Ray, whose switches are set by now
-
-        self._fleet = Fleet(
-            project.config,
-            embedded=self._embedded,
-            variables=variables,
-            make_bench=lambda slot, target: Bench(
-                slot,
-                target,
-                same_machine=self._embedded,
-                retries=project.config.retries,
-                keep=self.keep,
-                progress=self._progress,
-            ),
-            progress=self._progress,
-            stop=self._stop,
-        )
-        cleanup.callback(self._fleet.close)
+    def close(self) -> None:
+        try:
+            self._journal.close_plans(self._absence)
+            self._journal.recorder.close()
+        finally:
+            for fleet in self._fleets.values():
+                fleet.close()
 
     @property
     def interrupted(self) -> bool:
-        return self._stop.is_set()
+        return self._cluster.stop.is_set()
 
     def interrupt(self, why: str = "") -> None:
         """As Ctrl-C does, from any thread."""
-        self._stop.set()
+        self._why_stopped = why or self._why_stopped
+        self._cluster.stop.set()
 
-    set_aside: dict[str, str] = {}
-
-    def each_target(self, targets, work):
-        for target in targets:
-            work(target)
-
-    def sole_claim(self, name):
-        from tracker.scheduling.locks import host_lock
-
-        return host_lock(name)
-
-    @contextlib.contextmanager
-    def measuring_for(self, target, purpose):
-        earlier, self.purpose = self.purpose, purpose
-        yield
-        self.purpose = earlier
-
-    def require_device(self, target):
-        if target in self._troubles:
-            raise self._troubles[target]
-
-    def excuse(self, target, source, cases): ...
-
-    def release(self, source): ...
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The nodes and cards that kept failing, and how."""
+        return {place: why for f in self._fleets.values() for place, why in f.standing.set_aside.items()}
 
     def targets(self, asked: Sequence[str] | None, source: Source | None = None) -> list[str]:
         """Those asked for; else a cluster's configured ones; else the first GPU's; else the CPU."""
@@ -133,7 +116,7 @@ class Session:
             return check_targets(self.project, asked)
         if self.project.config.targets and not self._embedded:
             return list(self.project.config.targets)
-        if not self._fleet.size(_ANY_GPU):
+        if not self._fleet(_ANY_GPU).nodes():
             return ["cpu"]
         probe = source or working_tree(self.project)
         # The card is the same whatever the commit, and this way nothing needs to be built.
@@ -146,8 +129,41 @@ class Session:
             found = self.ask(_ANY_GPU, lambda bench: bench.describe(probe))["target"]
         except InfraError as error:
             raise InfraError(f"{error}. To measure on the CPU, pass --target cpu.") from None
-        self._fleet.rename(found)
+        self._fleets[found] = self._fleets.pop(_ANY_GPU)
+        self._fleets[found].rename(found)
         return [found]
+
+    def each_target(self, targets: Sequence[str], work: Callable[[str], None]) -> None:
+        """Side by side. A target's devices are given back as soon as its work is done."""
+        if len(targets) == 1:
+            return work(targets[0])
+
+        def work_and_leave(target: str) -> None:
+            try:
+                work(target)
+            finally:
+                self._fleet(target).close()
+
+        for fleet in self._fleets.values():
+            fleet.close()
+        with ThreadPoolExecutor(len(targets) or 1) as threads:
+            outcomes = [threads.submit(work_and_leave, target) for target in targets]
+        for outcome in outcomes:
+            outcome.result()
+        return None
+
+    @contextlib.contextmanager
+    def measuring_for(self, target: str, purpose: Purpose) -> Iterator[None]:
+        usual, self._purposes[target] = self._purposes[target], purpose
+        try:
+            yield
+        finally:
+            self._purposes[target] = usual
+
+    def require_device(self, target: str) -> None:
+        """Raises InfraError if the target has been given up."""
+        if target in self._troubles:
+            raise self._troubles[target]
 
     def list_cases(self, target: str, sources: Sequence[Source]) -> list[Listing]:
         """Builds where needed. With no device for the target, this machine says what would have run."""
@@ -165,10 +181,9 @@ class Session:
 
     def plan(self, target: str, source: Source, cases: Sequence[Case], *, complete: bool) -> None:
         """`complete`: these are all the cases that the source has, so any other has been removed."""
-        self._record_commit(source)
         plan = Plan(
             run=self.run,
-            purpose=self.purpose,
+            purpose=self._purposes[target],
             commit=source.commit,
             snapshot=source.snapshot,
             target=target,
@@ -177,44 +192,66 @@ class Session:
             suites=[case.suite for case in cases],
             complete=complete,
         )
-        self.project.store.add_plans([plan])
-        self._plans.append((source, plan))
+        self._journal.add_plan(plan, source)
 
-    def spread(self, target: str, cases: Sequence[Case], work: Callable[[Bench, list[Case]], None]) -> None:
+    def spread(self, target: str, cases: Sequence[Case], work: Work) -> None:
         """Calls `work` for batches of the cases, in a thread for each device.
 
-        A batch whose device is lost starts again on another. With none left, this returns all the
-        same, and the cases end as `infra`, or as `missing` if the target never had a node.
+        It is called again, on another node where there is one, for cases that failed or whose device was
+        lost. With no device left this returns all the same, and the cases end as `infra`, or as `missing`
+        if the target never had a node.
         """
-        if target in self._troubles:
-            return
         try:
-            devices = self._fleet.size(target)
-            durations = self._known_durations(target) if devices > 1 else {}
-            self._fleet.share(target, split_among(cases, devices, durations), work)
+            self.require_device(target)
+            fleet = self._fleet(target)
+            Dispatch(fleet, self._batches(fleet, cases), work, self.project.config.retries).run()
         except InfraError as error:
             self._give_up(target, error)
 
+    def ask(self, target: str, question: Callable[[Bench], Answer]) -> Answer:
+        """Puts a question to any one device of the target. Raises InfraError if it has none."""
+        self.require_device(target)
+        answers = []
+        Dispatch(self._fleet(target), [Batch([])], lambda bench, _: answers.append(question(bench)), 0).run()
+        return answers[-1]
+
     def keep(self, attempt: Attempt, source: Source, target: str) -> None:
         """Makes an attempt part of this run, and stores it."""
-        attempt.run, attempt.number, attempt.target = self.run, next(self._numbers), target
-        attempt.purpose, attempt.pull_request = self.purpose, self.pull_request
-        attempt.commit, attempt.snapshot = source.commit, source.snapshot
-        attempt.started = attempt.started or time.time()
-        self._record_commit(source)
-        self._attempts.setdefault(source, []).append(attempt)
-        self._recorder.add(attempt)
+        attempt.run, attempt.target, attempt.purpose = self.run, target, self._purposes[target]
+        self._journal.add_attempt(attempt, source)
+        self._habits[target].note(attempt)
 
     def results(self, source: Source) -> list[Result]:
-        self._close_plans()
-        return summarise(self.attempts(source), [plan for planned, plan in self._plans if planned is source])
-
-    def attempts(self, source: Source) -> list[Attempt]:
-        return list(self._attempts.get(source, ()))
+        self._journal.close_plans(self._absence, source)
+        return self._journal.results(source)
 
     def flush(self) -> None:
         """Returns once the store has every attempt so far."""
-        self._recorder.flush()
+        self._journal.recorder.flush()
+
+    def _fleet(self, target: str) -> Fleet:
+        if target not in self._fleets:
+            settings = self.project.config.targets.get(target, TargetConfig())
+            self._fleets[target] = Fleet(self._cluster, target, settings, self._bench, self._progress)
+        fleet = self._fleets[target]
+        if (held := getattr(self._held, "fleet", fleet)) is not fleet:
+            held.close()
+        self._held.fleet = fleet
+        return fleet
+
+    def _bench(self, slot: Slot, target: str) -> Bench:
+        return Bench(slot, target, same_machine=self._embedded, keep=self.keep, progress=self._progress)
+
+    def _batches(self, fleet: Fleet, cases: Sequence[Case]) -> list[Batch]:
+        nodes, habits, rank = fleet.nodes(), self._habits[fleet.target], self._cluster.rank
+        devices = sum(map(fleet.devices, nodes))
+        may_yield = rank is Rank.SCHEDULE or (rank is Rank.COMMAND and not self._embedded)
+        if len(cases) > 1 and (devices > 1 or may_yield):
+            habits.recall(self.project.store, fleet.target)
+        # A comparison has both its sides on one card, and may as well use whichever is free.
+        is_history = self._purposes[fleet.target] is Purpose.RUN and devices > 1
+        cards = habits.cards({node.name for node in nodes}) if is_history else None
+        return split_among(cases, devices, habits.durations, cards, _BATCH_SECONDS if may_yield else math.inf)
 
     def _listed(self, bench: Bench, source: Source) -> Listing:
         if not source.commit:
@@ -222,57 +259,18 @@ class Session:
             source.commit = environment.get("torch_commit") or local_torch_commit()
         return bench.list_cases(source)
 
-    def ask(self, target: str, question: Callable[[Bench], Answer]) -> Answer:
-        """Puts a question to any one device of the target. Raises InfraError if it has none."""
-        if target in self._troubles:
-            raise self._troubles[target]
-        answers = []
-        self._fleet.share(target, [None], lambda bench, _: answers.append(question(bench)))
-        return answers[-1]
-
     def _give_up(self, target: str, error: InfraError) -> None:
         if target not in self._troubles:
             self._troubles[target] = error
-            _log.warning("%s: %s.", target, error)
+            self._fleet(target).close()
+            _log.warning("%s: %s.", target, printable(str(error)))
 
-    def _record_commit(self, source: Source) -> None:
-        if source.commit not in self._recorded_commits:
-            self._recorded_commits.add(source.commit)
-            repository = self.project.repository
-            if repository and repository.lookup(source.commit):
-                record_commits(self.project, [source.commit])
-            else:
-                label = Commit(
-                    id=source.commit, subject="The installed PyTorch", time=time.time(), in_git=False
-                )
-                self.project.store.add_commits([label])
-
-    def _known_durations(self, target: str) -> Mapping[str, float]:
-        store = self.project.store
-        latest = [plan.commit for plan in store.plans(targets=[target]) if plan.run != self.run][-3:]
-        attempts = store.attempts(commits=latest, targets=[target])
-        return {attempt.case: attempt.duration for attempt in attempts if attempt.duration}
-
-    def _close_plans(self) -> None:
-        """Gives an outcome to the planned cases that will get no attempt now."""
-        for source, plan in self._plans:
-            if trouble := self._troubles.get(plan.target):
-                outcome = Outcome.MISSING if isinstance(trouble, NoNodeError) else Outcome.INFRA
-                message = str(trouble)
-            elif self.interrupted:
-                outcome, message = Outcome.CANCELLED, "the run was interrupted"
-            else:
-                continue
-            tried = {attempt.case for attempt in self.attempts(source) if attempt.target == plan.target}
-            for case, suite in zip(plan.cases, plan.suites, strict=True):
-                if case not in tried:
-                    self.keep(
-                        Attempt(case=case, suite=suite, outcome=outcome, message=message), source, plan.target
-                    )
-
-    def _finish(self) -> None:
-        self._close_plans()
-        self._recorder.close()
+    def _absence(self, target: str) -> Absence | None:
+        if trouble := self._troubles.get(target):
+            return Absence(
+                Outcome.MISSING if isinstance(trouble, NoNodeError) else Outcome.INFRA, str(trouble)
+            )
+        return Absence(Outcome.CANCELLED, self._why_stopped) if self.interrupted else None
 
 
 @contextlib.contextmanager

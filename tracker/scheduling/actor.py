@@ -20,19 +20,20 @@ _ABANDONED_SECONDS = 120  # with no poll during work: the driver or the way to i
 
 
 class DeviceActor:
-    def open(self, gpu: bool, devices_on_node: int, variables: Mapping[str, str]) -> str:
-        """Returns the version of Kernel Tracker on this node."""
+    def open(self, gpu: bool, devices_on_node: int, variables: Mapping[str, str]) -> tuple[str, str]:
+        """Returns the version of Kernel Tracker on this node, and the number of the GPU that Ray gave."""
         os.environ.update(variables)
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._thread = ThreadPoolExecutor(1)
         self._polled = time.monotonic()
+        number = str(ray.get_gpu_ids()[0]) if gpu else ""
         self._device = Device(
-            gpu=str(ray.get_gpu_ids()[0]) if gpu else None,
+            gpu=number or None,
             node=ray.get_runtime_context().get_node_id()[:8],
             devices_on_node=devices_on_node,
             report=lambda status: self._emit("status", status),
         )
-        return __version__
+        return __version__, number
 
     def begin(self, method: str, arguments: tuple[Any, ...]) -> None:
         """Starts a method of the device."""
@@ -73,5 +74,8 @@ class DeviceActor:
             self._events.put(("error", "the node stopped, because it no longer heard from the driver"))
         except TrackerError as error:
             self._events.put(("error", str(error)))
+        except OSError as error:
+            place = f" ({error.filename})" if error.filename else ""
+            self._events.put(("error", f"{error.strerror or error}{place}"))
         except Exception as error:
             self._events.put(("error", f"{type(error).__name__}: {error}"))

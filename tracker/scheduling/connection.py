@@ -1,22 +1,33 @@
 """Starts a private Ray on this machine, or joins a cluster, with Ray's outbound habits switched off."""
 
 import contextlib
-import logging
+import itertools
+import multiprocessing
 import os
+import queue
 import secrets
-import shutil
 import site
 import socket
+import subprocess
+import sys
 import tempfile
-import warnings
-from collections.abc import Iterator, Mapping
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import tracker
 from tracker.errors import InfraError, InputError
-from tracker.scheduling.guarded import without_secrets
+from tracker.scheduling.checkouts import cache_folder
+from tracker.scheduling.guarded import Interrupted, without_secrets
+from tracker.scheduling.nodes import ClusterLostError
 
 _CONNECT_SECONDS = 5
-# Ray reads some of these as it is imported, so this module imports it late.
+_START_SECONDS = 180
+_SILENCE_SECONDS = 90  # Ray itself gives a head 60 s to come back
+_PARTING_SECONDS = 5  # for an answer, once the run has been interrupted
+_EXIT_SECONDS = 15
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled://off",
@@ -27,66 +38,119 @@ _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # otherwise Ray swaps 127.0.0.1 for the routable address
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill our actor for a benchmark's appetite
 }
-_OBJECT_STORE_BYTES = 256 << 20  # archives larger than this spill to disk
+_LAUNCH = "import sys; sys.path += sys.argv[1:2]; import tracker.scheduling.driver as d; d.main()"
 
 
 @contextlib.contextmanager
-def connect(address: str | None) -> Iterator[Mapping[str, str]]:
-    """Yields the variables that a node must set again for its benchmarks."""
-    os.environ.update(_ALWAYS | ({} if address else _EMBEDDED))
+def connect(address: str | None, stop: threading.Event) -> Iterator["Link"]:
     if address:
         _check_reachable(address)
-    with warnings.catch_warnings(action="ignore"):
-        import ray
+    with contextlib.closing(Link(address, stop)) as link:
+        link.await_start()
+        yield link
 
-    with contextlib.ExitStack() as cleanup:
+
+class Link:
+    """Calls the methods of a `driver.Driver` in a process of its own, from any thread, in bounded time."""
+
+    def __init__(self, address: str | None, stop: threading.Event) -> None:
+        self.address, self._stop = address, stop
+        # What a node must set again for its benchmarks.
+        self.variables = {} if address else {"HOME": str(Path.home())}
         scratch = Path(tempfile.mkdtemp(prefix="kt-", dir=_short_temporary_folder()))
-        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        cleanup.callback(ray.shutdown)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._numbers, self._sending = itertools.count(1), threading.Lock()
+        self._answers: dict[int, queue.SimpleQueue[Any]] = {0: queue.SimpleQueue()}
+        self._gone = threading.Event()
+        self._pipe, theirs = multiprocessing.Pipe()
+        watched, lifeline = os.pipe()
+        self._lifeline = open(lifeline, "wb")  # noqa: SIM115, PTH123
+        package = str(Path(tracker.__file__).parent.parent)
+        guard = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), str(watched)]
+        driver = [sys.executable, "-c", _LAUNCH, package, str(theirs.fileno()), address or ""]
+        with theirs:
+            self._process = subprocess.Popen(
+                # However we end, the guard ends all of Ray's processes, and the shell removes their files.
+                ["/bin/sh", "-c", '"$@"; /bin/rm -rf "$0"', scratch, *guard, *driver],
+                cwd=scratch,  # Ray puts this folder on its workers' import path
+                env=_environment(address, scratch),
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno(), watched],
+                start_new_session=True,
+            )
+        os.close(watched)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def await_start(self) -> None:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                if address:
-                    ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-                else:
-                    _start_embedded(scratch)
-        except Exception as error:
-            what = f"join the Ray cluster at {address}" if address else "start Ray"
-            raise InfraError(f"Cannot {what}: {' '.join(str(error).split())[:600]}") from None
-        yield {} if address else {"HOME": str(Path.home())}
+            self._await(0, _START_SECONDS)
+        except InfraError as error:
+            self._log.seek(0)
+            last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2][:600]
+            why = last_words or "it does not answer" if isinstance(error, ClusterLostError) else error
+            what = f"join the Ray cluster at {self.address}" if self.address else "start Ray"
+            raise InfraError(f"Cannot {what}: {why}") from None
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        self._answers[number := next(self._numbers)] = queue.SimpleQueue()
+        with self._sending, contextlib.suppress(OSError):
+            self._pipe.send((number, method, arguments))
+        return self._await(number, _SILENCE_SECONDS)
+
+    def close(self) -> None:
+        self._lifeline.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_SECONDS)
+        self._log.close()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                number, value = self._pipe.recv()
+                if answers := self._answers.get(number):
+                    answers.put(value)
+        self._gone.set()
+
+    def _await(self, number: int, seconds: float) -> Any:
+        deadline = time.monotonic() + seconds
+        try:
+            while not self._gone.is_set() and time.monotonic() < deadline:
+                with contextlib.suppress(queue.Empty):
+                    if isinstance(value := self._answers[number].get(timeout=0.2), InfraError):
+                        raise value
+                    return value
+                if self._stop.is_set():
+                    deadline = min(deadline, time.monotonic() + _PARTING_SECONDS)
+        finally:
+            del self._answers[number]
+        self._gone.set()
+        self._lifeline.close()
+        if self._stop.is_set():
+            raise Interrupted
+        raise ClusterLostError(
+            f"the Ray cluster at {self.address} no longer answers"
+            if self.address
+            else "the embedded Ray died"
+        )
 
 
-def _start_embedded(scratch: Path) -> None:
-    import ray
-
+def _environment(address: str | None, scratch: Path) -> dict[str, str]:
+    variables = without_secrets(os.environ) | _ALWAYS
+    if path := variables.get("PYTHONPATH"):
+        variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path.split(os.pathsep)))
+    if address:
+        return variables | {name: value for name, value in os.environ.items() if name.startswith("RAY_AUTH")}
     # Ray's head asks cloud metadata addresses where it runs, unless its home has this file.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     private = {
         "HOME": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),
+        "TRACKER_CACHE": str(cache_folder()),
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
-    own = dict(os.environ)
-    _set_environment(without_secrets(own) | private)
-    try:
-        ray.init(
-            "local",
-            num_cpus=1,  # Ray starts an idle worker for each; ours are forked by the harness
-            resources={"TPU": 0},  # or Ray looks for some, on the network
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            logging_level=logging.CRITICAL,
-            log_to_driver=False,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=str(scratch),
-        )
-    finally:
-        _set_environment({name: value for name, value in os.environ.items() if name not in private} | own)
-
-
-def _set_environment(variables: Mapping[str, str]) -> None:
-    for name in os.environ.keys() - variables.keys():
-        del os.environ[name]
-    os.environ.update(variables)
+    return variables | _EMBEDDED | private
 
 
 def _short_temporary_folder() -> str:

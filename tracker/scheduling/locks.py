@@ -11,7 +11,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def host_lock(name: str, *, shared: bool = False) -> Iterator[bool]:
-    """Yields whether the lock is ours. Only a shared one waits, since nobody holds its other side for long."""
+    """Yields whether the lock is ours. Only a shared one waits."""
     folder = "/tmp" if Path("/tmp").is_dir() else tempfile.gettempdir()  # TMPDIR differs between jobs
     path = Path(folder, f"kernel-tracker-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.lock")
     with contextlib.suppress(FileExistsError):

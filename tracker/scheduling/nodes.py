@@ -23,6 +23,18 @@ class NoNodeError(InfraError):
     """Nothing in the cluster claims to serve the target."""
 
 
+class LostError(InfraError):
+    """A node or its worker has gone."""
+
+
+class UnfitError(InfraError):
+    """A node can never serve the target, so trying it again is pointless."""
+
+
+class ClusterLostError(InfraError):
+    """The head has gone, and every node with it."""
+
+
 @dataclass(frozen=True)
 class Node:
     id: str
@@ -30,6 +42,12 @@ class Node:
     cpus: float
     gpus: int
     labels: Mapping[str, str]
+    shares_host: bool = False
+
+    @property
+    def name(self) -> str:
+        """Ray's id changes at every start, so it is used only to tell one host's nodes apart."""
+        return f"{self.host}/{self.id[:8]}" if self.shares_host else self.host
 
 
 def default_selector(target: str) -> dict[str, str]:

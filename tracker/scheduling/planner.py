@@ -2,6 +2,8 @@
 
 import heapq
 import itertools
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +11,7 @@ from tracker.model import Attempt, Outcome
 from tracker.scheduling.jobs import Case, Job
 
 _BATCHES_PER_DEVICE = 4
+_MOST_SHARE = 1.1
 _UNKNOWN_DURATION = 1.0
 
 
@@ -79,17 +82,51 @@ def _fits(wave: Sequence[Tally], processes: int, memory: int) -> bool:
     return sum(tally.footprint or 0 for tally in wave) <= memory
 
 
-def split_among(cases: Sequence[Case], devices: int, durations: Mapping[str, float]) -> list[list[Case]]:
-    """Batches of about equal duration, longest first. Devices take the next batch as they fall idle."""
-    if devices <= 1:
-        return [list(cases)] if cases else []
+@dataclass(frozen=True)
+class Batch:
+    cases: list[Case]
+    card: str = ""  # where these cases usually run
+
+
+def split_among(
+    cases: Sequence[Case],
+    devices: int,
+    durations: Mapping[str, float],
+    cards: Mapping[str, str] | None = None,
+    longest: float = math.inf,
+) -> list[Batch]:
+    """Batches of about equal duration, longest first. Devices take the next batch as they fall idle.
+
+    A case stays on its usual card, among `cards`, unless that card has clearly more than its share.
+    """
     usual = sum(durations.values()) / len(durations) if durations else _UNKNOWN_DURATION
-    costs = [durations.get(case.name, usual) for case in cases]
-    loads = [(0.0, batch) for batch in range(min(len(cases), devices * _BATCHES_PER_DEVICE))]
-    members: list[list[int]] = [[] for _ in loads]
+    costs = [durations.get(case.name) or usual for case in cases]
+    share = sum(costs) / max(devices, 1)
+    groups: dict[str, list[int]] = defaultdict(list)
+    loads: dict[str, float] = defaultdict(float)
     for index in sorted(range(len(cases)), key=costs.__getitem__, reverse=True):
+        card = cards.get(cases[index].name, "") if cards else ""
+        if card and loads[card] and loads[card] + costs[index] > share * _MOST_SHARE:
+            card = ""
+        groups[card].append(index)
+        loads[card] += costs[index]
+    size = min(longest, share / _BATCHES_PER_DEVICE if devices > 1 else share)
+    packed = [
+        (load, card, members)
+        for card, group in groups.items()
+        for load, members in _packed(group, costs, math.ceil(loads[card] / size - 1e-6))
+    ]
+    packed.sort(key=lambda batch: -batch[0])
+    return [Batch([cases[index] for index in sorted(members)], card) for _, card, members in packed]
+
+
+def _packed(
+    longest_first: Sequence[int], costs: Sequence[float], count: int
+) -> list[tuple[float, list[int]]]:
+    loads = [(0.0, batch) for batch in range(max(1, min(len(longest_first), count)))]
+    members: list[list[int]] = [[] for _ in loads]
+    for index in longest_first:
         load, batch = loads[0]
         members[batch].append(index)
         heapq.heapreplace(loads, (load + costs[index], batch))
-    ordered = sorted(loads, key=lambda entry: (-entry[0], entry[1]))
-    return [[cases[index] for index in sorted(members[batch])] for _, batch in ordered if members[batch]]
+    return [(load, members[batch]) for load, batch in sorted(loads, key=lambda entry: entry[1])]

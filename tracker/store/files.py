@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from tracker.errors import InfraError, InputError
+from tracker.store.s3 import open_bucket
 
 _ABANDONED_AFTER = 24 * 3600
 
@@ -19,18 +20,16 @@ _ABANDONED_AFTER = 24 * 3600
 class Folder:
     def __init__(self, location: str) -> None:
         self.location = location
-        self.is_local = "://" not in location
+        self.is_local, endpoint = "://" not in location, ""
         if self.is_local:
             self.filesystem, self.root = fs.LocalFileSystem(), str(Path(location).expanduser().absolute())
             if Path(self.root).is_file():
                 raise InputError(f"The store {location} is a file; it must be a folder.")
         elif location.startswith("s3://"):
-            try:
-                self.filesystem, self.root = fs.FileSystem.from_uri(location)
-            except (OSError, pa.ArrowException) as error:
-                raise InfraError(f"Cannot open the store {location}: {error}") from None
+            self.filesystem, self.root, endpoint = open_bucket(location)
         else:
             raise InputError(f"The store must be a folder or an s3:// address, not {location}.")
+        self.identity = f"{endpoint} {self.root}"  # the same however the location is spelt
 
     def names(self, subfolder: str) -> list[str]:
         """The Parquet files in a subfolder, as paths from the root, sorted."""

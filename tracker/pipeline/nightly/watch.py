@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from tracker.errors import InfraError, InputError
 from tracker.history.history import History
 from tracker.model import Outcome, Record
-from tracker.pipeline.listing import choose, nothing_to_run
+from tracker.pipeline.listing import nothing_to_run
 from tracker.pipeline.nightly.backlog import UPGRADE, Backlog, in_filling_order, software_of
 from tracker.pipeline.nightly.inquiry import Inquiry
-from tracker.pipeline.run import Selection, _lost_to_problems
+from tracker.pipeline.run import Selection, chosen_cases
 from tracker.pipeline.session import Bench, Order, Session
 from tracker.pipeline.sources import commit_source
 from tracker.report.rounds import Watch
@@ -56,11 +56,13 @@ class Watcher:
         for upgrade in upgrades:
             since = max(since, upgrade.time)
             # The same commit under both versions tells the upgrade's effect from that of later commits.
-            if not any(map(backlog.attempts, line[1:])):
+            if not any(a.outcome is Outcome.PASSED for c in line[1:] for a in backlog.attempts(c)):
                 self._complete(upgrade.subject, upgrade.time)
+                self.session.flush()
         self._complete(tip, since)
         self.session.require_device(self.watch.target)
 
+        self.session.flush()
         inquiry = Inquiry(self.session, self.history, self.watch, set(backlog.plans([tip])[tip].cases))
         inquiry.pursue()
         gaps, pace = deque(in_filling_order(line, lacking)), 0.0
@@ -108,25 +110,22 @@ class Watcher:
             return
         source, earlier = commit_source(session.project, commit), backlog.attempts(commit, since)
         [listing] = session.list_cases(target, [source])
-        patterns, quick = self.selection.patterns, self.selection.quick
-        cases = choose(listing.cases, patterns, quick=quick)
-        cases += _lost_to_problems(session.project, target, listing, self.selection)
+        cases, complete = chosen_cases(session.project, target, listing, self.selection)
         if not cases and commit == self.line[-1]:
-            raise nothing_to_run(source, listing.cases, patterns)
-        session.plan(target, source, cases, complete=not (patterns or quick or listing.problems))
+            raise nothing_to_run(source, listing.cases, self.selection.patterns)
+        session.plan(target, source, cases, complete=complete)
         unfinished = backlog.wanted((case.name for case in cases), earlier)
         if not unfinished:
             return
 
         def measure(bench: Bench, batch: list[Case]) -> None:
-            # The batch may have been begun on a node that was then lost.
-            wanted = backlog.wanted((case.name for case in batch), earlier + session.attempts(source))
+            # The batch may have been begun on a node that was then lost, or on which it failed.
+            begun = [a for a in session.attempts(source) if a.known or not a.outcome.is_failure]
+            wanted = backlog.wanted((case.name for case in batch), earlier + begun)
             bench.measure([Order(source, case, wanted[case.name]) for case in batch if case.name in wanted])
 
         _log.info("%s: measuring %s at %s.", target, counted(len(unfinished), "case"), short_commit(commit))
-        session.excuse(target, source, {case.name for case in cases} - unfinished.keys())
         session.spread(target, [case for case in cases if case.name in unfinished], measure)
         session.require_device(target)
-        session.flush()
         session.release(source)
         self.watch.measured.append(commit)

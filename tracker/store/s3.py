@@ -1,0 +1,58 @@
+"""Opens an s3:// address, with time limits. Keys, region and endpoint come from AWS's usual places."""
+
+import contextlib
+import os
+from functools import cache
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pyarrow as pa
+from pyarrow import fs
+
+from tracker.errors import InfraError, InputError, suggestion
+
+_OPTIONS = ("endpoint_override", "region", "scheme")  # as pyarrow and pandas spell them
+_CONNECT_SECONDS, _SILENCE_SECONDS, _TRIES = 5, 20, 3
+
+
+@cache
+def open_bucket(location: str) -> tuple[Any, str, str]:
+    """The file system, the store's path in it, and the endpoint if it is not Amazon's."""
+    try:
+        address = urlsplit(location)
+    except ValueError:
+        raise InputError("The store's address must look like s3://BUCKET/FOLDER.") from None
+    if "@" in address.netloc:
+        raise InputError(
+            "The store's address is shown in logs, so it must not hold keys. "
+            "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    bucket, options = address.netloc, dict(parse_qsl(address.query))
+    if not bucket or ":" in bucket:
+        raise InputError(f"{location} must look like s3://BUCKET/FOLDER. AWS_ENDPOINT_URL names a server.")
+    for name in options.keys() - set(_OPTIONS):
+        raise InputError(f"The store's address has an unknown option, '{name}'. {suggestion(name, _OPTIONS)}")
+    endpoint = options.get("endpoint_override") or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+    region = options.get("region") or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
+    try:
+        filesystem = fs.S3FileSystem(
+            # Amazon is never asked about another server's bucket.
+            region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+            endpoint_override=endpoint.rstrip("/") or None,
+            scheme=options.get("scheme"),
+            connect_timeout=_CONNECT_SECONDS,
+            request_timeout=_SILENCE_SECONDS,
+            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=_TRIES),
+            allow_delayed_open=True,  # one PUT for a small file, and no upload left open by a killed writer
+        )
+    except (OSError, pa.ArrowException) as error:
+        raise InfraError(f"Cannot open the store {location}: {error}") from None
+    # A mistyped bucket would otherwise read as an empty store. Keys for one folder may not ask this.
+    with contextlib.suppress(OSError):
+        if filesystem.get_file_info(bucket).type == fs.FileType.NotFound:
+            raise InputError(f"The store's bucket, {bucket}, does not exist.")
+    return filesystem, "/".join([bucket, *filter(None, unquote(address.path).split("/"))]), endpoint
+
+
+def _variable(*names: str) -> str:
+    return next(filter(None, map(os.environ.get, names)), "")
