@@ -154,9 +154,10 @@ def _commit_columns(view: SeriesView, points: Sequence[Point], trunk: Trunk, sho
 def samples_chart(measurements: Sequence[Measurement]) -> Spec:
     """A row for each process: its samples, and the figure that it reported."""
     unit, size = _axis_unit(measurements[0].value, measurements[0].unit)
-    samples, figures = [], []
+    samples: list[Spec] = []
+    figures: list[Spec] = []
     for number, found in enumerate(measurements, 1):
-        row = {"process": f"process {number}"}
+        row: Spec = {"process": f"process {number}"}
         thinned = found.samples[:: 1 + len(found.samples) // _MOST_SAMPLES]
         samples += [row | {"x": sample / size} for sample in thinned]
         figures.append(row | {"x": found.value / size, "Figure": format_value(found.value, found.unit)})

@@ -16,11 +16,17 @@ _LEAST_RANGE = 0.04  # of the level, so that a steady series looks flat
 _MOST_COLUMNS = 14
 
 
+def extent(view: SeriesView) -> tuple[int, int]:
+    """The first and last positions with a figure or a mishap."""
+    positions = [view.points[0].position, view.points[-1].position, *(m.position for m in view.mishaps)]
+    return min(positions), max(positions)
+
+
 def sparkline(view: SeriesView | None, since: int | None = None) -> str:
     """A data address of the newest points, or of those around the position `since`."""
     if view is None:
         return ""
-    last = max(item.position for item in (*view.points[-1:], *view.mishaps[-1:]))
+    last = extent(view)[1]
     last = last if since is None else min(last, since + _SPARK_COMMITS // 2)
     points = [point for point in view.points if point.position <= last][-_SPARK_COMMITS:]
     if not points:

@@ -10,6 +10,8 @@ from tracker_dashboard.rendering import load_templates, notice, render, show
 from tracker_dashboard.site import Site
 from tracker_dashboard.views import commit, compare, flaky, incident, overview, series
 
+View = Callable[[Site], None]
+
 _WATCH_SECONDS = 10
 _ICON, _LOGO = (Path(__file__).with_name(name).read_text("utf-8") for name in ("icon.svg", "logo.svg"))
 _VIEWS = {
@@ -37,27 +39,39 @@ def draw() -> None:
     with st.container(key="unseen"):
         st.html(render("links.js"), unsafe_allow_javascript=True)
     page.run()
+    with st.container(key="unseen-chart"):  # the browser loads Vega now, and not on the way to a series
+        st.vega_lite_chart(spec={"data": {"values": []}, "mark": "point"})
     st.session_state["page_is_fresh"] = True
     _watch(site)
 
 
-def _page(view: Callable[[Site], None]) -> Callable[[], None]:
+def _page(view: View) -> Callable[[], None]:
     def page() -> None:
         site = Site.current
         try:
             site.refresh()
             st.session_state["version"] = site.version
-            if site.is_demo:
-                show("demo.html")
-            view(site)
-            show("footer.html", damaged=sorted(site.project.store.damaged))
-        except InputError as error:
-            notice("This link leads nowhere", str(error), tone="warn", back=True)
+            _draw_view(site, view)
         except TrackerError as error:
             st.session_state["version"] = None  # so that the watch tries again
             notice("The store cannot be read", str(error), tone="bad")
 
     return page
+
+
+def _draw_view(site: Site, view: View) -> None:
+    version = site.version
+    if site.is_demo:
+        show("demo.html")
+    try:
+        view(site)
+    except InputError as error:
+        notice("This link leads nowhere", str(error), tone="warn", back=True)
+    except LookupError:
+        if site.version != version:  # another visitor took in a new run, halfway through this page
+            st.rerun()
+        raise
+    show("footer.html", damaged=sorted(site.project.store.damaged))
 
 
 @st.fragment(run_every=_WATCH_SECONDS)

@@ -122,7 +122,7 @@ def test_users_text_stays_text(story, page):
     expect(page.locator(".kt pre")).to_contain_text(MARKUP)
     page.locator("a.shape").click()
     expect(title(page)).to_have_text(f"norm[{MARKUP}]")
-    expect(page.locator(".vega-embed")).not_to_have_count(0)
+    expect(page.locator(".vega-embed .mark-rect path")).to_have_count(30)
     follow(page, "commit?id=c26")
     expect(title(page)).to_have_text(MARKUP)
     page.get_by_role("link", name="Compare with").click()

@@ -38,6 +38,7 @@ class HeatMap(NamedTuple):
     shapes: ShapeMap
     members: dict[str, Change | Breakage]
     strength: dict[str, int]
+    timed: set[str]  # the cases that have a series; a plain test has none
 
 
 def cards(site: Site, incidents: Sequence[Incident]) -> list[Card]:
@@ -53,13 +54,8 @@ def cards(site: Site, incidents: Sequence[Incident]) -> list[Card]:
 
 def _still_wrong(incident: Incident) -> Incident:
     """An open incident is summed up without the series that have recovered."""
-    changes = [change for change in incident.changes if series_name(change) not in incident.recovered]
-    breakages = [
-        breakage for breakage in incident.breakages if series_name(breakage) not in incident.recovered
-    ]
-    if incident.state is State.OPEN and (changes or breakages):
-        return replace(incident, changes=changes, breakages=breakages)
-    return incident
+    breakages, changes = incident.standing
+    return replace(incident, breakages=breakages, changes=changes) if breakages or changes else incident
 
 
 def draw(site: Site) -> None:
@@ -140,7 +136,7 @@ def _evidence(site: Site, incident: Incident) -> tuple[list[str], Attempt | None
 def _heat_maps(site: Site, incident: Incident) -> tuple[list[HeatMap], int]:
     """Each holds the benchmark's untouched shapes too: which ones escaped is a clue."""
     groups: dict[tuple[str, str, str], dict[str, Change | Breakage]] = defaultdict(dict)
-    for member in sorted(incident.members, key=lambda member: series_name(member) in incident.recovered):
+    for member in incident.members:
         case, target, metric = series_name(member)
         groups[benchmark_of(case), target, metric][case] = member
     severities = [change.severity for change in _still_wrong(incident).changes]
@@ -151,11 +147,8 @@ def _heat_maps(site: Site, incident: Incident) -> tuple[list[HeatMap], int]:
         strength = {
             case: heat(m.severity, severities) for case, m in members.items() if isinstance(m, Change)
         }
-        maps.append(
-            HeatMap(
-                benchmark, target, metric, shape_map(sorted(siblings | members.keys())), members, strength
-            )
-        )
+        shapes = shape_map(sorted(siblings | members.keys()))
+        maps.append(HeatMap(benchmark, target, metric, shapes, members, strength, siblings))
     return maps, len(groups) - len(maps)
 
 

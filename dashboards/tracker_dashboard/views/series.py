@@ -14,7 +14,7 @@ from tracker.report.changes import commit_words
 from tracker.report.text import printable
 from tracker_dashboard import address
 from tracker_dashboard.charts import history_chart, samples_chart
-from tracker_dashboard.pictures import natural_order, sparkline
+from tracker_dashboard.pictures import extent, natural_order, sparkline
 from tracker_dashboard.rendering import heading, notice, show, title
 from tracker_dashboard.site import Site
 
@@ -85,11 +85,13 @@ def _draw_series(site: Site, case: str) -> None:
     if focus not in trunk.positions:
         raise InputError(f"{focus} is not on the trunk, {trunk.branch}.")
 
+    earliest, newest = extent(view)
     window = address.number("last", _WINDOW)
-    last = max(item.position for item in (view.points[-1], *view.mishaps[-1:]))
-    earliest = min(item.position for item in (view.points[0], *view.mishaps[:1]))
-    first = max(earliest, min(last - window + 1, trunk.positions[focus] - 10, view.points[-1].position))
-    points = [point for point in view.points if point.position >= first]
+    # The window moves back to take in the commit asked for, or the last figure of a case that now fails.
+    anchor = min(view.points, key=lambda point: abs(point.position - trunk.positions[focus])).position
+    first = max(earliest, min(newest - window + 1, anchor - window // 2))
+    last = min(newest, first + window - 1)
+    points = [point for point in view.points if first <= point.position <= last]
     targets = sorted({series.target for series in related if series.metric == metric})
     others = [_glance(found) for other in targets if (found := site.series(name, other, metric))]
     show(
@@ -97,8 +99,8 @@ def _draw_series(site: Site, case: str) -> None:
         trunk=trunk,
         glance=_glance(view),
         own=own,
-        window=last - first + 1,
-        length=last - earliest + 1,
+        window=last - first + 1 if last == newest else None,
+        length=newest - earliest + 1,
     )
     st.vega_lite_chart(spec=history_chart(view, points, trunk, first, last))
     show("series.html", trunk=trunk, view=view, others=others)
