@@ -8,8 +8,8 @@ from functools import cached_property
 import torch
 
 from tracker.errors import InfraError
-from tracker.harness.cpu import Cpu
 from tracker.harness.gpu_timers import DroppedRecordsError, EventTimer, Pacer, TraceTimer, best_timer
+from tracker.harness.hardware import Hardware
 from tracker.harness.placement import Placement
 from tracker.harness.sensors import sensors_of
 from tracker.harness.timing import Call, FreshCall, Turn
@@ -24,7 +24,7 @@ _WALL_SAMPLES = 7
 _TRACE_RETRIES = 4
 
 
-class Gpu(Cpu):
+class Gpu(Hardware):
     torch_device = torch.device("cuda")  # ROCm's torch uses this name too
 
     def __init__(self) -> None:
@@ -45,6 +45,9 @@ class Gpu(Cpu):
         """Chosen late: starting the profiler takes a while, and slows the launches of an autotuner's race."""
         return best_timer(self._pacer)
 
+    def start_timer(self) -> str:
+        return self._timer.name
+
     def environment(self) -> dict[str, str]:
         card = self._card
         return {
@@ -56,7 +59,6 @@ class Gpu(Cpu):
         }
 
     def memory(self) -> tuple[int, int]:
-        """Free and total bytes."""
         return torch.cuda.mem_get_info()
 
     def is_contended(self) -> bool:
@@ -73,7 +75,6 @@ class Gpu(Cpu):
         return torch.cuda.max_memory_reserved()
 
     def rehearse(self, fresh_call: FreshCall) -> list[Measurement]:
-        self.timer = self._timer.name
         idle = _requested("current")
         call = fresh_call()
         before = _requested("current")

@@ -12,7 +12,7 @@ import torch
 from tracker.api import Workload
 from tracker.harness.cases import SuiteCase, dtype_name
 from tracker.harness.check import check, tensors_in
-from tracker.harness.cpu import Cpu
+from tracker.harness.hardware import Hardware
 from tracker.harness.kernels import Resources, kernel_breakdown, triton_resources
 from tracker.harness.timing import Call, Turn, figure_of
 from tracker.model import Measurement
@@ -24,7 +24,7 @@ _THROTTLE_REST = 0.05
 
 
 class Trial:
-    def __init__(self, case: SuiteCase, device: Cpu) -> None:
+    def __init__(self, case: SuiteCase, device: Hardware) -> None:
         self._case, self._device = case, device
         self._turns: list[Turn] = []
         self._seconds = 0.0
@@ -91,7 +91,9 @@ class Trial:
     def finish(self) -> dict[str, Any]:
         rounds = [samples for turn in self._turns for samples in turn.rounds]
         samples = [sample for round_ in rounds for sample in round_]
-        found = [Measurement("time", figure_of(samples), "s", timer=self._device.timer, samples=samples)]
+        found = [
+            Measurement("time", figure_of(samples), "s", timer=self._device.start_timer(), samples=samples)
+        ]
         if wall := self._device.wall_times(self._fresh_call):
             found.append(
                 Measurement("wall_time", statistics.median(wall), "s", timer="wall_clock", samples=wall)

@@ -27,6 +27,7 @@ from tracker.harness.cases import SuiteCase, load_cases
 from tracker.harness.channel import Channel, Message
 from tracker.harness.cpu import Cpu
 from tracker.harness.gpu import Gpu
+from tracker.harness.hardware import Hardware
 from tracker.harness.isolation import ForeignImportError, ImportCheck
 from tracker.harness.trial import Trial
 from tracker.model import Outcome
@@ -59,8 +60,7 @@ class Worker:
                 self._report(error)
 
     def describe(self) -> Message:
-        memory = self._device.memory() if isinstance(self._device, Gpu) else None
-        return {"environment": self._environment, "memory": memory}
+        return {"environment": self._environment, "memory": self._device.memory()}
 
     def probe(self) -> Message:
         return {"contended": self._device.is_contended()}
@@ -85,6 +85,8 @@ class Worker:
             raise unittest.SkipTest(reason)
         if declared.known_failure and (known := declared.known_failure(hardware, case.params)):
             self._channel.send("expect", **asdict(known))
+        if rehearse:
+            self._device.start_timer()  # before the case's time limit starts
         _reset_compiler()
         autotuning.reset()
         self._trial = trial = Trial(case, self._device)
@@ -113,7 +115,7 @@ class Worker:
         self._device.release()
 
     @cached_property
-    def _device(self) -> Cpu:
+    def _device(self) -> Hardware:
         return Gpu() if self._settings["gpu"] else Cpu()
 
     @cached_property
