@@ -33,8 +33,8 @@ def run_tracker(folder, store, processes):
     (folder / "benchmarks").mkdir()
     (folder / "benchmarks" / SUITE.name).symlink_to(SUITE)
     command = [sys.executable, "-m", "tracker", "run", "--processes", str(processes), "--store", store]
-    subprocess.run(command, cwd=folder, env=os.environ | {"TRACKER_CACHE": str(folder / "cache")}, check=True)
-    return Store(store).attempts()
+    subprocess.run(command, cwd=folder, env=os.environ | {"TRACKER_CACHE": str(folder / "cache")})
+    return [attempt for attempt in Store(store).attempts() if attempt.measurements] or sys.exit(1)
 
 
 def do_bench_process(barrier, turn, results):
@@ -101,6 +101,9 @@ def main():
     rows = []
     for case in theirs[0]:
         ours = [attempt.measurement("time").value for attempt in attempts if attempt.case == case]
+        if not ours:
+            print(f"{case} FAILED")
+            continue
         other = [figures[case] for figures in theirs]
         rows.append((spread(ours), spread(other), spread(other) / spread(ours)))
         print(
