@@ -27,7 +27,6 @@ from tracker_dashboard.site import Site
 _log = logging.getLogger("tracker.dashboard")
 _FOLDER = Path(__file__).resolve().parent.parent
 _USUAL_PORTS = range(8501, 8601)
-_SLOW_START = 2  # seconds
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at the default, reading many attempts is mostly collecting
 
 # Given as flags, so that no config.toml or environment variable turns them back on.
@@ -55,13 +54,7 @@ def serve_project(
     project: Project, host: str, port: int | None, *, triage: bool | None, user_header: str | None
 ) -> None:
     port = _free_port(host, port)
-    notice = threading.Timer(_SLOW_START, _log.info, ["Reading %s…", project.store.location])
-    notice.start()
-    try:
-        site = Site(project, Access(host, triage, user_header))
-    finally:
-        notice.cancel()
-    _serve(site, host, port)
+    _serve(Site(project, Access(host, triage, user_header)), host, port)
 
 
 def serve_demo(host: str, port: int | None) -> None:

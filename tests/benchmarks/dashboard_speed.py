@@ -20,7 +20,8 @@ from tests.dashboards.browsing import free_port, launch
 
 
 def visit(page, address, server):
-    def timed(title, action, *awaited):
+    def timed(title, action, *awaited, pause=1):
+        time.sleep(pause)  # a visitor looks before clicking
         start, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
         action()
         # Playwright's own waits poll ever more slowly, which would add up to half a second.
@@ -43,7 +44,7 @@ def visit(page, address, server):
     timed("series, with its chart", click("a.shape.regressed"), ".vega-embed .mark-symbol")
     timed("the same, over all commits", click(".tabs a:has-text('All')"), ".tabs a[aria-current]", "All")
     timed("commit", click("a[href^='./commit']"), "h2", "Largest differences")
-    timed("  and then its failures' classes", lambda: None, "h3", "")
+    timed("  and then its failures' classes", lambda: None, "h3", pause=0)
     timed("compare", click("a:has-text('Compare with')"), "h2", "Judge them all")
     timed("compare, one benchmark", click(".tabs a"), ".interval")
     timed("all incidents", tab("Incidents"), "a.incident")

@@ -3,16 +3,18 @@
 import contextlib
 import shlex
 import threading
+from collections.abc import Sequence
 
 import streamlit as st
 
 from tracker.errors import TrackerError
-from tracker.history.flaky import Flakiness, FlakyCase, load_flakiness
+from tracker.history.flaky import Flakiness, FlakyCase, Mark, load_flakiness
 from tracker_dashboard import address
 from tracker_dashboard.rendering import show, title
 from tracker_dashboard.site import Site
 
 _CASES = 20
+_CELLS = 60
 _TIMED_CASES = 2000  # with more, finding the noisy ones reads too many attempts
 
 
@@ -28,6 +30,7 @@ def draw(site: Site) -> None:
         text=text,
         timed=site.count_cases(text) <= _TIMED_CASES,
         measured=site.history.has_results(),
+        cells=_cells,
         command=_quarantine_command,
     )
 
@@ -50,6 +53,21 @@ def _flakiness(site: Site, text: str) -> Flakiness:
         "flaky",
         text,
     )
+
+
+def _cells(strip: Sequence[Mark]) -> list[tuple[str, Mark, int]]:
+    """A status, the mark that gives it, and a count of commits: a long strip has several to a cell."""
+    size = 1 + (len(strip) - 1) // _CELLS if strip else 1
+    cells = []
+    for start in range(0, len(strip), size):
+        some = strip[start : start + size]
+        mark = max(some, key=lambda mark: (mark.failures > 0, mark.other_failures > 0, -mark.passes))
+        if mark.failures:
+            status = "flaky" if mark.passes else "new_failure"
+        else:
+            status = "failing" if mark.other_failures else "passed" if mark.passes else "missing"
+        cells.append((status, mark, len(some)))
+    return cells
 
 
 def _quarantine_command(found: FlakyCase) -> str:
