@@ -1,6 +1,7 @@
-"""A real Ray cluster on loopback. Each node is a `ray start` of its own, with a cache of its own."""
+"""A real Ray cluster on loopback. Each node has its own processes, environment and cache."""
 
 import contextlib
+import json
 import os
 import secrets
 import shutil
@@ -32,17 +33,13 @@ def free_port():
 
 
 class LocalNode:
-    def __init__(self, cluster, name, options, env):
+    def __init__(self, cluster, name, command, env):
         self.name, self.cache = name, cluster.folder / name
         self._mark = f"{cluster.folder}/{name}"
         self._log = cluster.folder / f"{name}.log"
         # Ray's head asks cloud metadata addresses where it runs, unless its home has the bootstrap file.
         own = {"HOME": str(cluster.folder), "PYTHONUSERBASE": site.getuserbase(), "PYTHONUNBUFFERED": "1"}
         own |= {"TRACKER_CACHE": str(self.cache), "TEST_NODE": name, "TEST_NODE_MARK": self._mark}
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *options]
-        command += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
-        command += ["--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
-        command += ["--disable-usage-stats", '--resources={"TPU": 0}']
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 command,
@@ -75,9 +72,10 @@ class LocalNode:
 
     def kill(self, word=""):
         victims = self.processes(word)
-        for process in victims:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+        for ending in (psutil.Process.suspend, psutil.Process.kill):  # so that none sees another die
+            for process in victims:
+                with contextlib.suppress(psutil.Error):
+                    ending(process)
         return len(victims)
 
     def stop(self):
@@ -99,26 +97,41 @@ class LocalCluster(contextlib.AbstractContextManager):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled://off",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "SPT_NOENV": "1",  # or a worker's new title overwrites its environment, and its mark
+            "RAY_worker_niceness": "0",
             "RAY_TMPDIR": str(self.folder),
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
         }
-        self.nodes = []
-        options = ["--head", f"--port={port}", "--include-dashboard=false"]
+        command = [
+            sys.executable,
+            "-m",
+            "ray.scripts.scripts",
+            "start",
+            "--block",
+            "--head",
+            f"--port={port}",
+        ]
+        command += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
+        command += ["--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
+        command += ["--include-dashboard=false", "--disable-usage-stats", '--resources={"TPU": 0}']
+        self.head = LocalNode(self, "head", [*command, f"--num-cpus={cpus}", f"--num-gpus={gpus}"], env or {})
+        self.nodes = [self.head]
         try:
-            self.head = self._start("head", options, cpus, gpus, {}, env).ready()
+            self.head.ready()
         except BaseException:
             self.__exit__()
             raise
 
-    def add(self, name, labels=None, *, cpus=1, gpus=0, env=None):
+    def add(self, name, labels, *, gpus=0, env=None):
         """Call `ready` on the result. Several nodes may be starting at once."""
-        return self._start(name, [f"--address={self.address}"], cpus, gpus, labels or {}, env)
-
-    def _start(self, name, options, cpus, gpus, labels, env):
-        options = [*options, f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
-        options += ["--labels=" + ",".join(map("=".join, labels.items()))] if labels else []
-        self.nodes.append(LocalNode(self, name, options, env or {}))
+        settings = {"gcs_address": self.address, "labels": labels, "num_cpus": 1, "num_gpus": gpus}
+        # Left to themselves, nodes that start together pick the same names.
+        settings |= {
+            f"{part}_socket_name": f"{self.folder}/{name}.{part}" for part in ("raylet", "plasma_store")
+        }
+        command = [sys.executable, Path(__file__).with_name("worker_node.py"), json.dumps(settings)]
+        self.nodes.append(LocalNode(self, name, command, env or {}))
         return self.nodes[-1]
 
     def __exit__(self, *_):

@@ -104,14 +104,11 @@ class Bench:
             try:
                 self._call("measure", request, self.target, on_attempt=on_attempt)
             except InfraError as error:
-                unfinished = [(i, job) for i, job in jobs if len(attempts[i]) < job.processes]
+                unfinished = [(index, job) for index, job in jobs if len(attempts[index]) < job.processes]
                 self._progress.update(total=sum(len(attempts[i]) - job.processes for i, job in unfinished))
-                # The runner's status names the case at hand. It reports some faults of its own accord.
-                told = [a.case for own in attempts for a in own[-1:] if a.message == str(error)]
-                at_hand = [
-                    job.case.name for _, job in unfinished if self._status.endswith(f" {job.case.name}")
-                ]
-                self.batch.cut_off = next(iter(told + at_hand), "")
+                # The runner records some faults itself.
+                told = [own[-1].case for own in attempts if own and own[-1].message == str(error)]
+                self.batch.cut_off = told[0] if told else self._at_hand([job for _, job in unfinished])
                 for index, job in unfinished:
                     if job.case.name == self.batch.cut_off and not told:
                         keep(index, self._cut_off(job.case, error))
@@ -126,6 +123,11 @@ class Bench:
             self.batch.passed.add(case)
         elif any(attempt.outcome.is_failure and not attempt.known for attempt in attempts):
             self.batch.failed.add(case)
+
+    def _at_hand(self, jobs: Sequence[Job]) -> str:
+        """The case that the last status names. If that was lost with the node, the next in line."""
+        names = [job.case.name for job in jobs]
+        return max(names, key=lambda name: self._status.endswith(f" {name}"), default="")
 
     def _cut_off(self, case: Case, error: InfraError) -> Attempt:
         place = {"host": self.slot.node.host, "node": self.slot.node.id[:8]}

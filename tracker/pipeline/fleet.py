@@ -1,6 +1,7 @@
 """The devices that a run holds for one target: it takes them, replaces them and gives them up."""
 
 import contextlib
+import logging
 import math
 import time
 from collections import Counter
@@ -17,6 +18,7 @@ from tracker.scheduling.guarded import Interrupted
 from tracker.scheduling.nodes import ClusterLostError, LostError, Node, NoNodeError, default_selector, serving
 from tracker.targets import target_named
 
+_log = logging.getLogger(__name__)
 _OPENING_SECONDS = 10  # a slot that takes longer is probably queued, so another node is tried as well
 
 
@@ -37,7 +39,7 @@ class Fleet:
         self._gpu = target_named(target).is_gpu
         self.benches: list[Bench] = []
         self._parked: list[Slot] = []  # on cards that are set aside; Ray would offer a freed one again
-        self._last_served = math.inf
+        self._last_served, self._has_said_queued = math.inf, False
 
     def close(self) -> None:
         slots = [bench.slot for bench in self.benches] + self._parked
@@ -89,6 +91,10 @@ class Fleet:
             lacking = max(lacking, -favour(node) - held[node.id])
             for _ in range(min(room[node.id] - held[node.id], lacking)):
                 self.benches.append(self._make_bench(Slot(self._cluster, node, gpu=self._gpu), self.target))
+        if not self._has_said_queued and not held.total():
+            self._has_said_queued = all(everyone[node.id] >= self.devices(node) for node in nodes)
+            if self._has_said_queued:
+                _log.info("%s: other runs hold every device, so this one waits its turn.", self.target)
         self._check_queue()
         return nodes
 

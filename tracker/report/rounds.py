@@ -38,9 +38,12 @@ class Round:
     troubles: list[str] = field(default_factory=list)
     out_of_time: bool = False
     interrupted: bool = False
+    has_bad_input: bool = False
 
     @property
     def exit_code(self) -> ExitCode:
+        if self.has_bad_input:
+            return ExitCode.BAD_INPUT
         hindered = self.interrupted or self.troubles or any(watch.trouble for watch in self.watches)
         return ExitCode.NO_VERDICT if hindered else ExitCode.CLEAN
 

@@ -2,9 +2,10 @@
 
 import os
 import queue
+import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import ray
@@ -25,6 +26,7 @@ class DeviceActor:
         os.environ.update(variables)
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._thread = ThreadPoolExecutor(1)
+        self._job: Future[None] | None = None
         self._polled = time.monotonic()
         number = str(ray.get_gpu_ids()[0]) if gpu else ""
         self._device = Device(
@@ -33,6 +35,7 @@ class DeviceActor:
             devices_on_node=devices_on_node,
             report=lambda status: self._emit("status", status),
         )
+        threading.Thread(target=self._watch, args=[os.getppid()], daemon=True).start()
         return __version__, number
 
     def begin(self, method: str, arguments: tuple[Any, ...]) -> None:
@@ -40,7 +43,7 @@ class DeviceActor:
         self._polled = time.monotonic()
         if method == "measure":
             arguments += (lambda index, attempt: self._emit("attempt", (index, attempt)),)
-        self._thread.submit(self._work, method, arguments)
+        self._job = self._thread.submit(self._work, method, arguments)
 
     def poll(self, seconds: float) -> list[Event]:
         self._polled = time.monotonic()
@@ -63,8 +66,14 @@ class DeviceActor:
 
     def _emit(self, kind: str, value: Any) -> None:
         self._events.put((kind, value))
-        if time.monotonic() - self._polled > _ABANDONED_SECONDS:
-            self._device.stop.set()
+
+    def _watch(self, raylet: int) -> None:
+        """Ray lets a worker run on without its raylet, while its GPU may be given out again."""
+        while os.getppid() == raylet:
+            if self._job and not self._job.done() and time.monotonic() - self._polled > _ABANDONED_SECONDS:
+                self._device.stop.set()
+            time.sleep(0.5)
+        os._exit(1)  # the guards end our processes
 
     def _work(self, method: str, arguments: tuple[Any, ...]) -> None:
         try:

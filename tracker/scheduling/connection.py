@@ -37,6 +37,7 @@ _ALWAYS = {
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # otherwise Ray swaps 127.0.0.1 for the routable address
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill our actor for a benchmark's appetite
+    "RAY_worker_niceness": "0",  # benchmarks would inherit its 15, and give way to every other process
 }
 _LAUNCH = "import sys; sys.path += sys.argv[1:2]; import tracker.scheduling.driver as d; d.main()"
 

@@ -114,7 +114,7 @@ def main() -> None:
             owner.send((number, value))
 
     try:
-        _join(address) if address else _start_embedded(scratch)
+        _join(address, scratch) if address else _start_embedded(scratch)
         owner.send((0, None))
     except Exception as error:
         with contextlib.suppress(OSError):
@@ -125,13 +125,13 @@ def main() -> None:
     os._exit(0)
 
 
-def _join(address: str) -> None:
+def _join(address: str, scratch: Path) -> None:
     ray.init(
         address,
         namespace=_NAMESPACE,
         logging_level=logging.CRITICAL,
         log_to_driver=False,
-        _node_name=seat_in(address),
+        _temp_dir=seat_in(address, scratch),
     )
 
 

@@ -1,7 +1,6 @@
 """A Ray driver needs a raylet on its own host. A laptop or a CI runner has none, so it gets an empty one."""
 
 import contextlib
-import secrets
 import socket
 import subprocess
 import sys
@@ -11,26 +10,28 @@ from pathlib import Path
 from tracker.errors import InfraError
 
 _HEAD_OPTION = "--gcs-address="
-_SEAT = "kernel-tracker-seat-"
+_SEAT = "kernel-tracker-seat"
 _EMPTY_NODE = (
     *("--num-cpus=0", "--num-gpus=0", '--resources={"TPU": 0}', "--object-store-memory=268435456"),
     *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
 )
 
 
-def seat_in(address: str) -> str | None:
-    """The name of the node that was started, if any. It ends with this process, under its guard."""
+def seat_in(address: str, scratch: Path) -> str | None:
+    """The folder of the node that was started, if any. It ends with this process, under its guard."""
     if address == "auto" or not Path("/proc").is_dir() or _is_seated(address):
         return None
-    log, name = Path("node.log"), _SEAT + secrets.token_hex(4)
+    log, folder = scratch / "node.log", str(scratch)
     start = [sys.executable, "-um", "ray.scripts.scripts", "start", "--block", "--address", address]
     with log.open("wb") as output:
-        node = subprocess.Popen([*start, "--node-name", name, *_EMPTY_NODE], stdout=output, stderr=output)
+        node = subprocess.Popen(
+            [*start, "--node-name", _SEAT, "--temp-dir", folder, *_EMPTY_NODE], stdout=output, stderr=output
+        )
     while "Ray runtime started" not in log.read_text(errors="replace"):
         if node.poll() is not None:
             raise InfraError(log.read_text(errors="replace").rpartition("Error: ")[2])
         time.sleep(0.1)
-    return name
+    return folder
 
 
 def _is_seated(address: str) -> bool:

@@ -1,6 +1,7 @@
 """A round of `tracker schedule`: fetch, measure, follow up, tidy and announce."""
 
 import contextlib
+import itertools
 import logging
 import threading
 import time
@@ -39,14 +40,16 @@ class Duty:
 
 
 def run_rounds(project: Project, duty: Duty, every: float) -> Iterator[Round]:
-    """Ends only when interrupted. A store or cluster that is away costs one round."""
-    while True:
+    """Ends only when interrupted. A store that is away, or a bad commit, costs one round."""
+    for number in itertools.count():
         started = time.monotonic()
         try:
             yield (done := run_round(project, duty))
             if done.interrupted:
                 return
-        except InfraError as error:
+        except TrackerError as error:
+            if isinstance(error, InputError) and not number:
+                raise
             _log.warning("%s", printable(str(error)))
         time.sleep(max(0.0, started + every - time.monotonic()))
 
@@ -97,10 +100,15 @@ def _measure(
             session.interrupt("the schedule's time budget ran out")
 
         def keep_watch(target: str) -> None:
-            with session.sole_claim(f"schedule {project.store.address} {target}") as ours:
-                watches[target].busy = not ours
-                if ours:
-                    Watcher(session, history, watches[target], line, selection, deadline).keep()
+            watch = watches[target]
+            try:
+                with session.sole_claim(f"schedule {project.store.address} {target}") as ours:
+                    watch.busy = not ours
+                    if ours:
+                        Watcher(session, history, watch, line, selection, deadline).keep()
+            except TrackerError as error:
+                watch.trouble = str(error)
+                done.has_bad_input |= isinstance(error, InputError)
 
         alarm = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), out_of_time)
         alarm.start()

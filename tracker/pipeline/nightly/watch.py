@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracker.errors import InfraError, InputError
+from tracker.errors import InputError, TrackerError
 from tracker.history.history import History
 from tracker.model import Outcome, Record
 from tracker.pipeline.listing import nothing_to_run
@@ -37,19 +37,15 @@ class Watcher:
         self._backlog = Backlog(self.session.project, self.watch.target, self.selection)
 
     def keep(self) -> None:
-        try:
-            self._work()
-        except InfraError as error:
-            self.watch.trouble = str(error)
-
-    def _work(self) -> None:
         backlog, tip = self._backlog, self.line[-1]
         self._notice_upgrade()
         upgrades = [record for record in backlog.upgrades() if record.subject in self.line][-1:]
         # Measured with today's software, a commit from before an upgrade would be a spike in the past.
         line = self.line[self.line.index(upgrades[0].subject) :] if upgrades else self.line
-        plans = backlog.plans(line)
-        lacking = {commit for commit in line[:-1] if not backlog.is_done(plans.get(commit))}
+        covered = [own.complete for own in self.history.coverage() if own.target == self.watch.target]
+        doubtful = set(line[:-1]).difference(*covered)
+        plans = backlog.plans(doubtful)
+        lacking = {commit for commit in doubtful if not backlog.is_done(plans.get(commit))}
         self.watch.lacking = len(lacking)
 
         since = time.time() - _FRESH_SECONDS
@@ -82,11 +78,11 @@ class Watcher:
                 break
         else:
             return
-        source = commit_source(self.session.project, commit)
         try:
+            source = commit_source(self.session.project, commit)
             today = software_of(self.session.ask(target, lambda bench: bench.describe(source)).items())
-        except InfraError:
-            return  # measuring the newest commit will say so, and record what is missing
+        except TrackerError:
+            return  # if it matters still, measuring the newest commit will say so
         known = [software_of(attempt.environment.items()) for attempt in passes]
         known += [software_of(r.data.items()) for r in self._backlog.upgrades() if r.subject == commit]
         if today and today not in known:

@@ -1,0 +1,105 @@
+"""A subject whose cases report where they ran, and stall or fail on cue."""
+
+import json
+import os
+from pathlib import Path
+
+from tests.cluster.local_cluster import H100, MI300X, wait_for
+from tracker.store import Store
+
+QUICK_START = {
+    "PYTHONPATH": os.pathsep.join(
+        filter(None, [str(Path(__file__).with_name("quick_start")), os.environ.get("PYTHONPATH")])
+    )
+}
+
+SUITE = """
+    import os, subprocess, time
+    from pathlib import Path
+    from tracker import Workload, benchmark
+
+    CUES, NODE = Path({cues!r}), os.environ.get("TEST_NODE", "embedded")
+
+    @benchmark(grid={{"n": list(range({cases}))}}, timeout=900)
+    def case(device, n):
+        with (CUES / "visits").open("a") as visits:
+            print(n, NODE, file=visits)
+        if (CUES / f"stall {{n}} {{NODE}}").exists() or (CUES / f"stall {{n}}").exists():
+            subprocess.Popen(["sleep", "900"], start_new_session=True)
+            (CUES / f"stalled {{NODE}}").touch()
+            while any(CUES.glob(f"stall {{n}}*")):
+                time.sleep(0.05)
+        if (CUES / f"script {{NODE}}").exists():
+            exec((CUES / f"script {{NODE}}").read_text())
+        return Workload(run=lambda: time.sleep(0.002))
+"""
+
+
+def selector(labels):
+    return (
+        "{ " + ", ".join(f"{json.dumps(key)} = {json.dumps(value)}" for key, value in labels.items()) + " }"
+    )
+
+
+class Stage:
+    def __init__(self, subject, cluster, cues):
+        self.subject, self.cluster, self.cues = subject, cluster, cues
+        subject.env |= QUICK_START | (cluster.env if cluster else {})
+        self._started = []
+        self.store = Store(str(subject.root / ".tracker"))
+
+    def write(self, cases=2, *, settings="", targets=None):
+        pools = targets or {"cpu-h": f"labels = {selector(H100)}", "cpu-m": f"labels = {selector(MI300X)}"}
+        tables = "".join(f"[targets.{name}]\n{text}\n" for name, text in pools.items())
+        self.subject.write("tracker.toml", f'suites = ["suite.py"]\nprocesses = 1\n{settings}\n{tables}')
+        self.subject.write("suite.py", SUITE.format(cues=str(self.cues), cases=cases))
+        return self.subject.commit()
+
+    def start(self, *words, **options):
+        self._started.append(
+            self.subject.start(*words, "--address", self.cluster.address, "--json", **options)
+        )
+        return self._started[-1]
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+
+    def finish(self, process, code=0):
+        """The command's JSON and what it said."""
+        try:
+            out, err = process.communicate(timeout=300)
+        finally:
+            process.kill()
+        assert "Traceback" not in err, err
+        assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
+        return json.loads(out or "null"), err
+
+    def tracker(self, *words, code=0, **options):
+        return self.finish(self.start(*words, **options), code)
+
+    def cue(self, name, text=""):
+        (self.cues / name).write_text(text)
+        return self.cues / name
+
+    def stalled(self):
+        """Waits until a case stalls, and returns its node."""
+        mark = wait_for(lambda: next(self.cues.glob("stalled *"), None), "a case to stall")
+        mark.unlink()
+        return mark.name.split()[1]
+
+    def visits(self):
+        """Each case's nodes, in order, since the last call."""
+        found = {}
+        for number, node in map(str.split, (self.cues / "visits").read_text().splitlines()):
+            found.setdefault(int(number), []).append(node)
+        (self.cues / "visits").unlink()
+        return found
+
+    def outcomes(self, case):
+        attempts = sorted(self.store.attempts(cases=[f"case[n={case}]"]), key=lambda a: (a.run, a.number))
+        return [attempt.outcome for attempt in attempts]
+
+
+def outcomes_of(report, target=None):
+    return [result["outcome"] for result in report["results"] if target in (None, result["target"])]
