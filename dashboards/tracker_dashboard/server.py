@@ -3,6 +3,7 @@
 import errno
 import gc
 import importlib
+import io
 import logging
 import os
 import shutil
@@ -124,9 +125,11 @@ def _announce(host: str, port: int, base: str) -> None:
         except OSError:
             time.sleep(0.05)
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}/{base}{'/' if base else ''}"
-    print(address, flush=True)
+    # Streamlit prints as it stops, and never stops if the reader of our output has gone.
+    results, sys.stdout = sys.stdout, io.StringIO()
+    print(address, file=results, flush=True)
     _log.info("The dashboard is running. Ctrl-C stops it.")
     # Without a screen, a text browser would take over the terminal.
     has_screen = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if has_screen and sys.stdout.isatty():
+    if has_screen and results.isatty():
         webbrowser.open(address)

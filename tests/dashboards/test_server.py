@@ -61,6 +61,18 @@ def test_it_stays_on_loopback_whatever_streamlit_is_told(subject, serving):
     assert hosts <= {"127.0.0.1", "::1", "localhost"}
 
 
+def test_it_stops_when_nobody_reads_its_output(subject):
+    server = subject.start("dashboard", "--port", port := free_port())
+    try:
+        assert server.stdout.readline()
+        server.stdout.close()
+        assert handshake(port, "localhost", "http://localhost") == 101
+        server.terminate()
+        assert server.wait(30) == 0
+    finally:
+        server.kill()
+
+
 def test_a_port_in_use_is_a_clear_error(subject):
     with socket.create_server(("127.0.0.1", port := free_port())):
         assert f"Port {port} is in use" in subject.tracker("dashboard", "--port", port, code=2).stderr
