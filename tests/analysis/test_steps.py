@@ -80,9 +80,24 @@ def test_a_young_series_with_many_steps():
     assert share_with(trials(shape, 0.002), [5, 9, 13, 16, 22, 27]) >= 0.95
 
 
-def test_an_early_improvement_is_settling_in_but_an_early_regression_stays():
-    assert share_with(trials(levels((8, 1.3), (192, 1)), 0.003), []) == 1
-    assert share_with(trials(levels((8, 1), (192, 1.3)), 0.003), [8]) == 1
+@pytest.mark.parametrize("level", [1.1, 0.9])
+@pytest.mark.parametrize("points", [4, 8, 15])
+def test_an_early_step_shows(points, level):
+    assert share_with(trials(levels((points, 1), (200 - points, level)), 0.01), [points]) >= 0.97
+
+
+def test_an_improvement_on_a_few_or_restless_first_points_is_settling_in():
+    assert share_with(trials(levels((3, 1.3), (197, 1)), 0.003), []) == 1
+    assert share_with(trials(levels(*[(1, 1.3), (1, 1.36)] * 5, (190, 1)), 0.003), []) >= 0.9
+    assert share_with(trials(levels((3, 1), (197, 1.3)), 0.003), [3]) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "level", "share"),
+    [(3, 3, 1.2, 0.97), (4, 4, 1.1, 0.97), (6, 6, 1.05, 0.8), (97, 3, 1.05, 0.8), (3, 97, 1.05, 0.8)],
+)
+def test_a_plain_step_shows_with_few_points_on_a_side(before, after, level, share):
+    assert share_with(trials(levels((before, 1), (after, level)), 0.01), [before]) >= share
 
 
 @pytest.mark.parametrize("place", [139, 143, 144, 145, 148, 240])

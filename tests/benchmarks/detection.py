@@ -119,7 +119,7 @@ def cross_validated(by_setting, truth, seed):
 
 def print_row(name, figures, seconds=None):
     cost = "" if seconds is None else f"{seconds:.1f}"
-    print(f"| {name} | {' | '.join(f'{figure:.3f}' for figure in figures)} | {cost} |", flush=True)
+    print(f"| {name} | {' | '.join(f'{figure:.4f}' for figure in figures)} | {cost} |", flush=True)
 
 
 def main():

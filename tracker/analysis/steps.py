@@ -10,6 +10,7 @@ from tracker.analysis.drift import Ramps, find_ramps
 from tracker.analysis.jumps import find_jumps
 from tracker.analysis.location import plausible_range, relocated
 from tracker.analysis.segmentation import Setting, segment
+from tracker.analysis.separation import find_separations
 from tracker.analysis.series_batch import (
     Flags,
     Floats,
@@ -24,6 +25,7 @@ from tracker.analysis.series_batch import (
 PROVISIONAL_POINTS = 5
 _MARGINAL_THRESHOLDS, _MARGINAL_NOISE = 2.5, 1.5
 _SETTLING_POINTS = 15
+_STEADY_POINTS, _STEADY_NOISE = 4, 2.5
 _CARD_POINTS = 12
 _CARD_TOLERANCE = 3  # thresholds by which two cards of one model may differ
 
@@ -62,12 +64,13 @@ def detect(
     jumps = find_jumps(batch, noise, setting.jump)
     cuts = np.union1d(jumps, _apart_from(batch, segments.cuts, jumps))
     cuts = relocated(batch, noise, cuts, ~np.isin(cuts, jumps))
+    cuts = np.union1d(cuts, find_separations(batch, cuts))
     lefts, rights = batch.neighbours(cuts)
     sizes = level_after(batch.scaled, cuts, rights) - level_before(batch.scaled, lefts, cuts)
     ramps = find_ramps(batch, noise, cuts, sizes, np.isin(cuts, jumps))
 
     steps = _steps(batch, noise, lefts, cuts, rights, sizes)
-    dull = _is_settling(batch, lefts, cuts, sizes) | _is_marginal(batch, noise, cuts, sizes)
+    dull = _is_settling(batch, noise, lefts, cuts, sizes) | _is_marginal(batch, noise, cuts, sizes)
     found = np.concatenate([steps[~ramps.explained & ~dull], _drifts(batch, ramps)])
     found["series"] = series = batch.series_of(found["at"])
     found["noise"] = noise[found["at"]]
@@ -89,13 +92,13 @@ def _apart_from(batch: SeriesBatch, cuts: Integers, jumps: Integers) -> Integers
     return cuts[~close & (cuts - lefts > 1) & (rights - cuts > 1)]
 
 
-def _is_settling(batch: SeriesBatch, lefts: Integers, cuts: Integers, sizes: Floats) -> Flags:
-    """An improvement within a series' first few points: a new benchmark or machine is settling in."""
+def _is_settling(batch: SeriesBatch, noise: Floats, lefts: Integers, cuts: Integers, sizes: Floats) -> Flags:
+    """An improvement on a series' first points, where those were too few or too restless to be a level."""
     series = batch.series_of(cuts)
     opening = np.minimum(np.diff(batch.offsets)[series] // 10, _SETTLING_POINTS)
-    settling: Flags = (
-        (lefts == batch.offsets[series]) & (cuts - lefts <= opening) & (sizes * batch.worse[series] < 0)
-    )
+    early = (lefts == batch.offsets[series]) & (cuts - lefts <= opening) & (sizes * batch.worse[series] < 0)
+    scatter = np.nanstd(gathered(batch.scaled, lefts, cuts, _SETTLING_POINTS), axis=1)
+    settling: Flags = early & ((cuts - lefts < _STEADY_POINTS) | (scatter > _STEADY_NOISE * noise[cuts]))
     return settling
 
 
