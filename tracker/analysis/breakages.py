@@ -1,13 +1,15 @@
 """Finds the stretches of the trunk in which a case was broken, as against flaky."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from tracker.analysis.series_batch import Integers
+from tracker.analysis.steps import PROVISIONAL_POINTS
 
 _CHANCE = 0.01  # that the case's own flakiness fails so many attempts in a row, anywhere in its history
-_PROVISIONAL_POINTS = 5
+_LONGEST = 1000  # attempts; more add nothing to the proof
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ def find_breakages(passes: Integers, failures: Integers) -> list[Stretch]:
         # Stretches about as long as this are breakages if it is one, and so are no evidence against it.
         peers = int(counts[(counts <= count) & (counts >= max(3, count / 2))].sum()) or count
         others = max(unexplained - min(peers, 3 * count), 0)
-        rate = others / (others + passed + 1)
-        ongoing = end == len(passes)
-        if rate**count * (1 if ongoing else passed + 1) >= _CHANCE or (count == 1 and not ongoing):
+        # The flake's rate is only estimated, so each further failure makes the next one likelier.
+        chance = math.prod((others + n) / (others + passed + 1 + n) for n in range(min(count, _LONGEST)))
+        ongoing, certain = end == len(passes), chance * (passed + 1) < _CHANCE
+        if not (certain or (ongoing and chance < _CHANCE)) or (count == 1 and not ongoing):
             continue
         unexplained -= count
-        stretches.append(
-            Stretch(first, end, count, count < 3 and ongoing and end - first <= _PROVISIONAL_POINTS)
-        )
+        young = count < 3 and ongoing and end - first <= PROVISIONAL_POINTS
+        stretches.append(Stretch(first, end, count, young or not certain))
     return sorted(stretches, key=lambda stretch: stretch.first)
