@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tracker.analysis.signatures import signatures_of
+
 
 def tries(read, body, attributes='name="suite"'):
     found = {}
@@ -35,6 +37,17 @@ def test_a_real_pytest_report(read, tmp_path):
     )
     assert (bad.outcome, bad.message) == ("failed", "ValueError: shape 3")
     assert "test_k.py:7" in bad.log
+
+
+def test_a_failure_is_known_by_its_cause_where_the_report_keeps_that_elsewhere(read):
+    collection, ctest = read.attempts(
+        '<testsuite><testcase name="a"><error message="collection failure">ImportError while importing\n'
+        "E   ModuleNotFoundError: No module named 'nope'</error></testcase>"
+        '<testcase name="b"><failure message="Failed"/><system-out>a.cu:3: error: bad tile</system-out>'
+        "</testcase></testsuite>"
+    )
+    assert signatures_of(collection) == ("failed: ModuleNotFoundError: No module named 'nope'",)
+    assert "bad tile" in signatures_of(ctest)[0]
 
 
 def test_pytest_reruns_look_like_passes(read):

@@ -97,6 +97,8 @@ def _result(case: str, element: Element) -> Attempt:
     skip = element.find("skipped")
     if problems:
         attempt = _failure(case, problems[0])
+        # CTest leaves the failure empty, and keeps what the test printed beside it.
+        attempt.log = attempt.log or clean_text(element.findtext("system-out") or "")[-MAX_LOG:]
     elif statuses & {"fail", "failed", "failure", "error"}:
         attempt = _failure(case, element)
     elif skip is not None:
@@ -118,7 +120,8 @@ def _failure(case: str, element: Element) -> Attempt:
     text = clean_text(element.findtext("stackTrace") or "".join(element.itertext()))
     message, kind = clean_text(element.get("message", "")), element.get("type", "")
     # Old pytest puts the whole traceback in the message. Its last block of `E` lines is what decided.
-    if blocks := re.findall(r"(?m)(?:^[ \t]*E {3}.*\n?)+", message or text):
+    telling = text if message in ("", "collection failure") else message
+    if blocks := re.findall(r"(?m)(?:^[ \t]*E {3}.*\n?)+", telling):
         message = re.sub(r"(?m)^[ \t]*E {3}", "", blocks[-1])
     elif not message:
         lines = text.splitlines() or [""]
