@@ -1,7 +1,7 @@
 import pytest
 from pytest import approx
 
-from tracker.units import format_value, parse_unit
+from tracker.units import format_change, format_value, parse_unit
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,8 @@ def test_a_unit_that_says_nothing(text):
 
 def test_figures_are_written_in_a_fitting_unit():
     assert (format_value(1.2345e-5, "s"), format_value(3 * 2**20, "B")) == ("12.35 µs", "3 MiB")
+
+
+def test_rounding_makes_no_negative_zero_and_no_thousand_of_a_small_unit():
+    assert format_change(-0.0001) == "+0.0%"
+    assert format_value(999.96e-6, "s") == "1 ms"

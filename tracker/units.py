@@ -18,13 +18,14 @@ def format_number(value: float) -> str:
 def format_value(value: float, unit: str) -> str:
     if unit in _SCALES and value:
         scales = _SCALES[unit]
-        size, unit = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
+        # What would be rounded up to the next unit is shown in it.
+        size, unit = next((scale for scale in scales if abs(value) >= scale[0] * 0.99995), scales[-1])
         value /= size
     return f"{format_number(value)} {unit}".rstrip()
 
 
 def format_change(change: float | None) -> str:
-    return "n/a" if change is None else f"{change:+.1%}"
+    return "n/a" if change is None else f"{change:+z.1%}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

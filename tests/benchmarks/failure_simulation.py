@@ -92,7 +92,7 @@ def simulate(folder, seed, pull_requests):
         bad_nodes = record.bad_nodes()
         score["bad node named"] += BAD_NODE in [bad.node for bad in bad_nodes]
         score["good nodes accused"] += sum(bad.node != BAD_NODE for bad in bad_nodes)
-        backgrounds = record.backgrounds([(case, "h100") for case in CASES], bad_nodes)
+        backgrounds = dict(record.backgrounds([(case, "h100") for case in CASES], bad_nodes))
         for _ in range(pull_requests // EPOCHS):
             at = world.random.randrange(now - 20, now)
             victim = world.random.choice(CASES) if world.random.random() < 0.5 else None

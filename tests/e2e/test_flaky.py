@@ -7,6 +7,7 @@ from tracker.model import Measurement
 
 def test_an_empty_store(subject):
     assert subject.json("flaky") == {"cases": [], "nodes": [], "noisy": []}
+    assert "No results on main yet" in subject.tracker("flaky").stdout
 
 
 def test_ranking_noise_and_quarantine(subject):
@@ -43,6 +44,10 @@ def test_ranking_noise_and_quarantine(subject):
     text = subject.tracker("flaky").stdout
     assert "often[bold] on h100" in text
     assert ".....~.........~" in text
+
+    mistyped = subject.tracker("flaky", "--target", "h10")
+    assert "No results on main match" in mistyped.stdout and "'h100'?" in mistyped.stderr
+    assert "No case flakes" in subject.tracker("flaky", "-k", "steady").stdout
 
     assert "--reason" in subject.tracker("flaky", "--quarantine", "rare", code=2).stderr
     assert "'rare'?" in subject.tracker("flaky", "--quarantine", "rar", "--reason", "x", code=2).stderr

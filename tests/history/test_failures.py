@@ -191,3 +191,8 @@ def test_a_thousand_pull_requests(tmp_path):
     assert score["caused, excused wrongly"] == score["good nodes accused"] == 0
     assert score["flakes, recognised"] >= 0.95 * score["flakes"] > 0
     assert score["node faults, recognised"] >= 0.95 * score["node faults"] > 0
+
+
+def test_a_renamed_case_is_judged_against_its_old_self(tmp_path):
+    (tmp_path / "tracker.toml").write_text('[aliases]\nmatmul = "gemm"\n')
+    assert History(tmp_path).classes("SSS", "SSS", case="gemm") == ["broken_trunk"]

@@ -276,3 +276,14 @@ def test_views_for_drawing(tmp_path):
     assert sum(point.low < point.value < point.high for point in view.points) >= 25
     assert view.points[-1].level == pytest.approx(1.1, rel=0.003)
     assert history.series("unknown", "h100") is None
+
+
+def test_a_forgotten_run_leaves_no_name_and_no_alarm_behind(tmp_path):
+    line = Timeline(tmp_path, 10)
+    line.add("kept", [1.0] * 10)
+    mistake = line.add("other", [1.0] * 10, target="h10")
+    assert len(line.history().search()) == 2
+    line.store.add_record(Record(kind=FORGET, subject=mistake))
+    history = line.history()
+    assert [series.case for series in history.search()] == ["kept"]
+    assert ([own.target for own in history.coverage()], history.alarms()) == (["h100"], [])

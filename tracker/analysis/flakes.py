@@ -1,7 +1,7 @@
 """Tells a signature that comes and goes on the trunk from one that broke it, and rules on quarantine."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -27,16 +27,13 @@ class Tally:
     failures: int = 0
     by_signature: dict[str, list[Attempt]] = field(default_factory=dict)
 
-    def count(self, attempt: Attempt) -> None:
-        if attempt.outcome is Outcome.PASSED:
-            self.passes += 1
-        elif attempt.outcome.is_failure and not attempt.known:
-            self.failures += 1
-            for signature in signatures_of(attempt) or (generic_label(attempt.outcome),):
-                self.by_signature.setdefault(signature, []).append(attempt)
+    def add_failure(self, attempt: Attempt) -> None:
+        self.failures += 1
+        for signature in signatures_of(attempt) or (generic_label(attempt.outcome),):
+            self.by_signature.setdefault(signature, []).append(attempt)
 
-    def rate(self, signature: str) -> Rate:
-        return Rate(len(self.by_signature.get(signature, ())), self.passes + self.failures)
+    def failures_with(self, signature: str) -> int:
+        return len(self.by_signature.get(signature, ()))
 
 
 def generic_label(outcome: Outcome) -> str:
@@ -137,9 +134,9 @@ def held_by_hand(tallies: Sequence[Tally], signature: str, decision: Decision | 
     return not any(not seen and len(list(stretch)) >= CLEAN_STREAK for seen, stretch in stretches)
 
 
-def _total(tallies: Iterable[Tally], signature: str) -> Rate:
-    rates = [tally.rate(signature) for tally in tallies]
-    return Rate(sum(rate.failures for rate in rates), sum(rate.attempts for rate in rates))
+def _total(tallies: Sequence[Tally], signature: str) -> Rate:
+    failures = sum(tally.failures_with(signature) for tally in tallies if tally.failures)
+    return Rate(failures, sum(tally.passes + tally.failures for tally in tallies))
 
 
 def _share_of_commits(tallies: Sequence[Tally], signature: str) -> Rate:

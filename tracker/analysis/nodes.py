@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from tracker.analysis.flakes import CLEAN_STREAK
 from tracker.analysis.rates import Rate, binomial_tail
 from tracker.analysis.signatures import signatures_of
-from tracker.model import Attempt, Outcome
+from tracker.model import Attempt
 
+NODE_KEYS = ("host", "node")  # a host's name outlasts a restart of the cluster; its node id does not
 _MIN_CASES = 2
 _MIN_OCCASIONS = 3
 _MIN_RATIO = 4
@@ -41,24 +42,28 @@ class BadNode:
 
 
 def node_of(attempt: Attempt) -> str:
-    """A host's name outlasts a restart of the cluster; its node id does not."""
-    return attempt.environment.get("host") or attempt.environment.get("node") or ""
+    return next(filter(None, map(attempt.environment.get, NODE_KEYS)), "")
 
 
-def find_bad_nodes(target: str, attempts: Iterable[Attempt], positions: Mapping[str, int]) -> list[BadNode]:
-    """Takes one target's trunk attempts, passes included, of cases that failed on any node.
+def find_bad_nodes(
+    target: str,
+    failures_seen: Iterable[Attempt],
+    passes: Mapping[str, Iterable[tuple[str, str]]],
+    positions: Mapping[str, int],
+) -> list[BadNode]:
+    """Takes one target's failures on the trunk, and by case, the commit and node of each pass.
 
     Each signature is tried alone as well, so that cases which flake everywhere do not hide a node's fault.
     """
-    visited: dict[str, set[tuple[int, str]]] = defaultdict(set)
+    visited = {
+        case: {(positions[commit], node) for commit, node in own if node} for case, own in passes.items()
+    }
     failed: dict[str, dict[str, set[tuple[int, str]]]] = defaultdict(lambda: defaultdict(set))
-    for attempt in attempts:
-        is_failure = attempt.outcome.is_failure and not attempt.known
-        if (node := node_of(attempt)) and (is_failure or attempt.outcome is Outcome.PASSED):
-            key = positions[attempt.commit], node
-            visited[attempt.case].add(key)
-            for signature in (_ANY, *signatures_of(attempt)) if is_failure else ():
-                failed[signature][attempt.case].add(key)
+    for attempt in filter(node_of, failures_seen):
+        key = positions[attempt.commit], node_of(attempt)
+        visited[attempt.case].add(key)
+        for signature in (_ANY, *signatures_of(attempt)):
+            failed[signature][attempt.case].add(key)
     found: dict[str, BadNode] = {}
     for failures in failed.values():
         if len(failures) < _MIN_CASES:

@@ -82,7 +82,8 @@ class Census:
 
     def coverage(self, configured: Collection[str]) -> list[Coverage]:
         targets = sorted({target for _, target in self.columns}.union(configured))
-        return [self._coverage(target) for target in targets]
+        # The ledger still names a target whose only results were forgotten.
+        return [own for own in map(self._coverage, targets) if own.commit or own.target in configured]
 
     def _coverage(self, target: str) -> Coverage:
         ledger = self._ledger

@@ -1,12 +1,12 @@
 """What the trunk's recent attempts, and people's decisions, say about cases that fail."""
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from tracker.analysis.failure_classes import Background
 from tracker.analysis.flakes import Decision, Tally
-from tracker.analysis.nodes import BadNode, find_bad_nodes, node_of
+from tracker.analysis.nodes import NODE_KEYS, BadNode, find_bad_nodes, node_of
 from tracker.analysis.signatures import signatures_of
 from tracker.history.trunk import Trunk
 from tracker.model import Attempt, Commit, Outcome
@@ -17,7 +17,6 @@ WINDOW = 500  # trunk commits
 QUARANTINE, RELEASE = "quarantine", "release"
 
 _WITNESSES = 50  # cases of each target
-_NEIGHBOURS = 20  # commits that are read together
 _FAILURES = [outcome.value for outcome in Outcome if outcome.is_failure]
 
 Key = tuple[str, str]  # case and target
@@ -31,24 +30,20 @@ class FailureRecord:
     ):
         self._store, self._trunk = store, trunk
         self._commits = [commit.id for commit in commits[-WINDOW:]]
-        self._loaded: dict[Key, list[Attempt]] = {}
-        self.failures = [attempt for attempt in self._read(None, targets, _FAILURES) if not attempt.known]
+        found = store.attempts(commits=self._commits, targets=targets, outcomes=_FAILURES)
+        self.failures = [attempt for attempt in found if trunk.holds(attempt) and not attempt.known]
         self.decisions = _decisions(store, trunk)
+        self._failures_of: dict[Key, list[Attempt]] = defaultdict(list)
+        for attempt in self.failures:
+            self._failures_of[attempt.case, attempt.target].append(attempt)
 
-    def _read(
-        self, cases: Collection[str] | None, targets: Collection[str] | None, outcomes: Collection[str]
-    ) -> list[Attempt]:
-        found = self._store.attempts(commits=self._commits, cases=cases, targets=targets, outcomes=outcomes)
-        return list(filter(self._trunk.holds, found))
-
-    def attempts(self, keys: Collection[Key]) -> dict[Key, list[Attempt]]:
-        if wanted := {key for key in keys if key not in self._loaded}:
-            self._loaded |= {key: [] for key in wanted}
-            cases, targets = zip(*wanted, strict=True)
-            for attempt in self._read(set(cases), set(targets), [Outcome.PASSED.value]) + self.failures:
-                if (attempt.case, attempt.target) in wanted:
-                    self._loaded[attempt.case, attempt.target].append(attempt)
-        return {key: self._loaded[key] for key in keys}
+    def _passes(self, keys: Collection[Key], *, nodes: bool) -> dict[Key, list[tuple[str, str]]]:
+        """The commit of each pass, and its node if asked for, which takes most of the reading."""
+        if not keys:
+            return {}
+        found = self._store.passes(self._commits, keys, NODE_KEYS if nodes else ())
+        named = cache(lambda place: (place[0], next(filter(None, place[1:]), "")))
+        return {key: list(map(named, places)) for key, places in found.items()}
 
     def bad_nodes(self) -> list[BadNode]:
         """Judged by each target's most often failing cases: one breakage may have hit thousands."""
@@ -59,8 +54,10 @@ class FailureRecord:
         found = []
         for target, cases in counts.items():
             if len(cases) > 1:
-                chosen = self.attempts([(case, target) for case, _ in cases.most_common(_WITNESSES)])
-                found += find_bad_nodes(target, itertools.chain(*chosen.values()), self._trunk.positions)
+                keys = [(case, target) for case, _ in cases.most_common(_WITNESSES)]
+                passes = {case: own for (case, _), own in self._passes(keys, nodes=True).items()}
+                failures = (attempt for key in keys for attempt in self._failures_of[key])
+                found += find_bad_nodes(target, failures, passes, self._trunk.positions)
         return found
 
     def most_failing(self) -> list[Key]:
@@ -77,39 +74,43 @@ class FailureRecord:
             if (attempt.case, attempt.target) in keys:
                 red[(attempt.case, attempt.target), signatures_of(attempt)].add(attempt.commit)
         found: set[Key] = set()
-        unbroken: list[tuple[int, Key, set[str]]] = []
+        unbroken: dict[str, set[Key]] = defaultdict(set)  # by commit
         for (key, _), commits in red.items():
             at = [places.get(commit, -1) for commit in commits]
             if max(at) - min(at) >= len(at):
                 found.add(key)
             else:
-                unbroken.append((min(at), key, commits))
-        unbroken.sort(key=lambda stretch: stretch[:2])
-        for _, near in itertools.groupby(unbroken, lambda stretch: stretch[0] // _NEIGHBOURS):
-            found |= self._passed_at({(key, commit) for _, key, commits in near for commit in commits})
+                for commit in commits:
+                    unbroken[commit].add(key)
+        for portion in self._store.in_portions(unbroken):
+            passes = self._store.passes(portion, {key for commit in portion for key in unbroken[commit]})
+            found |= {key for key, own in passes.items() if any(key in unbroken[commit] for (commit,) in own)}
         return found
 
-    def _passed_at(self, places: set[tuple[Key, str]]) -> set[Key]:
-        cases, commits = {key[0] for key, _ in places}, {commit for _, commit in places}
-        passes = self._store.attempts(commits=commits, cases=cases, outcomes=[Outcome.PASSED.value])
-        return {key for key, _ in places & {((a.case, a.target), a.commit) for a in passes}}
+    def backgrounds(
+        self, keys: Collection[Key], bad_nodes: Sequence[BadNode]
+    ) -> Iterator[tuple[Key, Background]]:
+        """One at a time, since each has a tally for every commit."""
+        for key, passes in self._passes(keys, nodes=bool(bad_nodes)).items():
+            bad = {node.node: node for node in bad_nodes if node.target == key[1]}
+            tallies = _tallies(
+                (commit for commit, node in passes if node not in bad),
+                (attempt for attempt in self._failures_of[key] if node_of(attempt) not in bad),
+                self._trunk.positions,
+            )
+            yield key, Background(tallies, self.decisions.get(key, {}), bad)
 
-    def backgrounds(self, keys: Collection[Key], bad_nodes: Sequence[BadNode]) -> dict[Key, Background]:
-        found = {}
-        for (case, target), attempts in self.attempts(keys).items():
-            bad = {node.node: node for node in bad_nodes if node.target == target}
-            kept = (a for a in attempts if node_of(a) not in bad)
-            decisions = self.decisions.get((case, target), {})
-            found[case, target] = Background(tallies_of(kept, self._trunk.positions), decisions, bad)
-        return found
 
-
-def tallies_of(attempts: Iterable[Attempt], positions: Mapping[str, int]) -> list[Tally]:
-    tallies: dict[str, Tally] = {}
-    for attempt in attempts:
-        if attempt.commit not in tallies:
-            tallies[attempt.commit] = Tally(attempt.commit, positions[attempt.commit])
-        tallies[attempt.commit].count(attempt)
+def _tallies(
+    passed_at: Iterable[str], failures: Iterable[Attempt], positions: Mapping[str, int]
+) -> list[Tally]:
+    tallies = {
+        commit: Tally(commit, positions[commit], count) for commit, count in Counter(passed_at).items()
+    }
+    for attempt in failures:
+        tallies.setdefault(attempt.commit, Tally(attempt.commit, positions[attempt.commit])).add_failure(
+            attempt
+        )
     return sorted(tallies.values(), key=lambda tally: tally.position)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tracker.analysis.failure_classes import Background, classify_case
 from tracker.findings import Failure, FailureClass
+from tracker.history.comparing import by_case
 from tracker.history.failure_record import FailureRecord, Key
 from tracker.history.project import Project
 from tracker.history.results import Result
@@ -18,8 +19,13 @@ def classify_failures(
     project: Project, base: Sequence[Result], head: Sequence[Result], *, pull_request: int | None = None
 ) -> list[Failure]:
     """The failures of both sides, and the head's cases that have no result. Those that block come first."""
-    before = {(result.case, result.target): result.attempts for result in base}
     after = {(result.case, result.target): result.attempts for result in head}
+    # The base's results go under the names that the head has for them.
+    renamed = {key: (own.case, own.target) for key, own in by_case(head, project.config.aliases).items()}
+    before = {
+        renamed.get(key, (own.case, own.target)): own.attempts
+        for key, own in by_case(base, project.config.aliases).items()
+    }
     failing = {(result.case, result.target) for result in head if result.failures}
     backgrounds: dict[Key, Background] = {}
     if failing:
@@ -29,7 +35,7 @@ def classify_failures(
             before = {key: [a for a in found if not a.outcome.is_failure] for key, found in before.items()}
         commits = [commit for commit in _earlier_commits(trunk, base, head[0]) if commit.id not in own]
         record = FailureRecord(project.store, trunk, commits, {target for _, target in failing})
-        backgrounds = record.backgrounds(failing, record.bad_nodes())
+        backgrounds = dict(record.backgrounds(failing, record.bad_nodes()))
     found = [
         failure
         for key in after | before

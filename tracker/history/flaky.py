@@ -1,26 +1,22 @@
 """The trunk's flaky cases, bad nodes and noisy timings, and quarantine by hand."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracker.analysis.failure_classes import Background
 from tracker.analysis.flakes import Flake, find_flake, quarantine_reason
-from tracker.analysis.jitter import jitter
 from tracker.analysis.nodes import BadNode, node_of
 from tracker.analysis.rates import Rate
 from tracker.analysis.signatures import signatures_of
-from tracker.analysis.thresholds import rule_for
 from tracker.errors import InputError, suggestion
 from tracker.history.failure_record import QUARANTINE, RELEASE, FailureRecord
+from tracker.history.noisy import NoisyCase, find_noisy
 from tracker.history.project import Project
-from tracker.history.trunk import Trunk, load_trunk
-from tracker.model import Outcome, Record
+from tracker.history.trunk import load_trunk
+from tracker.model import Record
 from tracker.patterns import matches
-
-_NOISE_COMMITS = 10
-_NOISY = 2  # times the smallest change that matters
 
 
 class Mark(NamedTuple):
@@ -51,15 +47,6 @@ class FlakyCase:
 
 
 @dataclass(frozen=True)
-class NoisyCase:
-    case: str
-    target: str
-    metric: str
-    noise: float  # between processes, relative
-    threshold: float
-
-
-@dataclass(frozen=True)
 class Flakiness:
     cases: Sequence[FlakyCase]  # the highest rate first; those that have stopped, last
     nodes: Sequence[BadNode]
@@ -84,11 +71,11 @@ def load_flakiness(
     chosen = set(failed[:limit])
     keys = record.may_be_flaky(chosen) | {key for key in decided if matches(key[0], patterns)}
     backgrounds = record.backgrounds(keys, nodes)
-    cases = [found for key, background in backgrounds.items() for found in _flaky(*key, background)]
+    cases = [found for key, background in backgrounds for found in _flaky(*key, background)]
     cases.sort(key=lambda c: (c.stopped, -c.rate.value, c.case, c.target, c.signature))
     nodes = [node for node in nodes if any(matches(case, patterns) for case in node.cases)]
     omitted = len(set(failed) - chosen - keys)
-    return Flakiness(cases, nodes, _noisy(project, trunk, patterns, targets) if noisy else [], omitted)
+    return Flakiness(cases, nodes, find_noisy(project, trunk, patterns, targets) if noisy else [], omitted)
 
 
 def _flaky(case: str, target: str, background: Background) -> list[FlakyCase]:
@@ -100,7 +87,7 @@ def _flaky(case: str, target: str, background: Background) -> list[FlakyCase]:
             continue
         flake = flake or Flake(signature, tallies)
         failed = [attempt for tally in flake.sightings for attempt in tally.by_signature[signature]]
-        own = [tally.rate(signature).failures for tally in tallies]
+        own = [tally.failures_with(signature) for tally in tallies]
         found.append(
             FlakyCase(
                 case=case,
@@ -120,24 +107,6 @@ def _flaky(case: str, target: str, background: Background) -> list[FlakyCase]:
             )
         )
     return found
-
-
-def _noisy(
-    project: Project, trunk: Trunk, patterns: Sequence[str] | None, targets: Collection[str] | None
-) -> list[NoisyCase]:
-    stored = project.store.commits()
-    commits = [commit.id for commit in trunk.commits if commit.id in stored][-_NOISE_COMMITS:]
-    passes = project.store.attempts(commits=commits, targets=targets, outcomes=[Outcome.PASSED.value])
-    series: dict[tuple[str, ...], list[float]] = defaultdict(list)
-    for attempt in sorted(filter(trunk.holds, passes), key=lambda attempt: trunk.positions[attempt.commit]):
-        for found in attempt.measurements:
-            series[attempt.case, attempt.target, found.metric, found.better, found.timer].append(found.value)
-    noisy = []
-    for (case, target, metric, better, _), figures in series.items():
-        rule, noise = rule_for(metric, target, better, project.config.metrics), jitter(figures)
-        if rule.blocks and noise and noise > _NOISY * rule.threshold and matches(case, patterns):
-            noisy.append(NoisyCase(case, target, metric, noise, rule.threshold))
-    return sorted(noisy, key=lambda found: (-found.noise, found.case, found.target))
 
 
 def set_quarantine(

@@ -1,6 +1,7 @@
 """The one door to the trunk's history, for the commands, the dashboard, the bot and the scheduler."""
 
 import contextlib
+import itertools
 import logging
 import threading
 import time
@@ -137,10 +138,7 @@ class History:
 
     def check_targets(self, targets: Targets) -> None:
         """A mistyped target must not read as a healthy one."""
-        with self._current() as survey:
-            known = {target for _, target in survey.ledger.names.cases.names}.union(
-                self.project.config.targets
-            )
+        known = {own.target for own in self.coverage()} if targets else set()
         for target in set(targets or ()) - known:
             _log.warning("The trunk has no results for the target %r. %s", target, suggestion(target, known))
 
@@ -191,9 +189,10 @@ class History:
         """The series whose case, target and metric hold every word, in any capitals. `*` is special."""
         words = [[word] for word in text.lower().split()]
         with self._current() as survey:
+            names = survey.ledger.names.series.names
             return sorted(
                 series
-                for series in survey.ledger.names.series.names
+                for series in itertools.compress(names, survey.ledger.points.held(len(names)))
                 if metric in (None, series.metric) and (not targets or series.target in targets)
                 if all(matches(" ".join(series[:3]).lower(), word) for word in words)
             )

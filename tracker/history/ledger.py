@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tracker.analysis.series_batch import Integers
+from tracker.analysis.series_batch import Flags, Integers
 from tracker.history.cache import Cache
 from tracker.history.digest import DETAILS, ENVIRONMENT, Matrix, Names, digest
 from tracker.history.project import Project
@@ -75,6 +75,13 @@ class Blocks:
         order = np.argsort(column(0).astype(np.int64) << 32 | places, kind="stable")
         order = order[np.count_nonzero(places < 0) :]  # a position of -1 makes the key negative
         return [column(row)[order] for row in fields]
+
+    def held(self, count: int) -> Flags:
+        """Which of the first so many keys have a row. A name outlives results that were withdrawn."""
+        found = np.zeros(count, bool)
+        for block in self.blocks.values():
+            found |= np.diff(np.searchsorted(block[0], np.arange(count + 1, dtype=np.int32))) > 0
+        return found
 
     def of_commits(self, commits: Sequence[int], height: int) -> Matrix:
         numbers = sorted({commit // _BLOCK_COMMITS for commit in commits} & self.blocks.keys())

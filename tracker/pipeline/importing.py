@@ -18,7 +18,7 @@ from tracker.importers.formats import check_format_name, read_source
 from tracker.importers.names import clean_name
 from tracker.importers.source import FileError, NoResults, Options, Source
 from tracker.model import FORGET, Attempt, Commit, Purpose, Record, new_run_id
-from tracker.pipeline.import_ledger import Entry, Ledger, merged_spans
+from tracker.pipeline.import_ledger import ImportEntry, ImportLedger, merged_spans
 from tracker.pipeline.recording import record_commits
 from tracker.report.imports import Imported
 from tracker.report.text import printable
@@ -57,11 +57,11 @@ def import_files(project: Project, paths: Sequence[Path], options: Options) -> I
 class _Importer:
     def __init__(self, project: Project, options: Options) -> None:
         self._project, self._store = project, project.store
-        self._ledger = Ledger(self._store)
+        self._ledger = ImportLedger(self._store)
         self._stored_commits = self._store.commits()
         self._new_commits: dict[str, Commit] = {}
         self._in_git: dict[str, str | None] = {}  # by the name that a file or the user gave
-        self._entries: list[Entry] = []
+        self._entries: list[ImportEntry] = []
         if options.commit and project.repository:
             found = self._in_git[options.commit] = project.repository.lookup(options.commit)
             if found:
@@ -76,7 +76,7 @@ class _Importer:
     def add(self, path: Path) -> Imported:
         source = Source.open(path, self._options)
         chosen, attempts = read_source(source)
-        entry = Entry.of(new_run_id(), source, chosen)
+        entry = ImportEntry.of(new_run_id(), source, chosen)
         earlier = self._ledger.copies(entry)
         if chosen.syntax == "CSV":
             earlier += self._ledger.beginnings(entry, source.text)
@@ -125,7 +125,7 @@ class _Importer:
         if self._entries:
             self._withdraw_twins()
 
-    def _filed(self, attempts: Iterator[Attempt], source: Source, entry: Entry) -> Iterator[Attempt]:
+    def _filed(self, attempts: Iterator[Attempt], source: Source, entry: ImportEntry) -> Iterator[Attempt]:
         """Gives each attempt its run, commit and target."""
         commit, target, now, number = self._options.commit, self._options.target, time.time(), 0
         in_git, run, purpose = self._in_git, entry.run, Purpose.IMPORT
@@ -166,7 +166,9 @@ class _Importer:
             else:
                 yield attempt
 
-    def _counted(self, attempts: Iterator[Attempt], entry: Entry, imported: Imported) -> Iterator[Attempt]:
+    def _counted(
+        self, attempts: Iterator[Attempt], entry: ImportEntry, imported: Imported
+    ) -> Iterator[Attempt]:
         while batch := list(itertools.islice(attempts, 10_000)):
             if not imported.outcomes:
                 imported.run, entry.commit, entry.case = entry.run, batch[0].commit, batch[0].case
@@ -210,7 +212,7 @@ class _Importer:
 
     def _withdraw_twins(self) -> None:
         """Of two imports of one file at the same moment, whichever ends last sees both and keeps one."""
-        ledger = Ledger(self._store)
+        ledger = ImportLedger(self._store)
         for entry in self._entries:
             twins = [
                 other.run

@@ -67,14 +67,15 @@ def place_words(previous: str | None, commit: str, trunk: Trunk, *, drift: bool 
     return f"at {commit_words(commit, trunk)}" if count == 1 else f"in one of {count:,} commits, {ends}"
 
 
+def print_no_results(trunk: Trunk, *, filtered: bool, what: str = "results") -> None:
+    """In place of an all-clear, where there was nothing to look at."""
+    advice = "match -k and --target." if filtered else "yet. `tracker run` and `tracker import` add them."
+    results_console().print(cell(f"No {what} on {trunk.branch} {advice}"))
+
+
 def print_changes(changes: Sequence[Change], trunk: Trunk, series: int, *, brief: bool) -> None:
     """`brief` shows only the worst few at each place."""
     console = results_console()
-    if not series:
-        console.print(
-            cell(f"No series on {trunk.branch} to look at. `tracker run` and `tracker import` add results.")
-        )
-        return
     places: dict[tuple[str, str, str], list[Change]] = {}
     for change in changes:
         places.setdefault((change.previous, change.commit, change.kind), []).append(change)

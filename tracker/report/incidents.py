@@ -12,7 +12,7 @@ from tracker.analysis.changes import Breakage, Change, Incident, State, series_n
 from tracker.history.coverage import Alarm
 from tracker.history.trunk import Trunk
 from tracker.model import Record
-from tracker.report.changes import commit_words, place_words, shift_words
+from tracker.report.changes import commit_words, place_words, print_no_results, shift_words
 from tracker.report.console import cell, plain_table, print_table, results_console
 from tracker.report.text import short_commit
 from tracker.units import counted, format_change, format_value
@@ -97,7 +97,13 @@ def decision_words(record: Record) -> str:
 
 
 def print_regressions(
-    incidents: Sequence[Incident], alarms: Sequence[Alarm], trunk: Trunk, *, closed: bool, measured: bool
+    incidents: Sequence[Incident],
+    alarms: Sequence[Alarm],
+    trunk: Trunk,
+    *,
+    closed: bool,
+    measured: bool,
+    filtered: bool = False,
 ) -> None:
     console = results_console()
     for incident in incidents:
@@ -106,9 +112,7 @@ def print_regressions(
     for alarm in alarms:
         print_alarm(console, alarm)
     if not measured:
-        console.print(
-            cell(f"No results on {trunk.branch} to judge. `tracker run` and `tracker import` add them.")
-        )
+        print_no_results(trunk, filtered=filtered)
         return
     states = Counter(incident.state for incident in incidents)
     summary = counted(states[State.OPEN], "open incident") if states[State.OPEN] else "No open incident"

@@ -1,6 +1,6 @@
 """Attempts as NumPy arrays, for readers of millions of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 Value = TypeVar("Value")
 
 STORED_COLUMNS = [
-    *("run", "purpose", "commit", "dirty", "target", "suite", "case", "started", "outcome", "known"),
+    *("commit", "target", "suite", "case", "started", "outcome", "known"),
     *("metrics", "environment", "details"),
 ]
+# By case and target: the commit of each pass, and the values of the environment's keys that were asked for.
+Passes = dict[tuple[str, str], list[tuple[str, ...]]]
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,22 @@ def to_columns(rows: pa.Table, environment: Sequence[str], details: Sequence[str
         metric=_combined([_coded(measurements.field(n)) for n in ("metric", "timer", "unit", "better")]),
         value=measurements.field("value").to_numpy(zero_copy_only=False),
     )
+
+
+def to_passes(rows: pa.Table, keys: Collection[tuple[str, str]], environment: Sequence[str]) -> Passes:
+    cases = _combined([_coded(rows["case"]), _coded(rows["target"])])
+    commits = _coded(rows["commit"])
+    places = _combined([commits])
+    if environment and len(rows):
+        entries = _entries(rows["environment"].combine_chunks(), environment)
+        texts = (Coded(entries.codes, list(values)) for values in zip(*entries.values, strict=True))
+        places = _combined([commits, *texts])
+    order = np.argsort(cases.codes, kind="stable")
+    groups = np.split(places.codes[order], np.cumsum(np.bincount(cases.codes))[:-1])
+    found = dict(zip(cases.values, groups, strict=False))
+    return {
+        key: [places.values[code] for code in found[key].tolist()] if key in found else [] for key in keys
+    }
 
 
 def _coded(texts: Any) -> Coded[str]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracker.errors import InfraError
-from tracker.model import FORGET, Attempt, Commit, Plan, Purpose, Record
-from tracker.store.columns import STORED_COLUMNS, AttemptColumns, to_columns
+from tracker.model import FORGET, Attempt, Commit, Outcome, Plan, Purpose, Record
+from tracker.store.columns import STORED_COLUMNS, AttemptColumns, Passes, to_columns, to_passes
 from tracker.store.compaction import SEGMENT_BYTES, Compaction, commit_groups, compact_table
 from tracker.store.files import Folder
 from tracker.store.parts import checksum, is_segment, new_name, write_part
@@ -128,14 +128,29 @@ class Store:
     def history_columns(
         self, commits: Collection[str], environment: Sequence[str], details: Sequence[str]
     ) -> AttemptColumns:
-        """The attempts that may be history: not forgotten, dirty or beside a fork. Keeps the keys named."""
+        """The attempts that may be history. Keeps the keys named."""
+        return to_columns(self._history_rows(STORED_COLUMNS, commit=commits), environment, details)
+
+    def passes(
+        self, commits: Collection[str], keys: Collection[tuple[str, str]], environment: Sequence[str] = ()
+    ) -> Passes:
+        """Where some cases passed, among the attempts that may be history. A key is a case and a target."""
+        rows = self._history_rows(
+            ["commit", "case", "target", *(["environment"] if environment else [])],
+            commit=commits,
+            case={case for case, _ in keys},
+            target={target for _, target in keys},
+            outcome=[Outcome.PASSED.value],
+        )
+        return to_passes(rows, keys, environment)
+
+    def _history_rows(self, columns: Sequence[str], **choices: Collection[str]) -> pa.Table:
+        """Not forgotten, dirty or beside a fork."""
         forgotten = pa.array(self.forgotten_runs(), pa.string())
-        rows = self._reader.read(ATTEMPTS, STORED_COLUMNS, {"commit": commits}, coded=True)
+        rows = self._reader.read(ATTEMPTS, [*columns, "run", "purpose", "dirty"], choices, coded=True)
         unfit = pc.or_(rows["dirty"], pc.equal(rows["purpose"], Purpose.FORK.value))
         unfit = pc.or_(unfit, pc.is_in(rows["run"], forgotten))
-        if pc.any(unfit).as_py():
-            rows = rows.filter(pc.invert(unfit))
-        return to_columns(rows, environment, details)
+        return rows.filter(pc.invert(unfit)) if pc.any(unfit).as_py() else rows
 
     def check_writable(self) -> None:
         """Raises InfraError where results could not be stored. Leaves nothing behind."""

@@ -13,7 +13,7 @@ def changes(
     from tracker.history.history import History
     from tracker.history.project import Project
     from tracker.patterns import matches
-    from tracker.report.changes import change_document, print_changes
+    from tracker.report.changes import change_document, print_changes, print_no_results
     from tracker.report.text import strict_json
 
     history = History(Project.open(store))
@@ -21,6 +21,7 @@ def changes(
     found = history.changes(patterns, targets)
     if json:
         print(strict_json({"changes": list(map(change_document, found))}))
-    else:
-        series = sum(matches(own.case, patterns) for own in history.search(targets=targets))
+    elif series := sum(matches(own.case, patterns) for own in history.search(targets=targets)):
         print_changes(found, history.trunk, series, brief=not patterns)
+    else:
+        print_no_results(history.trunk, filtered=bool(patterns or targets), what="figures")

@@ -30,7 +30,9 @@ def flaky(
     import logging
 
     from tracker.history.flaky import load_flakiness, set_quarantine
+    from tracker.history.history import History
     from tracker.history.project import Project
+    from tracker.report.changes import print_no_results
     from tracker.report.flaky import flaky_document, print_flaky
     from tracker.report.text import printable, strict_json
 
@@ -48,6 +50,13 @@ def flaky(
             what = printable(f"{case} on {record.data['target']}: {record.data['signature']}")
             logging.getLogger(__name__).info("%s %s", done, what)
     found = load_flakiness(project, patterns or ([case] if case else None), targets)
+    if not (found.cases or found.nodes or found.noisy or case):
+        # No flake is good news only if something ran.
+        history = History(project)
+        history.check_targets(targets)
+        if not as_json and not history.has_results(patterns, targets):
+            print_no_results(history.trunk, filtered=bool(patterns or targets))
+            return
     if as_json:
         print(strict_json(flaky_document(found)))
     else:

@@ -31,4 +31,11 @@ def regressions(
         print(strict_json(incidents_document(incidents, alarms)))
     else:
         measured = history.has_results(patterns, targets)
-        print_regressions(incidents, alarms, history.trunk, closed=closed, measured=measured)
+        print_regressions(
+            incidents,
+            alarms,
+            history.trunk,
+            closed=closed,
+            measured=measured,
+            filtered=bool(patterns or targets),
+        )
