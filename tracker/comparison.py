@@ -53,6 +53,12 @@ class Difference:
         return self.gates and self.verdict is Verdict.REGRESSED
 
     @property
+    def is_worse(self) -> bool:
+        """By its estimate alone, which is past the threshold."""
+        change = (self.change or 0.0) * {"lower": 1, "higher": -1}.get(self.better, 0)
+        return change > self.threshold
+
+    @property
     def size(self) -> float:
         """How far it moved, alike for a doubled time and a halved throughput."""
         if self.change is None or self.change <= -1:
@@ -107,6 +113,11 @@ class Comparison:
         return {key: math.expm1(statistics.fmean(values)) for key, values in logs.items()}
 
     @property
+    def incomplete(self) -> bool:
+        """A result is lacking, which another try may bring."""
+        return self.interrupted or bool(self.missing) or any(failure.unresolved for failure in self.failures)
+
+    @property
     def judged(self) -> bool:
         """False where nothing was compared, or nothing tells the noise of anything that was."""
         gating = [d for d in self.differences if d.gates and d.base_attempts and d.head_attempts]
@@ -117,10 +128,7 @@ class Comparison:
     def exit_code(self) -> ExitCode:
         if any(d.blocks for d in self.differences) or any(failure.blocks for failure in self.failures):
             return ExitCode.BLOCKED
-        unresolved = any(failure.unresolved for failure in self.failures)
-        if unresolved or self.missing or self.interrupted or not self.judged:
-            return ExitCode.NO_VERDICT
-        return ExitCode.CLEAN
+        return ExitCode.NO_VERDICT if self.incomplete or not self.judged else ExitCode.CLEAN
 
 
 @dataclass(frozen=True, kw_only=True)

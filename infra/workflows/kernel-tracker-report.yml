@@ -23,6 +23,8 @@ jobs:
   report:
     if: >-
       github.event.workflow_run.event == 'pull_request'
+      || (github.event.workflow_run.event == 'push'
+          && github.event.workflow_run.head_branch != github.event.repository.default_branch)
       || (github.event.issue.pull_request && contains(github.event.comment.body, '/tra'))
       || github.event.pull_request.merged
     runs-on: ubuntu-latest

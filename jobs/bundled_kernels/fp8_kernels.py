@@ -66,25 +66,64 @@ def _tile_product(a, b, row, column, K, BLOCK_M: tl.constexpr, BLOCK_N: tl.const
 
 
 @triton.jit
-def persistent_tma(
-    a, b, out, a_scale, b_scale, M, N, K,
+def _scales(scales, first, count: tl.constexpr, limit):
+    places = first + tl.arange(0, count)
+    return tl.load(scales + places, places < limit)
+
+
+@triton.jit
+def _prefetch(scales, first, count: tl.constexpr, limit):
+    """Has the scales in L1 by the time the product is ready, at no cost in registers."""
+    places = scales + tl.minimum(first + tl.arange(0, count), limit - 1)
+    tl.inline_asm_elementwise("prefetch.global.L1 [$1]; mov.b32 $0, 0;", "=r,l", [places], tl.int32, False, 1)
+
+
+@triton.jit
+def _tile(
+    a, b, out, a_scale, b_scale, loaded, stored, M, N: tl.constexpr, K: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
+    SCALES: tl.constexpr,
 ):  # fmt: skip
-    """Each program works through many tiles. a, b and out are descriptors; out's block is half a tile."""
-    tiles = tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N)
-    programs = tl.num_programs(0)
-    # Flattening loads the next tile while this one is stored, given that each side has its own counter.
-    stored = tl.program_id(0) - programs
-    for tile in tl.range(tl.program_id(0), tiles, programs, flatten=True):
-        row, column = _tile_origin(tile, M, N, BLOCK_M, BLOCK_N, GROUP_M)
-        product = _tile_product(a, b, row, column, K, BLOCK_M, BLOCK_N, BLOCK_K)
-        stored += programs
-        row, column = _tile_origin(stored, M, N, BLOCK_M, BLOCK_N, GROUP_M)
-        result = _scaled(product, a_scale, b_scale, row, column, M, N).to(out.dtype)
-        # Storing by halves frees the shared memory for one more pipeline stage.
-        left, right = result.reshape(BLOCK_M, 2, BLOCK_N // 2).permute(0, 2, 1).split()
-        out.store([row, column], left)
-        out.store([row, column + BLOCK_N // 2], right)
+    """`loaded` and `stored` are the same tile, as two values so that a flattened loop can overlap them."""
+    HALF: tl.constexpr = BLOCK_N // 2
+    row, column = _tile_origin(loaded, M, N, BLOCK_M, BLOCK_N, GROUP_M)
+    if SCALES == "early":
+        row_scales = _scales(a_scale, row, BLOCK_M, M)
+        left_scales, right_scales = _scales(b_scale, column, HALF, N), _scales(b_scale, column + HALF, HALF, N)
+    elif SCALES == "prefetched":
+        _prefetch(a_scale, row, BLOCK_M, M)
+        _prefetch(b_scale, column, BLOCK_N, N)
+    product = _tile_product(a, b, row, column, K, BLOCK_M, BLOCK_N, BLOCK_K)
+    row, column = _tile_origin(stored, M, N, BLOCK_M, BLOCK_N, GROUP_M)
+    if SCALES != "early":
+        row_scales = _scales(a_scale, row, BLOCK_M, M)
+        left_scales, right_scales = _scales(b_scale, column, HALF, N), _scales(b_scale, column + HALF, HALF, N)
+    # Storing by halves frees the shared memory for one more pipeline stage.
+    left, right = product.reshape(BLOCK_M, 2, HALF).permute(0, 2, 1).split()
+    out.store([row, column], (left * row_scales[:, None] * left_scales[None, :]).to(out.dtype))
+    out.store([row, column + HALF], (right * row_scales[:, None] * right_scales[None, :]).to(out.dtype))
+
+
+@triton.jit
+def persistent_tma(
+    a, b, out, a_scale, b_scale, M, N: tl.constexpr, K: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
+    SCALES: tl.constexpr, RESIDENT: tl.constexpr, EVEN: tl.constexpr, PROCESSORS: tl.constexpr,
+    ONE_WAVE: tl.constexpr,
+):  # fmt: skip
+    """Each program works through many tiles. a, b and out are descriptors; out's block is half a tile.
+
+    A layer's N and K are fixed, so they are compiled in. RESIDENT programs share each processor.
+    """
+    first, programs = tl.program_id(0), tl.num_programs(0)
+    if ONE_WAVE:
+        _tile(a, b, out, a_scale, b_scale, first, first, M, N, K, BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, SCALES)
+    else:
+        stored = first - programs
+        # Flattening loads the next tile while this one is stored.
+        for tile in tl.range(first, tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N), programs, flatten=SCALES != "early"):
+            stored += programs
+            _tile(a, b, out, a_scale, b_scale, tile, stored, M, N, K, BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, SCALES)
 
 
 @triton.jit

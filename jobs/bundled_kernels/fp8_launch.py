@@ -1,6 +1,7 @@
 """Launches the FP8 kernels, tuned or with one fixed tile, and tells from the compiled code which ran."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from bundled_kernels import fp8_kernels
 from bundled_kernels.fp8_problem import Fp8Gemm, architecture
 from bundled_kernels.fp8_tiles import Tile, candidates, tiles_for
 from tracker import Workload
+
+_RACE_CALLS = 15
+_HOLD_CYCLES = 1_500_000
 
 
 def descriptor_blocks(meta: dict[str, Any]) -> dict[str, list[int]]:
@@ -31,11 +35,35 @@ def _fit_descriptors(arguments: dict[str, Any]) -> None:
         arguments[name].block_shape = block
 
 
+def _tile_count(meta: dict[str, Any]) -> int:
+    return int(-(-meta["M"] // meta["BLOCK_M"]) * -(-meta["N"] // meta["BLOCK_N"]))
+
+
+def _is_one_wave(meta: dict[str, Any]) -> bool:
+    return bool(_tile_count(meta) <= meta["RESIDENT"] * meta["PROCESSORS"])
+
+
+def _race(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
+    """Times a candidate behind a held stream. `do_bench` would mostly time the launch of a short kernel."""
+    flush = torch.empty(1 << 26, device="cuda")
+    times = []
+    for _ in range(_RACE_CALLS):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        flush.sum()
+        torch.cuda._sleep(_HOLD_CYCLES)
+        start.record()
+        call()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end))
+    return [sorted(times)[int(quantile * _RACE_CALLS)] for quantile in quantiles]
+
+
 @functools.cache
 def tuner_for(arch: str, kernel: str, fixed: Tile | None) -> Any:
     hook = _fit_descriptors if kernel == "persistent_tma" else None
     configs = {
-        tile: triton.Config(tile.constants(), num_warps=tile.warps, num_stages=tile.stages, pre_hook=hook)
+        tile: triton.Config(tile.constants(kernel), num_warps=tile.warps, num_stages=tile.stages, pre_hook=hook)
         for tile in ([fixed] if fixed else tiles_for(arch, kernel))
     }
 
@@ -44,8 +72,9 @@ def tuner_for(arch: str, kernel: str, fixed: Tile | None) -> Any:
         return [config for config in offered if config in suitable]
 
     pruning = None if fixed else {"early_config_prune": prune}
-    tune = triton.autotune(list(configs.values()), key=["M", "N", "K"], prune_configs_by=pruning)
-    return tune(getattr(fp8_kernels, kernel))
+    tune = triton.autotune(list(configs.values()), ["M", "N", "K"], prune_configs_by=pruning, do_bench=_race)
+    function = getattr(fp8_kernels, kernel)
+    return tune(triton.heuristics({"ONE_WAVE": _is_one_wave})(function) if hook else function)
 
 
 def launch(problem: Fp8Gemm, kernel: str, tuner: Any, processors: int) -> tuple[torch.Tensor, Any]:
@@ -53,14 +82,19 @@ def launch(problem: Fp8Gemm, kernel: str, tuner: Any, processors: int) -> tuple[
     m, n, k = problem.sizes
     out = torch.empty(m, n, device=problem.a.device, dtype=torch.bfloat16)
     matrices: list[Any] = [problem.a, problem.b, out]
+    constants = {}
     if kernel == "persistent_tma":
         matrices = [TensorDescriptor.from_tensor(matrix, [16, 16]) for matrix in matrices]
+        constants = {"PROCESSORS": processors}
 
     def grid(meta: dict[str, Any]) -> tuple[int]:
-        tiles = triton.cdiv(m, meta["BLOCK_M"]) * triton.cdiv(n, meta["BLOCK_N"])
-        return (tiles if kernel == "plain" else min(tiles, processors),)
+        tiles = _tile_count(meta)
+        if kernel == "plain":
+            return (tiles,)
+        programs = min(tiles, processors * meta.get("RESIDENT", 1))
+        return (-(-tiles // -(-tiles // programs)) if meta.get("EVEN") else programs,)
 
-    return out, tuner[grid](*matrices, problem.a_scale, problem.b_scale, m, n, k)
+    return out, tuner[grid](*matrices, problem.a_scale, problem.b_scale, m, n, k, **constants)
 
 
 def triton_workload(problem: Fp8Gemm, kernel: str, fixed: Tile | None = None) -> Workload:

@@ -10,15 +10,22 @@ class Tile(NamedTuple):
     group_m: int
     warps: int
     stages: int
+    # For `persistent_tma` alone:
+    scales: str = "prefetched"
+    resident: int = 1  # programs on each processor
+    even: bool = False
 
-    def constants(self) -> dict[str, int]:
-        return {"BLOCK_M": self.m, "BLOCK_N": self.n, "BLOCK_K": self.k, "GROUP_M": self.group_m}
+    def constants(self, kernel: str) -> dict[str, int | str]:
+        sizes = {"BLOCK_M": self.m, "BLOCK_N": self.n, "BLOCK_K": self.k, "GROUP_M": self.group_m}
+        persistence = {"SCALES": self.scales, "RESIDENT": self.resident, "EVEN": self.even}
+        return {**sizes, **persistence} if kernel == "persistent_tma" else {**sizes}
 
 
 TILES = {
     ("sm_90", "plain"): [
         Tile(128, 256, 128, 8, 8, 4),
         Tile(128, 128, 128, 8, 4, 3),
+        Tile(128, 128, 128, 8, 8, 5),
         Tile(64, 64, 256, 1, 4, 4),
     ],
     ("sm_90", "persistent_tma"): [
@@ -26,7 +33,8 @@ TILES = {
         Tile(128, 128, 128, 8, 8, 5),
         Tile(64, 64, 256, 1, 4, 4),
     ],
-    ("sm_90", "warp_specialized"): [Tile(128, 256, 128, 8, 4, 3), Tile(128, 128, 128, 8, 4, 5)],
+    # With five stages or more, Triton 3.6's warp-specialised builds give NaN on an H100.
+    ("sm_90", "warp_specialized"): [Tile(128, 256, 128, 16, 4, 3), Tile(128, 128, 256, 8, 4, 3)],
     # Two stages of operands must fit the MI300X's 64 KB.
     ("gfx942", "plain"): [
         Tile(256, 128, 128, 4, 8, 2),

@@ -83,6 +83,20 @@ def test_only_the_failed_step_decides():
     assert read_log(log).lines == []
 
 
+@pytest.mark.parametrize(
+    "prefix", ["test\tRun make\t2026-07-30T10:55:18.2481107Z ", "#12 34.56 ", "worker-1  | ", "| ", "E   "]
+)
+def test_an_error_is_found_behind_what_tools_put_before_it(prefix):
+    reading = read_log(["working", f"{prefix}KeyError: 'n'", "cleaning up"])
+    assert (reading.lines, reading.last_at) == (["KeyError: 'n'"], 2)
+
+
+def test_a_logged_error_that_the_script_went_on_from_decides_nothing():
+    logged, end = "ERROR:telemetry:cannot send", "##[error]Process completed with exit code 1."
+    assert read_log([logged, "accuracy too low", end]).lines == []
+    assert read_log([logged, end]).lines == [logged]
+
+
 def test_a_fault_of_the_code_outweighs_one_of_the_machine():
     shutdown = "##[error]The runner has received a shutdown signal."
     assert read_log([shutdown]).infrastructure
@@ -111,8 +125,6 @@ def test_a_fault_of_the_code_outweighs_one_of_the_machine():
 )
 def test_real_logs(public_data, name, infrastructure, phrase):
     text = (public_data / "formats" / "ci-logs" / f"{name}.txt").read_text()
-    for mark in ("#=MATCH=# ", "‹", "›"):
-        text = text.replace(mark, "")
     reading = read_log(text.splitlines())
     assert reading.infrastructure == infrastructure
     assert any(phrase in line for line in reading.lines) if phrase else not reading.lines

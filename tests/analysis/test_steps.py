@@ -75,6 +75,12 @@ def test_a_quick_revert_shows(points, places):
     assert share_with(trials(levels((40, 1), (points, 1.2), (40, 1)), 0.005), places) >= 0.95
 
 
+def test_a_faint_step_shows_between_flat_stretches_but_not_in_wander():
+    assert share_with(trials(levels((100, 1), (100, 1.02)), 0.015), [100], within=15) >= 0.8
+    wander = 1 + 0.01 * np.sin(np.arange(200) / 12)
+    assert share_with(trials(wander, 0.015), []) >= 0.9
+
+
 def test_a_young_series_with_many_steps():
     shape = levels((5, 1), (4, 1.03), (4, 1.3), (3, 1.03), (6, 2), (5, 1.6), (5, 1.65))
     assert share_with(trials(shape, 0.002), [5, 9, 13, 16, 22, 27]) >= 0.95

@@ -101,6 +101,33 @@ def test_false_alarms_stay_bounded_where_noise_dwarfs_the_threshold():
     assert stats.binomtest(alarms, 600, 0.01, alternative="greater").pvalue > 0.05
 
 
+def test_history_lends_a_few_attempts_its_knowledge_of_the_noise():
+    source = random.Random(0)
+
+    def trial(level):
+        history = [noisy(1, 0.003, 3, source) for _ in range(30)]
+        return Trial(noisy(1, 0.003, 3, source), noisy(level, 0.003, 3, source), 0.01, history=history)
+
+    found = [
+        j.verdict is Verdict.REGRESSED for j in judge([trial(1.03 if n < 10 else 1) for n in range(200)])
+    ]
+    assert found == [True] * 10 + [False] * 190
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("...x....x..xx......x....", Verdict.INCONCLUSIVE),  # processes fall on two levels
+        ("...........xx...........", Verdict.REGRESSED),  # a change and its revert
+        ("xxxxxx......xxxxxx......", Verdict.REGRESSED),  # lasting steps
+    ],
+)
+def test_jumps_in_the_history_are_noise_only_if_they_keep_coming_back(pattern, expected):
+    source = random.Random(0)
+    history = [noisy(1.03 if mark == "x" else 1, 0.001, 1, source) for mark in pattern]
+    assert verdict(Trial([1], [1.03], 0.01, history=history)) is expected
+
+
 def test_replay_of_an_h100_recording():
     figures = replay_noise.process_figures("device_trace")
     decide, kernels = replay_noise.Adaptive(figures), list(figures)

@@ -55,16 +55,33 @@ class Adaptive:
         trials = []
         for kernel, order, factor in draws:
             base = [self.figures[kernel][process] for process in order[:MOST_PROCESSES]]
-            head = [self.figures[kernel][process] * factor for process in order[MOST_PROCESSES:]]
+            head = [
+                self.figures[kernel][process] * factor for process in order[MOST_PROCESSES:][:MOST_PROCESSES]
+            ]
             for size in looks:
                 trial = Trial(base[:size], head[:size], GPU_THRESHOLD)
                 if not wants_more(trial, looks, len(draws)):
                     break
             trials.append(trial)
         self.spent += [len(trial.base) for trial in trials]
-        verdicts = [judgement.verdict for judgement in judge(trials, looks)]
-        self.verdicts += verdicts
-        return [{Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(verdict, 0) for verdict in verdicts]
+        judgements = judge(trials, looks)
+        self.verdicts += [judgement.verdict for judgement in judgements]
+        return _directions(judgements)
+
+
+def stored(figures, attempts, commits):
+    """`tracker compare --stored`. The kernel's other processes make a history of so many commits."""
+
+    def trial(kernel, order, factor):
+        values = [figures[kernel][process] for process in order]
+        base, head, *history = (values[at : at + attempts] for at in range(0, len(values), attempts))
+        return Trial(base, [value * factor for value in head], GPU_THRESHOLD, history=history[:commits])
+
+    return lambda draws: _directions(judge([trial(*draw) for draw in draws]))
+
+
+def _directions(judgements):
+    return [{Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(found.verdict, 0) for found in judgements]
 
 
 def fixed_threshold(figures, threshold=0.10):
@@ -100,7 +117,7 @@ def replay(decide, kernels, comparisons, seed, slowdown=0.0):
     hits = 0
     for number in range(comparisons):
         slowed = number % len(kernels)
-        orders = random.permuted(np.tile(np.arange(40), (CASES, 1)), axis=1)[:, : 2 * MOST_PROCESSES].tolist()
+        orders = random.permuted(np.tile(np.arange(40), (CASES, 1)), axis=1).tolist()
         draws = [
             (kernels[case % len(kernels)], order, 1 + slowdown * (case == slowed))
             for case, order in enumerate(orders)
@@ -119,6 +136,9 @@ def main():
     ours = Adaptive(traced)
     methods = {
         "Kernel Tracker": ours,
+        "--stored, 3 attempts a side, no history": stored(traced, 3, 0),
+        "--stored, 3 a side, 11 other commits": stored(traced, 3, 11),
+        "--stored, 1 a side, 38 other commits": stored(traced, 1, 38),
         "10% threshold on do_bench medians": fixed_threshold(benched),
         "Mann-Whitney at 0.05 on do_bench samples": rank_test(load("do_bench")),
     }

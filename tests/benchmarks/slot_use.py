@@ -1,9 +1,10 @@
 """How much of the devices' time goes to cases, and how long planning takes.
 
-    python tests/benchmarks/slot_use.py [--cases 480] [--planning-only]
+    python tests/benchmarks/slot_use.py [--cases 320] [--planning-only]
 
 Eight labelled nodes on loopback each have one slot, and each case sleeps for 10 s. A slot's time is the
-whole command's, from its start to its exit, so joining Ray and starting torch count against it.
+whole command's, from its start to its exit, so joining Ray and starting torch count against it. The
+nodes leave torch's compilers out, and prepare one case at a time, so no two sleeps of a slot overlap.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from tests.cluster.local_cluster import H100, LocalCluster
-from tests.cluster.stage import Stage, selector
+from tests.cluster.stage import QUICK_START, Stage, selector
 from tests.conftest import Subject
 from tracker.scheduling.jobs import Case
 from tracker.scheduling.planner import split_among
@@ -52,7 +53,7 @@ def planning():
 def slot_use(cases):
     with tempfile.TemporaryDirectory() as folder, LocalCluster() as cluster:
         for number in range(SLOTS):
-            cluster.add(f"n{number}", H100).ready()
+            cluster.add(f"n{number}", H100, env=QUICK_START).ready()
         stage = Stage(Subject(Path(folder, "subject"), Path(folder, "cache")), cluster, Path(folder))
         stage.write(targets={"cpu-h": f"labels = {selector(H100)}"})
         stage.subject.write("suite.py", SUITE.format(cases=cases, folder=folder, sleep=SLEEP))
@@ -65,13 +66,13 @@ def slot_use(cases):
         assert len(nodes) == cases and len(set(nodes)) == SLOTS
     share = cases * SLEEP / (SLOTS * seconds)
     print(
-        f"{cases} cases of {SLEEP} s on {SLOTS} slots took {seconds:.0f} s: {share:.1%} of slot time was sleep."
+        f"{cases} cases of {SLEEP} s on {SLOTS} slots took {seconds:.0f} s: {share:.1%} went to cases."
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cases", type=int, default=480)
+    parser.add_argument("--cases", type=int, default=320)
     parser.add_argument("--planning-only", action="store_true")
     arguments = parser.parse_args()
     planning()

@@ -3,7 +3,7 @@
 Usage: python tests/benchmarks/timer_spread.py [--processes N] [--store FOLDER]
 
 Spread is the 95th percentile of |log ratio| over all pairs of processes. Both timers get the same
-kernels, card, compile caches and number of processes, ten alive at a time and taking turns.
+kernels, card, compile caches and number of processes, in batches of ten that take turns and serve every kernel.
 """
 
 import argparse
@@ -32,8 +32,10 @@ def run_tracker(folder, store, processes):
     (folder / "tracker.toml").write_text(f'suites = ["benchmarks/{SUITE.name}"]\n')
     (folder / "benchmarks").mkdir()
     (folder / "benchmarks" / SUITE.name).symlink_to(SUITE)
-    command = [sys.executable, "-m", "tracker", "run", "--processes", str(processes), "--store", store]
-    subprocess.run(command, cwd=folder, env=os.environ | {"TRACKER_CACHE": str(folder / "cache")})
+    environment = os.environ | {"TRACKER_CACHE": str(folder / "cache")}
+    for done in range(0, processes, ALIVE):
+        options = ["--processes", str(min(ALIVE, processes - done)), "--store", store]
+        subprocess.run([sys.executable, "-m", "tracker", "run", *options], cwd=folder, env=environment)
     return [attempt for attempt in Store(store).attempts() if attempt.measurements] or sys.exit(1)
 
 
@@ -85,7 +87,7 @@ def run_do_bench(caches, processes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--processes", type=int, default=20)
+    parser.add_argument("--processes", type=int, default=ALIVE)
     parser.add_argument("--store", help="keep our attempts in this new folder")
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp())
@@ -114,8 +116,9 @@ def main():
     print(f"Median: {median[0]:.2%} against {median[1]:.2%}. Worst: {worst[0]:.2%} against {worst[1]:.2%}.")
     print(f"Median of the kernels' ratios: {median[2]:.1f}× tighter.")
     # Every case is compiled before the first is timed, so this span is warm. It includes new processes.
-    span = max(a.started + a.duration for a in attempts) - min(a.started for a in attempts)
-    print(f"Cost of an attempt with warm caches: {span / len(attempts):.3f} s.")
+    last = [attempt for attempt in attempts if attempt.run == attempts[-1].run]
+    span = max(a.started + a.duration for a in last) - min(a.started for a in last)
+    print(f"Cost of an attempt with warm caches: {span / len(last):.3f} s.")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.github.stand_in import Refusal
+from tests.github.stand_in import REPOSITORY, TOKEN, Refusal
 from tracker.bot.commands import VERBS, Command, parse_command
+from tracker.bot.reporter import Reporter
+from tracker.github.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -69,9 +71,7 @@ def test_who_may_command_and_for_which_head(stage):
     stage.say("/tracker force ask @someone <img src=x>")
     stage.github.faults["get-collaborator-permission-level"].append(Refusal(403, "Forbidden"))
     stage.pr("--refresh", code=1)
-    stage.subject.tracker(
-        "pr", env=stage.event("issue_comment", {"issue": {"number": 7, "pull_request": {}}})
-    )
+    stage.tracker("pr", env=stage.event("issue_comment", {"issue": {"number": 7, "pull_request": {}}}))
     assert stage.state == "success"
     assert "Can merge, by force: 1 regression" in stage.comment
     assert "@someone" not in stage.comment and "<img" not in stage.comment
@@ -98,3 +98,14 @@ def test_ignore_covers_a_job_that_was_red_before_our_comment_knew(stage):
     run["run_attempt"] = 2
     stage.github.finish(run, {"lint": "exit code 1"})
     stage.pr("--refresh", code=1)
+
+
+def test_an_accept_that_waits_for_the_next_measuring_run_is_carried_out(stage):
+    stage.trunk()
+    stage.push({"softmax": 150})
+    stage.pr(code=1)
+    stage.say("/tracker accept it fixes an overflow")
+    github = Settings(stage.github.api_url, REPOSITORY, TOKEN).connect()
+    Reporter(stage.project, github, github.pull_request(7), stage.base, dry_run=False).judge(measuring=True)
+    stage.pr()
+    assert (stage.replies, "Accepted by maintainer" in stage.comment) == ([], True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import time
 from dataclasses import replace
 
@@ -69,6 +70,24 @@ def test_a_personal_token_finds_its_own_comment(stage):
     assert (len(stage.github.comments), "Cannot merge" in stage.comment) == (1, True)
 
 
+def test_an_app_remembers_who_it_is_and_leaves_another_bots_copy_alone(stage):
+    stage.github.login = "perf[bot]"
+    stage.github.faults["create-comment"].append(Refusal(502, after=True))
+    stage.pr()
+    first = stage.comment
+    copy = stage.say(first, "echo[bot]")
+    stage.github.comments.reverse()
+    stage.push({"softmax": 150})
+    stage.pr(code=1)
+    assert (len(stage.github.comments), "Cannot merge" in stage.comment, copy["body"]) == (2, True, first)
+
+
+def test_a_closed_pull_request_is_not_green(stage):
+    stage.github.pulls[7]["state"] = "closed"
+    assert "is closed" in stage.pr(code=3).stderr
+    stage.pr("--refresh")
+
+
 def test_an_old_run_that_ends_late_changes_nothing(stage):
     stale_head = hand_over(stage, "first-push.json")
     stage.push()
@@ -109,13 +128,13 @@ def test_a_fork_is_measured_in_one_workflow_and_posted_from_another(stage):
     path, elsewhere = stage.subject.root.parent / "result.json", stage.subject.root.parent / "trusted"
     stage.github.read_only = True
     measuring = stage.event("pull_request", {"pull_request": {"number": 7, "head": {"sha": stage.head}}})
-    stage.subject.tracker("pr", "--stored", "--save", path, env=measuring, code=1)
+    stage.tracker("pr", "--stored", "--save", path, env=measuring, code=1)
     stage.github.read_only = False
 
     def report(source, *options, code):
         run = {"head_sha": stage.head, "head_branch": "topic-7", "head_repository": {"full_name": source}}
         env = stage.event("workflow_run", {"workflow_run": run})
-        return stage.subject.tracker("pr", "--store", elsewhere, *options, env=env, code=code)
+        return stage.tracker("pr", "--store", elsewhere, *options, env=env, code=code)
 
     stage.github.run(stage.head, {"measure": "cancelled"}, workflow="kernel-tracker")
     report("fork/kernels", code=3)
@@ -168,8 +187,8 @@ def test_a_bad_file_is_refused(tmp_path, data, complaint):
 
 
 def test_bad_usage(stage):
-    assert "no pull request #8" in stage.subject.tracker("pr", 8, code=2).stderr
-    assert "number" in stage.subject.tracker("pr", code=2).stderr
+    assert "no pull request #8" in stage.tracker("pr", 8, code=2).stderr
+    assert "number" in stage.tracker("pr", code=2).stderr
     assert "GITHUB_TOKEN" in stage.pr(code=2, env={"GITHUB_TOKEN": ""}).stderr
     refused = stage.pr(code=2, env={"GITHUB_TOKEN": "expired-token"}).stderr
     assert "refused the token" in refused and "expired-token" not in refused
@@ -179,9 +198,11 @@ def test_a_newer_push_stops_the_measuring(stage):
     github = Settings(stage.github.api_url, REPOSITORY, TOKEN).connect()
     pull, finished = github.pull_request(7), False
     stage.push()
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as in a runner started in the background
     with stop_when_superseded(github, pull, every=0.01) as superseded:
         time.sleep(60)
         finished = True
+    assert signal.signal(signal.SIGINT, handler) is signal.SIG_IGN
     assert superseded.is_set() and not finished
 
 
@@ -215,7 +236,7 @@ def test_a_fork_is_measured_for_real_and_never_meets_the_token(stage, tmp_path):
     stage.github.push(7, stage.head, base, source="fork/kernels")
     stage.github.run(stage.head, {"test": f"ValueError: {TOKEN}"})
     env = {"GH_TOKEN": TOKEN, "DEPLOY_HEADER": f"Bearer {TOKEN}", "ACTIONS_RUNTIME_TOKEN": "runtime-secret"}
-    done = stage.pr("--target", "cpu", "--json", code=1, env=env)
+    done = subject.tracker("pr", 7, "--target", "cpu", "--json", code=1, env=env)
     found = json.loads(done.stdout)
     assert [(c["case"], c["verdict"]) for c in found["cases"] if c["metric"] == "time"] == [
         ("nap", "regressed")

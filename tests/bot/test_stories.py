@@ -179,3 +179,19 @@ def test_tests_that_a_flaky_build_kept_from_running_give_no_verdict(stage):
         ("ci / build", "flaky"),
         ("ci / test", "cancelled"),
     ]
+
+
+def test_a_job_that_is_red_on_the_push_is_not_hidden_by_the_pull_requests_run(stage):
+    stage.github.run(stage.trunk(), {"gpu": "success", "lint": "success"}, event="push", branch="main")
+    stage.github.run(stage.push(), {"gpu": "KeyError: 1", "lint": "cancelled"}, event="push")
+    stage.github.run(stage.head, {"gpu": "skipped", "lint": "success"})
+    found = json.loads(stage.pr("--stored", "--json", code=1).stdout)
+    assert [(f["case"], f["class"]) for f in found["failures"]] == [("ci / gpu", "new")]
+
+
+def test_a_fix_for_a_broken_base_is_not_told_to_retry(stage):
+    stage.trunk(results={"softmax": "SSS", "matmul": "SSS"})
+    stage.push()
+    stage.pr(code=3)
+    assert "No verdict: nothing was compared, since the base fails ·" in stage.comment
+    assert "/tracker force" in stage.comment and "/tracker ignore" not in stage.comment

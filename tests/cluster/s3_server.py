@@ -3,7 +3,6 @@
 import contextlib
 import json
 import secrets
-import shutil
 import subprocess
 
 from pyarrow import fs
@@ -44,8 +43,6 @@ class S3Server(contextlib.AbstractContextManager):
         self.start()
 
     def start(self):
-        # With its old election state, a lone master waits 20 s for others. The data is kept elsewhere.
-        shutil.rmtree(self._folder / f"m{self._ports['master.port']}", ignore_errors=True)
         command = ["weed", "server", "-s3", "-dir=.", "-s3.config=s3.json", "-master.peers=none"]
         # By default it listens on the routable address, and opens an Iceberg port too.
         command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"]

@@ -87,11 +87,14 @@ def test_a_node_that_keeps_failing_is_set_aside_and_its_work_done_elsewhere(stag
     assert len({attempt.environment["card"] for attempt in stage.store.attempts(outcomes=["passed"])}) == 1
 
 
-def test_other_versions_are_named(stage):
+def test_another_version_or_token_is_named(stage):
     old = stage.cluster.add("old", {"pool": "old"}, env=QUICK_START | {"TEST_TRACKER_VERSION": "0.0.1"})
     stage.write(cases=1, targets={"cpu-old": 'labels = { pool = "old" }'})
     _, said = stage.tracker("run", "HEAD", code=3, env={"TEST_RAY_VERSION": "2.0.0"})
     assert "Cannot join the Ray cluster" in said and "Version mismatch" in said and "2.0.0" in said
+
+    _, said = stage.tracker("run", "HEAD", code=3, env={"RAY_AUTH_TOKEN": "wrong"})
+    assert "Cannot join the Ray cluster" in said and "token" in said
 
     old.ready()
     report, said = stage.tracker("run", "HEAD", code=3)

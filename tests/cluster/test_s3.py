@@ -55,44 +55,33 @@ def test_commands_share_a_bucket_with_several_writers(location, subject):
 
 
 def test_results_wait_while_the_server_is_away_even_if_the_driver_is_killed(location, server, stage):
-    stage.write(cases=4)
-    stalls = [stage.cue("stall 1"), stage.cue("stall 3")]
-    run = stage.start("run", "HEAD", "--target", "cpu-m")
-    stage.stalled()
-    store, cache = Store(location), stage.subject.root.parent / "cache"
+    """One test, since the server takes 15 s to come back. One run outlasts it, and another is killed."""
+    first = stage.write(cases=4)
+    middle, last = stage.subject.commit(), stage.subject.commit()
+    stalls = [stage.cue("stall 1"), stage.cue("stall 3 m1")]
+    cache = stage.cues / "cache"
+    killed = stage.start("run", first, "--target", "cpu-m", env={"TRACKER_CACHE": str(cache)})
+    lasting = stage.start("run", f"{first}..{last}", "--target", "cpu-h", "-k", "n=1]")
+    assert len({stage.stalled(), stage.stalled()}) == 2
+    store = Store(location)
     wait_for(store.attempts, "the first result")
     server.stop()
     try:
         stalls[0].unlink()
-        wait_for(lambda: "will be written later" in run.stderr.readline(), "the warning")
+        wait_for(lambda: "will be written later" in killed.stderr.readline(), "the warning")
         (outbox,) = cache.glob("outbox/*")
         wait_for(lambda: len(Store(str(outbox)).attempts()) == 2, "results to wait on the disk")
-        run.kill()
-        run.communicate()
+        killed.kill()
+        report, said = stage.finish(lasting)
+        assert outcomes_of(report) == ["passed"] * 2 and "The results wait in" in said
         assert "Cannot read the store" in stage.subject.tracker("show", code=3).stderr
     finally:
         server.start()
 
-    assert outcomes_of(stage.subject.json("show")) == ["passed"] * 3 + ["missing"]
-    assert len(store.attempts()) == 3 and not list(outbox.rglob("*.parquet"))
-
-
-def test_a_run_outlasts_the_server(location, server, stage):
-    first = stage.write(cases=1)
-    stage.subject.commit()
-    stage.subject.commit()
-    stall = stage.cue("stall 0")
-    run = stage.start("run", f"{first}..HEAD", "--target", "cpu-m")
-    stage.stalled()
-    server.stop()
-    try:
-        stall.unlink()
-        report, said = stage.finish(run)
-    finally:
-        server.start()
-    assert outcomes_of(report) == ["passed"] * 2 and "The results wait in" in said
-    assert stage.tracker("schedule", "--commits", "2", "--target", "cpu-m")[0]["targets"][0]["measured"] == []
-    assert len(Store(location).attempts()) == 2
+    shown = stage.subject.json("show", first, env={"TRACKER_CACHE": str(cache)})
+    assert outcomes_of(shown) == ["passed"] * 3 + ["missing"]
+    assert outcomes_of(stage.subject.json("show", middle)) == ["passed"]
+    assert len(store.attempts()) == 5 and not list(outbox.rglob("*.parquet"))
 
 
 @pytest.mark.parametrize(

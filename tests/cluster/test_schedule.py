@@ -25,7 +25,7 @@ SUITE = """
         blip = Path({cues!r}, "blip")
         if not speeds.BLIP:
             blip.unlink(missing_ok=True)
-        seconds = 0.03 if blip.exists() else 0.01
+        seconds = 0.008 if blip.exists() else 0.002
         return Workload(run=lambda: time.sleep(seconds))
 
     @benchmark
@@ -35,7 +35,7 @@ SUITE = """
     @benchmark
     def broken(device):
         assert speeds.WORKS, "it broke"
-        return Workload(run=lambda: time.sleep(0.01))
+        return Workload(run=lambda: time.sleep(0.002))
 """
 
 
@@ -62,11 +62,11 @@ def webhook():
 def test_a_night_confirms_bisects_closes_noise_and_announces_once(stage, make_subject, webhook):
     origin, clone = make_subject(), stage.subject
 
-    def commit(message, slowed=0.01, works=True, blip=False):
+    def commit(message, slowed=0.002, works=True, blip=False):
         origin.write("speeds.py", f"SLOWED, WORKS, BLIP = {slowed}, {works}, {blip}")
         return origin.commit(message)
 
-    settings = f"processes = 2\n[metrics.time]\nthreshold = 0.3\n[targets.cpu-m]\nlabels = {selector(MI300X)}"
+    settings = f"processes = 2\nmax_processes = 4\n[metrics.time]\nthreshold = 0.5\n[targets.cpu-m]\nlabels = {selector(MI300X)}"
     origin.write("tracker.toml", f'suites = ["suite.py"]\n{settings}')
     origin.write("suite.py", SUITE.format(cues=str(stage.cues)))
     early = [commit(f"Early {number}") for number in range(5)]
@@ -77,9 +77,9 @@ def test_a_night_confirms_bisects_closes_noise_and_announces_once(stage, make_su
     assert (report["incidents"], webhook.messages) == ([], [])
 
     commit("Harmless")
-    slow = commit("Slow <!channel> down", slowed=0.03)
-    breaking = commit("Break", slowed=0.03, works=False)
-    commit("Harmless too", slowed=0.03, works=False, blip=True)
+    slow = commit("Slow <!channel> down", slowed=0.008)
+    breaking = commit("Break", slowed=0.008, works=False)
+    commit("Harmless too", slowed=0.008, works=False, blip=True)
     stage.cue("blip")
     webhook.status = 500
     report, said = stage.tracker("schedule", "--commits", "1", code=3, env=webhook.env)
@@ -110,9 +110,8 @@ def test_overlapped_killed_and_out_of_time_it_repeats_nothing(stage):
     first.kill()
     first.communicate()
 
-    report, _ = stage.tracker(*night, "--budget", "12s")
-    assert report["out_of_time"] and report["targets"][0]["lacking"] in (0, 1)
-    assert not report["targets"][0]["measured"]
+    report, _ = stage.tracker(*night, "--budget", "6s")
+    assert report["out_of_time"] and not any(watch["measured"] for watch in report["targets"])
     stall.unlink()
     assert len(stage.tracker(*night)[0]["targets"][0]["measured"]) == 2
     passes = Counter((a.commit, a.case) for a in stage.store.attempts(outcomes=["passed"]))

@@ -1,12 +1,16 @@
-"""The pure parts: batches for devices, and the order of gaps."""
+"""What needs no cluster: batches for devices, the order of gaps, and precedence on one host."""
 
+import threading
 from collections import Counter
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tracker.pipeline.nightly.backlog import in_filling_order
+from tracker.scheduling.cluster import Cluster, Rank, Slot
 from tracker.scheduling.jobs import Case
+from tracker.scheduling.nodes import Node
 from tracker.scheduling.planner import split_among
 
 HISTORIES = st.lists(
@@ -53,3 +57,14 @@ def test_every_gap_is_filled_once(is_lacking):
 
 def test_the_widest_gap_is_halved_first():
     assert "".join(in_filling_order("AbCdefghI", set("bdefgh")))[:2] in ("fh", "fg")
+
+
+def test_a_schedule_sees_that_a_run_in_another_embedded_ray_wants_the_gpus(monkeypatch, tmp_path):
+    monkeypatch.setattr("tracker.scheduling.cluster._GPU_WANTED", str(tmp_path))  # not this host's real runs
+    link = SimpleNamespace(address=None, variables={}, call=lambda *_: None)
+    nightly, urgent = (Cluster(link, rank, threading.Event()) for rank in (Rank.SCHEDULE, Rank.PULL_REQUEST))
+    node = Node("id", "host", 1, 2, {})
+    slot = Slot(urgent, node, gpu=True)
+    assert nightly.queues([node], gpu=True)[1] == {"id": 2}
+    slot.close()
+    assert not nightly.queues([node], gpu=True)[1]

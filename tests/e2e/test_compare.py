@@ -12,6 +12,17 @@ SUITE = """
     def {other}(device):
         return Workload(run=library.wait)
 """
+FAILS_AT_FIRST = """
+    import os, pathlib, time
+
+    seen = pathlib.Path({folder!r})
+
+    def wait():
+        (seen / str(os.getpid())).touch()
+        if len(os.listdir(seen)) <= 6:
+            raise RuntimeError("lost the race")
+        time.sleep(0.002)
+"""
 
 
 def library(subject, seconds):
@@ -66,6 +77,19 @@ def test_a_commit_against_itself_is_clean_under_a_later_commits_suites(kernels):
     )
     assert list(times(report)) == ["later"]
     assert times(report)["later"]["base_attempts"] == times(report)["later"]["head_attempts"] <= 10
+
+
+def test_a_failure_that_fits_a_known_flake_is_tried_until_it_passes(kernels, tmp_path):
+    flake = "failed,RuntimeError: lost the race"
+    commits = [kernels.commit() for _ in range(4)]
+    rows = [f"{commit},waits,cpu,{end}" for commit in commits for end in (flake, "passed,")]
+    (tmp_path / "trunk.csv").write_text("\n".join(["commit,case,target,outcome,message", *rows]))
+    kernels.tracker("import", tmp_path / "trunk.csv")
+    (seen := tmp_path / "processes").mkdir()
+    kernels.write("library.py", FAILS_AT_FIRST.format(folder=str(seen)))
+    report = kernels.json("compare", "main", "--quick", "--target", "cpu")
+    assert [failure["class"] for failure in report["failures"]] == ["flaky"]
+    assert times(report)["waits"]["head_attempts"] >= 3
 
 
 def test_suites_that_no_longer_import_are_failures_not_removals(kernels):

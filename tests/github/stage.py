@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 
+from tests import forked
 from tests.failure_histories import LETTERS
 from tests.github.stand_in import REPOSITORY, TOKEN, StandIn
 from tracker.history.project import Project
@@ -69,7 +70,10 @@ class Stage:
         self.project.store.add_attempts(attempts)
 
     def pr(self, *options, code=0, env=None):
-        return self.subject.tracker("pr", self.number, *(options or ["--stored"]), code=code, env=env)
+        return self.tracker("pr", self.number, *(options or ["--stored"]), code=code, env=env)
+
+    def tracker(self, *arguments, code=0, env=None):
+        return forked.tracker(self.subject, *arguments, code=code, env=env)
 
     def event(self, name, payload):
         path = self.subject.root.parent / "event.json"

@@ -20,7 +20,7 @@ GROUPED_NODE_FIX_UNDONE = f"""
     combinable = ForeachKernelSchedulerNode.combinable_nodes
 
     def let_groups_through(nodes):
-        return combinable(nodes) + [node for node in nodes if isinstance(node, GroupedSchedulerNode)]
+        return [node for node in nodes if isinstance(node, GroupedSchedulerNode)] + combinable(nodes)
 
     @benchmark(grid={{"fix": ["kept", "undone"]}})
     def grouped_node(device, fix):

@@ -1,5 +1,4 @@
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,7 +8,7 @@ from tracker.harness.cases import SuiteCase
 from tracker.harness.cpu import Cpu
 from tracker.harness.kernels import kernel_breakdown
 from tracker.harness.sensors import AmdSensors, Reading, Sensors
-from tracker.harness.timing import busy_time, figure_of
+from tracker.harness.timing import Turn, busy_time, figure_of
 from tracker.harness.trace import Activity, split_calls
 from tracker.harness.trial import Trial
 
@@ -50,6 +49,29 @@ def test_kernels_are_summed_for_each_call():
     assert [(k.name, k.time, k.launches, k.spills) for k in found] == [("gemm", 5, 1, 4), ("add", 2, 2, None)]
 
 
+class Scripted(Cpu):
+    def __init__(self, times):
+        self.times, self.turns = times, 0
+
+    def take_turn(self, fresh_call):
+        self.turns += 1
+        return Turn([[time] for time in self.times])
+
+
+def timed_on(device):
+    declaration = Declaration(lambda _: Workload(run=lambda: None), "k", None, None, 1, True, None, None)
+    trial = Trial(SuiteCase("k", declaration, {}, ""), device)
+    while trial.take_turn():
+        pass
+    return trial
+
+
+@pytest.mark.parametrize(("times", "turns"), [([1.0, 1.001], 4), ([1.0, 1.1], 8)])
+def test_only_a_noisy_case_gets_extra_turns(times, turns):
+    timed_on(device := Scripted(times))
+    assert device.turns == turns
+
+
 @pytest.mark.parametrize(
     ("throttled_turns", "turns", "marked"), [(0, 4, False), (2, 6, False), (99, 6, True)]
 )
@@ -61,14 +83,9 @@ def test_throttling_gets_bounded_retries_and_is_then_marked(throttled_turns, tur
             self.reads += 1
             return Reading(1335, ("power cap",)) if self.reads <= throttled_turns else Reading(1980)
 
-    device = Cpu()
+    device = Scripted([1.0])
     device.sensors = Throttling()
-    declaration = Declaration(
-        lambda _: Workload(run=lambda: torch.ones(8)), "k", None, None, 1, True, None, None
-    )
-    trial = Trial(SuiteCase("k", declaration, {}, ""), device)
-    while trial.take_turn():
-        pass
+    trial = timed_on(device)
     assert trial.finish()["measurements"][0]["value"] > 0
     assert device.sensors.reads == turns
     assert trial.details.get("throttled") == ("power cap" if marked else None)

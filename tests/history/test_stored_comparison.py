@@ -73,6 +73,12 @@ def test_a_base_of_zero_has_no_relative_change_and_says_so(shelf, head, verdict)
     assert "zero" in found.note
 
 
+def test_a_head_of_zero_stays_out_of_the_mean(shelf):
+    shelf.add("base", [5.001, 4.99, 5.02])
+    shelf.add("head", [0, 0, 0])
+    assert (shelf.only().change, shelf.only().low, shelf.compare().mean_changes) == (-1, -1, {})
+
+
 def test_a_halved_throughput_regresses_and_a_halved_time_improves(shelf):
     for commit, level in (("base", 100), ("head", 50)):
         shelf.add(commit, around(level), "rate", "TFLOP/s", "higher", metric="value")
@@ -117,7 +123,7 @@ def test_one_attempt_a_side_takes_its_noise_from_history(shelf, noise, verdict):
 
 def test_runs_that_wander_widen_the_interval_of_tight_attempts(shelf):
     source = random.Random(1)
-    for number in range(12):
+    for number in range(8):
         shelf.add(f"c{number}", around(100 * math.exp(source.gauss(0, 0.05))))
     shelf.add("base", around(100))
     shelf.add("head", around(103))

@@ -57,6 +57,20 @@ def test_users_text_stays_text_in_markdown(text):
     assert not re.search(r"@\w|#\d|GH-\d|://|www\.", prose)
 
 
+def test_a_failed_build_is_told_once_with_every_name(capsys):
+    found = Comparison(**SIDES, failures=tuple(failure(f"k{at}", "no compiler") for at in range(40)))
+    print_comparison(found)
+    for text in (comparison_markdown(found), capsys.readouterr().out):
+        assert "New failures (40)" in text and "k39" in text
+        assert text.count("no compiler") == 3  # as message, evidence and log
+
+
+def test_green_tells_of_an_unproven_slowdown_and_of_removed_cases():
+    doubtful, gone = slower("a", 2.0, verdict=Verdict.INCONCLUSIVE), slower("b", verdict=Verdict.REMOVED)
+    headline = comparison_markdown(Comparison(**SIDES, differences=(doubtful, gone), compared=1))
+    assert "✅ No regression found, 1 inconclusive (up to +200.0%), 1 case removed ·" in headline
+
+
 def test_3000_regressions_fit_worst_first_and_leave_room_for_failures():
     differences = tuple(slower(f"行列積_{n}[größe={n}]", 0.02 + n / 1000) for n in range(3000))
     text = comparison_markdown(

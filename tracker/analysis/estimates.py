@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 
 from scipy.special import stdtr, stdtrit
 
+from tracker.analysis.past_noise import OUTLYING, PastNoise, past_noise
+
 CONFIDENCE = 0.95
 LEAST_HISTORY = 5  # commits
-_AMPLE_HISTORY = 12  # enough to overrule what the sides' own attempts say of the noise
-_MAD_TO_SIGMA = 1.4826
-_OUTLYING = 8  # robust standard deviations
+_AMPLE_HISTORY = 8  # enough to have a say beside the sides' own attempts
+_SURE_FREEDOM = 7  # degrees of freedom, below which an estimate of noise is rough
+_PLAINLY = 6  # a ratio of variances
 _ROUNDING = 1e-12
 _LARGEST_SHARE = 1e100  # its square must not overflow
 _LARGEST_SHIFT = 700  # beyond it, exp() overflows
@@ -88,7 +90,7 @@ def estimate(
     usable = [transformed(figures) for figures in history if not logarithmic or min(figures) > 0]
     if len(usable) < (LEAST_HISTORY if error is None else _AMPLE_HISTORY) or (exact and not error):
         return found
-    return _with_history(found, usable, len(base), len(head))
+    return _with_history(found, past_noise(usable), len(base), len(head))
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _groups(one: Figures, other: Figures) -> tuple[_Group, _Group]:
 def _outliers(*sides: Figures) -> int:
     """On the side that has most."""
     distances = [[abs(value - statistics.median(side)) for value in side] for side in sides]
-    limit = _OUTLYING * _MAD_TO_SIGMA * statistics.median(itertools.chain(*distances))
+    limit = OUTLYING * statistics.median(itertools.chain(*distances))
     return max(sum(distance > limit for distance in side) for side in distances) if limit else 0
 
 
@@ -145,19 +147,21 @@ def _level(figures: Figures, centre: float, scale: float, logarithmic: bool) -> 
     return math.exp(centre) if logarithmic else centre * scale
 
 
-def _with_history(found: Estimate, history: Sequence[Figures], base_count: int, head_count: int) -> Estimate:
-    levels = [statistics.median(figures) for figures in history]
-    moves = [abs(later - earlier) for earlier, later in itertools.pairwise(levels)]
-    # Real steps are no noise. A coarse timer, which mostly repeats itself, has only its ticks to go by.
-    typical = statistics.median(moves) or (statistics.fmean(moves) if sum(map(bool, moves)) > 2 else 0.0)
-    quiet = [move for move in moves if move <= _OUTLYING * _MAD_TO_SIGMA * typical]
-    variance = statistics.fmean(move**2 for move in quiet)  # of the difference between two commits
-    # The part of it that comes from processes shrinks with more of them; the rest does not.
+def _with_history(found: Estimate, past: PastNoise, base_count: int, head_count: int) -> Estimate:
     own = (found.error or 0.0) ** 2
-    per_process = own / (1 / base_count + 1 / head_count)
-    between_runs = variance - 2 * per_process / statistics.median(map(len, history))
-    if found.error is not None and between_runs <= 0:
+    if found.freedom < _SURE_FREEDOM:
+        # A few attempts hardly tell their own noise, unless it is plainly more than it used to be.
+        usual, freedom = past.of_difference(base_count, head_count)
+        if found.error is not None and own > _PLAINLY * usual:
+            return found
+        variance = max(own, usual)
+    else:
+        between_runs = past.between_runs(own / (1 / base_count + 1 / head_count))
+        variance, freedom = own + between_runs, past.freedom if between_runs >= own else found.freedom
+        if not between_runs:
+            return found
+    # A short history overrules the sides' own attempts only where runs plainly wander.
+    if found.error is not None and freedom < _SURE_FREEDOM and variance < _PLAINLY * own:
         return found
-    # Neighbouring moves share a commit, so each is worth about two thirds of an observation.
-    freedom = 2 / 3 * len(quiet) if between_runs >= own else found.freedom
-    return replace(found, error=math.sqrt(own + between_runs), freedom=freedom, from_history=True)
+    error = math.sqrt(variance)
+    return replace(found, error=error if error > _ROUNDING else 0.0, freedom=freedom, from_history=True)

@@ -8,7 +8,10 @@ _MAX_LINE = 1000
 
 _DECORATION = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|_[^\x07]*\x07)|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 _PREFIX = re.compile(
-    r"^(?:\s*(?:\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]?|\[rank\d+\]:|\([\w-]+ pid=\d+\)"
+    # A label before the runner's time, such as the job and step that `gh run view --log` adds.
+    r"^(?:(?:(?:[^\t]{1,200}\t){2}|[^\s:]{1,40} )(?=\d{4}-\d\d-\d\dT[\d:]{8}\.\d{7}Z))?"
+    r"(?:\s*(?:#\d+ \d+\.\d+ |[\w.-]+[-_]\d+ +\| "  # docker's build and compose
+    r"|\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]?|\[rank\d+\]:|\([\w-]+ pid=\d+\)"
     r"|(?:ERROR|INFO|WARNING) \d\d-\d\d [\d:]+ \[[\w.]+:\d+\]))*"
 )
 _GENERIC = re.compile(
@@ -39,9 +42,11 @@ _DIAGNOSTIC = re.compile(
     r"|: undefined reference to |^CMake Error|^error\[E\d+\]"
 )
 _EXCEPTION = re.compile(
-    r"^(?:E +)?((?:[a-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|OutOfResources)(?:: .*)?)$"
+    r"^(?:E +|[^\w\s'\"#] ?)?((?:[a-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|OutOfResources)(?:: .*)?)$"
 )
 _COMPLAINT = re.compile(r"^(?i:error|fatal|E)\b ?:|^Error response from daemon|\bFATAL\b|\bFAIL: ")
+# Python's logging, which a script goes on from. It decides only as a step's last word.
+_LOGGED = re.compile(r"ERROR:[\w.]+:")
 _ANNOTATION, _STEP = "##[error]", "##[group]Run "
 
 _MACHINE = re.compile(
@@ -72,42 +77,47 @@ def is_generic(line: str) -> bool:
 class Reading:
     lines: list[str]  # empty where the log has nothing but an exit code
     infrastructure: bool = False  # the lines blame the machine or a service, and none blames the code
+    last_at: int = 0  # the number of the last line that tells of the failure; 0 where none does
 
 
 def read_log(log: Iterable[str]) -> Reading:
     """Every failed test, crash and compiler error; without those, the last exception and error messages."""
     steps = [_Step()]
-    for raw in log:
+    for number, raw in enumerate(log, 1):
         line = clean_line(raw)
         if line.startswith(_STEP):
             steps.append(_Step())
         elif "\x1b[36;1m" not in raw:  # the runner's echo of a script, which may quote any error
-            steps[-1].read(line)
+            steps[-1].read(line, number)
     # A step that passed may have printed errors too, and they would match on every run.
     failed = [step for step in steps if step.failed] or steps
     lines = list(dict.fromkeys(line for step in failed for line in step.deciding()))
     at_fault = [line for step in failed for line in step.definite if not _MACHINE.search(line)]
     machine = [step.machine for step in failed if step.machine]
+    last_at = max(step.last_at or step.failed for step in failed)
     if machine and not at_fault:
-        return Reading(machine[:1], infrastructure=True)
+        return Reading(machine[:1], True, last_at)
     service = [step.service for step in failed if step.service]
-    return Reading(lines) if lines else Reading(service[:1], infrastructure=bool(service))
+    return Reading(lines or service[:1], bool(service and not lines), last_at)
 
 
 class _Step:
     def __init__(self) -> None:
-        self.failed = False
+        self.failed = self.last_at = 0  # numbers of lines
         self.definite: list[str] = []
         self.annotations: list[str] = []
         self.complaints: list[str] = []
-        self.exception = self.machine = self.service = ""
+        self.exception = self.machine = self.service = self.logged = ""
 
-    def read(self, line: str) -> None:
-        annotated = line.startswith(_ANNOTATION)
-        self.failed |= annotated
+    def read(self, line: str, number: int) -> None:
+        if annotated := line.startswith(_ANNOTATION):
+            self.failed = number
         line = line.removeprefix(_ANNOTATION)
-        if not line or line.startswith(("+ ", "##[", "[command]")):
-            return
+        if line and not line.startswith(("+ ", "##[", "[command]")) and self._sort(line, annotated):
+            self.last_at = number
+
+    def _sort(self, line: str, annotated: bool) -> bool:
+        """Whether the line tells of a failure."""
         if _MACHINE.search(line):
             self.machine = line
         elif _FAILED_TEST.search(line) or _CRASH.search(line) or _DIAGNOSTIC.search(line):
@@ -115,15 +125,20 @@ class _Step:
         elif _SERVICE.search(line):
             self.service = line
         elif is_generic(line):
-            return
+            return False
         elif raised := _EXCEPTION.match(line):
             self.exception = raised[1]
         elif annotated:
             self.annotations.append(line)
-        elif _COMPLAINT.search(line):
+        elif _COMPLAINT.search(line) and not _LOGGED.match(line):
             self.complaints.append(line)
+        else:
+            self.logged = line if _LOGGED.match(line) else ""
+            return False
+        return True
 
     def deciding(self) -> list[str]:
         if self.definite:
             return self.annotations + self.definite
-        return self.annotations + self.complaints + ([self.exception] if self.exception else [])
+        said = self.annotations + self.complaints + ([self.exception] if self.exception else [])
+        return said or ([self.logged] if self.logged else [])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tracker.analysis.drift import Ramps, find_ramps
 from tracker.analysis.jumps import find_jumps
 from tracker.analysis.location import plausible_range, relocated
+from tracker.analysis.lookalikes import is_settling, is_wander
 from tracker.analysis.segmentation import Setting, segment
 from tracker.analysis.separation import find_separations
 from tracker.analysis.series_batch import (
@@ -23,9 +24,6 @@ from tracker.analysis.series_batch import (
 )
 
 PROVISIONAL_POINTS = 5
-_MARGINAL_THRESHOLDS, _MARGINAL_NOISE = 2.5, 1.5
-_SETTLING_POINTS = 15
-_STEADY_POINTS, _STEADY_NOISE = 4, 2.5
 _CARD_POINTS = 12
 _CARD_TOLERANCE = 3  # thresholds by which two cards of one model may differ
 
@@ -70,7 +68,7 @@ def detect(
     ramps = find_ramps(batch, noise, cuts, sizes, np.isin(cuts, jumps))
 
     steps = _steps(batch, noise, lefts, cuts, rights, sizes)
-    dull = _is_settling(batch, noise, lefts, cuts, sizes) | _is_marginal(batch, noise, cuts, sizes)
+    dull = is_settling(batch, noise, lefts, cuts, sizes) | is_wander(batch, noise, lefts, cuts, rights, sizes)
     found = np.concatenate([steps[~ramps.explained & ~dull], _drifts(batch, ramps)])
     found["series"] = series = batch.series_of(found["at"])
     found["noise"] = noise[found["at"]]
@@ -90,25 +88,6 @@ def _apart_from(batch: SeriesBatch, cuts: Integers, jumps: Integers) -> Integers
     lefts, rights = batch.neighbours(cuts)
     close = np.searchsorted(jumps, cuts + 2, side="right") > np.searchsorted(jumps, cuts - 2)
     return cuts[~close & (cuts - lefts > 1) & (rights - cuts > 1)]
-
-
-def _is_settling(batch: SeriesBatch, noise: Floats, lefts: Integers, cuts: Integers, sizes: Floats) -> Flags:
-    """An improvement on a series' first points, where those were too few or too restless to be a level."""
-    series = batch.series_of(cuts)
-    opening = np.minimum(np.diff(batch.offsets)[series] // 10, _SETTLING_POINTS)
-    early = (lefts == batch.offsets[series]) & (cuts - lefts <= opening) & (sizes * batch.worse[series] < 0)
-    scatter = np.nanstd(gathered(batch.scaled, lefts, cuts, _SETTLING_POINTS), axis=1)
-    settling: Flags = early & ((cuts - lefts < _STEADY_POINTS) | (scatter > _STEADY_NOISE * noise[cuts]))
-    return settling
-
-
-def _is_marginal(batch: SeriesBatch, noise: Floats, cuts: Integers, sizes: Floats) -> Flags:
-    """Near both the threshold and the noise, where a machine's slow wander looks like a step."""
-    thresholds = batch.thresholds[batch.series_of(cuts)]
-    marginal: Flags = (np.abs(sizes) < _MARGINAL_THRESHOLDS * thresholds) & (
-        np.abs(sizes) < _MARGINAL_NOISE * noise[cuts]
-    )
-    return marginal
 
 
 def _steps(

@@ -13,7 +13,7 @@ from tracker.github.objects import PullRequest
 from tracker.history.failures import classify_failures
 from tracker.history.project import Project
 from tracker.history.results import Result, summarise
-from tracker.model import Outcome
+from tracker.model import Attempt, Outcome
 from tracker.pipeline.ci_jobs import TARGET, Jobs, commit_runs, read_jobs, store_trunk_jobs
 
 _log = logging.getLogger(__name__)
@@ -44,11 +44,11 @@ def judge_jobs(project: Project, github: GitHub, pull: PullRequest, base: str) -
             unresolved=True,
         )
         return JudgedJobs(Jobs(), [unread])
-    head, before = summarise(jobs.attempts), []
+    head, before = _results(jobs.attempts), []
     if red := {result.suite for result in head if result.failures}:
         try:
             runs = [run for run in commit_runs(github, base) if run.workflow in red]
-            before = summarise(read_jobs(project, github, runs).attempts)
+            before = _results(read_jobs(project, github, runs).attempts)
             store_trunk_jobs(project, github, workflows=red, most=_TRUNK_RUNS)
         except GitHubError as error:
             _log.warning("Some of the trunk's jobs were not read, so they excuse nothing: %s", error)
@@ -56,6 +56,17 @@ def judge_jobs(project: Project, github: GitHub, pull: PullRequest, base: str) -
     failures = classify_failures(project, counterparts, head, pull_request=pull.number)
     failures = [failure for failure in failures if failure.side == "head"]
     return JudgedJobs(jobs, failures + _starved(head, before, failures))
+
+
+def _results(attempts: Sequence[Attempt]) -> list[Result]:
+    """Where a push and the pull request both ran a job, one run speaks for it: a red one, else the first."""
+    chosen: dict[str, Result] = {}
+    for run in dict.fromkeys(attempt.run for attempt in attempts):
+        for result in summarise(attempt for attempt in attempts if attempt.run == run):
+            held = chosen.get(result.case)
+            if held is None or held.outcome is Outcome.SKIPPED or (result.blocks and not held.blocks):
+                chosen[result.case] = result
+    return list(chosen.values())
 
 
 def _starved(head: Sequence[Result], base: Sequence[Result], failures: Sequence[Failure]) -> list[Failure]:

@@ -76,11 +76,15 @@ class Ledger:
             zlib.decompress(base64.b64decode(newest["comparison"])), "A stored comparison"
         )
 
-    def add_shown(self, shown: Shown, last_comment: int) -> None:
-        if shown != self.shown_before(last_comment + 1):
-            self._add(
-                SHOWN, head=shown.head, red=json.dumps(sorted(shown.red)), last_comment=str(last_comment)
-            )
+    def add_shown(self, shown: Shown, author: str, last_comment: int) -> None:
+        """`author` is our comment's, if there is one."""
+        if shown != self.shown_before(last_comment + 1) or (author and author not in self.authors):
+            red = json.dumps(sorted(shown.red))
+            self._add(SHOWN, author, head=shown.head, red=red, last_comment=str(last_comment))
+
+    @property
+    def authors(self) -> set[str]:
+        return {record.author for record in self._of(SHOWN)}
 
     def shown_before(self, comment: int) -> Shown | None:
         """What the writer of a comment could see. Ids order comments without trusting any clock."""

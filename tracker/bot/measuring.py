@@ -82,6 +82,8 @@ def stop_when_superseded(
                             signal.pthread_kill(main, signal.SIGINT)
                     return
 
+    # A process that was started in the background inherits a deaf ear for it.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=watch, daemon=True).start()
     try:
         try:
@@ -92,3 +94,5 @@ def stop_when_superseded(
     except KeyboardInterrupt:
         if not superseded.is_set():
             raise
+    finally:
+        signal.signal(signal.SIGINT, handler)

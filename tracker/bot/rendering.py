@@ -7,7 +7,7 @@ from tracker.bot.verdict import Verdict, is_red, key_of
 from tracker.errors import ExitCode
 from tracker.findings import FailureClass
 from tracker.report.comparison_json import comparison_document
-from tracker.report.comparison_markdown import comparison_markdown, failure_item
+from tracker.report.comparison_markdown import comparison_markdown, failure_section
 from tracker.report.comparison_words import outcome_sentence
 from tracker.report.markdown import Section, code, escape
 from tracker.report.text import short_commit
@@ -42,7 +42,7 @@ def status_line(verdict: Verdict) -> str:
     if verdict.state == "error":
         if cancelled := cases(FailureClass.CANCELLED):
             detail = f"{counted(cancelled, 'job')} {'was' if cancelled == 1 else 'were'} cancelled"
-        return f"No verdict: {detail}. Please retry"
+        return f"No verdict: {detail}{'. Please retry' * standing.incomplete}"
     waived = len(verdict.red & verdict.waivers.keys())
     unrelated = cases(FailureClass.FLAKY, FailureClass.BROKEN_TRUNK, FailureClass.UNSTABLE)
     parts = [
@@ -53,10 +53,9 @@ def status_line(verdict: Verdict) -> str:
 
 
 def render(verdict: Verdict, dashboard: str, limit: int) -> str:
-    waived = [failure_item(failure) for failure in verdict.waived_failures]
     extra = [
         Section("Decisions", [_order_item(order) for order in verdict.orders]),
-        Section("Waived failures", waived, folded=True),
+        failure_section("Waived failures", verdict.waived_failures, folded=True),
     ]
     footer = " · ".join(filter(None, [dashboard and f"[Dashboard]({dashboard})", _advice(verdict)]))
     headline = f"{_MARKS[verdict.state]} {status_line(verdict)}"
@@ -73,7 +72,8 @@ def _advice(verdict: Verdict) -> str:
     if verdict.state in ("success", "pending"):
         return ""
     slower = any(difference.blocks for difference in verdict.standing.differences)
-    choices = ["rerun", *["accept <reason>"] * slower, "ignore [reason]", "force <reason>"]
+    red = bool(verdict.red - verdict.waivers.keys())
+    choices = ["rerun", *["accept <reason>"] * slower, *["ignore [reason]"] * red, "force <reason>"]
     return "With write access, comment " + " or ".join(f"`/tracker {choice}`" for choice in choices)
 
 

@@ -53,8 +53,9 @@ class Reporter:
 
     def judge(self, *, measuring: bool = False) -> tuple[Verdict, Thread]:
         """Carries out new commands. `measuring` sets an earlier comparison of this head aside."""
-        thread = Thread(self.github, self.pull.number, self._status)
-        measured = None if measuring else self.ledger.comparison(self.pull.head, self.base)
+        thread = Thread(self.github, self.pull.number, self._status, self.ledger.authors)
+        latest = self.ledger.comparison(self.pull.head, self.base)
+        measured = None if measuring else latest
         posted = self.pull.head + self.base in thread.marked("report").values()
         if posted and not measured and not measuring:
             raise InputError(
@@ -62,7 +63,9 @@ class Reporter:
                 "Every run of `tracker pr` must use the same store: set TRACKER_STORE."
             )
         found, jobs = self._findings(measured, measuring)
-        desk = Desk(self.project, self.github, self.pull, self.ledger, thread, found, jobs, self.dry_run)
+        # A command that waited for this run is about the slowdowns that were shown before it.
+        shown = replace(found, differences=latest.differences) if latest else found
+        desk = Desk(self.project, self.github, self.pull, self.ledger, thread, shown, jobs, self.dry_run)
         if desk.handle_commands():
             found, _ = self._findings(measured, measuring)
         return Verdict(found, self.ledger.orders(self.pull.head), measured is not None), thread
@@ -116,7 +119,7 @@ class Reporter:
         successor._write(*successor.judge(), create=False)
 
     def _write(self, verdict: Verdict, thread: Thread, *, create: bool) -> None:
-        head, refusal = self.pull.head, None
+        head, comment, refusal = self.pull.head, None, None
         try:
             comment = thread.report(
                 self.comment(verdict), (head + self.base) * verdict.measured, create=create
@@ -126,7 +129,8 @@ class Reporter:
             refusal = error  # the status decides the merge, so it is still worth trying
         self.github.set_status(head, self._status, verdict.state, status_line(verdict), self.url)
         thread.reload()
-        self.ledger.add_shown(Shown(head, verdict.red), max((c.id for c in thread.comments), default=0))
+        last_comment = max((c.id for c in thread.comments), default=0)
+        self.ledger.add_shown(Shown(head, verdict.red), comment.author if comment else "", last_comment)
         if refusal:
             raise refusal
 

@@ -55,6 +55,9 @@ def review(project: Project, request: Request) -> Review | None:
     pull = _find_pull_request(github, event, request.number, handover)
     if pull and pull.merge_commit and posting:
         _note_merge(project, pull)
+    measuring = request.selection.stored or not (request.refresh or event.privileged)
+    if pull and measuring and not (pull.is_open or pull.merge_commit):
+        raise InfraError(f"#{pull.number} is closed, so nothing was judged.")
     if pull is None or not pull.is_open:
         _log.info("There is no open pull request to report on.")
         return None
@@ -64,7 +67,7 @@ def review(project: Project, request: Request) -> Review | None:
         trouble = None
         if handover:
             _check_handover(handover, pull, base)
-        elif request.selection.stored or not (request.refresh or event.privileged):
+        elif measuring:
             handover, trouble = _measure(reporter, settings, request.selection)
         if handover:
             reporter.ledger.add_comparison(handover.comparison, handover.started)

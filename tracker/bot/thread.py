@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Collection
 from urllib.parse import quote
 
 from tracker.github.api import GitHub
@@ -16,8 +17,10 @@ _CREATE_TRIES = 3
 class Thread:
     """Each comment of ours ends in a hidden marker. Anyone can paste one, so its author must be us too."""
 
-    def __init__(self, github: GitHub, number: int, status: str) -> None:
+    def __init__(self, github: GitHub, number: int, status: str, authors: Collection[str]) -> None:
+        """`authors` are those that we have written as. An app's token cannot ask who it is."""
         self._github, self._number = github, number
+        self._authors = {_ACTIONS, *authors}
         self._prefix = f"{MARKER}{quote(status.lower(), safe='')} "
         self._marker = re.compile(re.escape(self._prefix) + r"(\S+) (\S+) -->\s*\Z")
         self.comments: list[Comment] = []
@@ -32,10 +35,8 @@ class Thread:
         return {c: mark[2] for c, mark in found if mark and mark[1] == kind and self._is_ours(c)}
 
     def _is_ours(self, comment: Comment) -> bool:
-        if comment.author == _ACTIONS:
-            return True
-        # An app cannot ask who it is.
-        return comment.author == self._github.login if self._github.login else comment.by_bot
+        author = comment.author
+        return bool(author) and (author in self._authors or author == self._github.login)
 
     def _signed(self, text: str, kind: str, value: str) -> str:
         return f"{self._github.client.redact(text).rstrip()} {self._prefix}{kind} {value} -->"
@@ -52,6 +53,7 @@ class Thread:
         if not create:
             return None
         created = self._create(body)
+        self._authors.add(created.author)
         # Two runs may both have found none. Each keeps the oldest, and takes back its own.
         self.reload()
         oldest = next(iter(self.marked("report")), created)
@@ -76,6 +78,7 @@ class Thread:
                 self._github.client.pause(2**tried, str(error).rstrip("."))
                 self.reload()
                 for comment in self.comments:
-                    if comment.id not in before and comment.body == body and self._is_ours(comment):
+                    fresh = comment.id not in before and comment.body == body
+                    if fresh and (self._is_ours(comment) or not self._github.login):
                         return comment
         raise GitHubError("GitHub would not take the comment.")

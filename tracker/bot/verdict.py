@@ -81,9 +81,8 @@ class Verdict:
         if self.forced:
             return ExitCode.CLEAN
         left = self.standing
-        lacking = left.interrupted or left.missing or any(failure.unresolved for failure in left.failures)
         # Where every case was waived, none is left to have been judged.
-        if left.exit_code is ExitCode.NO_VERDICT and not lacking and self._benchmarks_waived:
+        if left.exit_code is ExitCode.NO_VERDICT and not left.incomplete and self._benchmarks_waived:
             return ExitCode.CLEAN
         return left.exit_code
 

@@ -34,7 +34,7 @@ class GitHub:
 
     def pull_request(self, number: int) -> PullRequest:
         try:
-            pull = PullRequest.read(self._get(f"pulls/{number}"))
+            pull = PullRequest.read(self._get(f"pulls/{number}"), self.repository, number)
         except GitHubError as error:
             if error.status == 404:
                 raise InputError(
@@ -49,7 +49,7 @@ class GitHub:
 
     def open_pull_requests(self, owner: str, branch: str) -> list[PullRequest]:
         found = self.client.pages(f"{self._root}/pulls", state="open", head=f"{owner}:{branch}")
-        return list(map(PullRequest.read, found))
+        return [PullRequest.read(pull, self.repository) for pull in found]
 
     def merge_base(self, pull: PullRequest) -> str:
         found = self._get(f"compare/{quote(pull.base_branch, safe='')}...{pull.head}?per_page=1")

@@ -33,16 +33,16 @@ class PullRequest:
     from_fork: bool
 
     @classmethod
-    def read(cls, found: Any) -> "PullRequest":
+    def read(cls, found: Any, repository: str, number: int = 0) -> "PullRequest":
         source = field_of(found, "head.repo.full_name")
         return cls(
-            number=field_of(found, "number", 0),
+            number=field_of(found, "number", number),
             head=field_of(found, "head.sha"),
             head_repository=source,
             base_branch=field_of(found, "base.ref"),
             is_open=field_of(found, "state") != "closed",
             merge_commit=field_of(found, "merge_commit_sha") if field_of(found, "merged_at") else "",
-            from_fork=not source or source.lower() != field_of(found, "base.repo.full_name").lower(),
+            from_fork=source.lower() != field_of(found, "base.repo.full_name", repository).lower(),
         )
 
 

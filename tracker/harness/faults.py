@@ -57,11 +57,15 @@ def outcome_of(error: BaseException) -> Outcome:
 def headline(error: BaseException) -> str:
     if isinstance(error, TrackerError):
         return str(error)
+    if isinstance(inner := getattr(error, "inner_exception", None), BaseException):
+        return f"{type(error).__name__}: {headline(inner)}"  # without Dynamo's advice on logging
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     if type(error).__module__.startswith("triton.compiler"):
         # Triton quotes the kernel first, and gives the reason last or as the cause.
         return headline(error.__cause__) if error.__cause__ else f"{type(error).__name__}: {lines[-1]}"
     text = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1])
+    if not text and isinstance(error, AssertionError) and (stack := frames(error)):
+        text = f"{stack[-1].line} (in {stack[-1].name})"
     return f"{type(error).__name__}: {text}"[:500] if text else type(error).__name__
 
 

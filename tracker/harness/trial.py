@@ -14,10 +14,12 @@ from tracker.harness.cases import SuiteCase, dtype_name
 from tracker.harness.check import check, tensors_in
 from tracker.harness.hardware import Hardware
 from tracker.harness.kernels import Resources, kernel_breakdown, triton_resources
-from tracker.harness.timing import Call, Turn, figure_of
+from tracker.harness.timing import Call, Turn, figure_of, relative_error
 from tracker.model import Measurement
 
-_TURNS = 4
+_LEAST_TURNS, _MOST_TURNS = 4, 8
+_WANTED_ERROR = 0.001
+_EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
 _SLOW_SECONDS = 3.0  # a case that has used this much stops after two turns
 _THROTTLE_RETRIES = 2
 _THROTTLE_REST = 0.05
@@ -86,10 +88,20 @@ class Trial:
         self._throttled.update(reading.throttled)
         if reading.clock_mhz:
             self._clocks.append(reading.clock_mhz)
-        return len(self._turns) < (2 if self._seconds > _SLOW_SECONDS else _TURNS)
+        return self._wants_more()
+
+    def _wants_more(self) -> bool:
+        if len(self._turns) < (2 if self._seconds > _SLOW_SECONDS else _LEAST_TURNS):
+            return True
+        affordable = len(self._turns) < _MOST_TURNS and self._seconds < _EXTRA_TURNS_SECONDS
+        return affordable and relative_error(self._rounds) > _WANTED_ERROR
+
+    @property
+    def _rounds(self) -> list[list[float]]:
+        return [samples for turn in self._turns for samples in turn.rounds]
 
     def finish(self) -> dict[str, Any]:
-        rounds = [samples for turn in self._turns for samples in turn.rounds]
+        rounds = self._rounds
         samples = [sample for round_ in rounds for sample in round_]
         found = [
             Measurement("time", figure_of(samples), "s", timer=self._device.start_timer(), samples=samples)

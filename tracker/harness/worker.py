@@ -171,6 +171,7 @@ class Worker:
             message=faults.headline(error),
             text=str(error)[:20_000],
             place=f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "",
+            autotune=self._autotuning.summary() if "_autotuning" in vars(self) else "",
             misuse=isinstance(error, InputError),
             leak=isinstance(error, ForeignImportError),
         )

@@ -156,6 +156,11 @@ def _difference(pair: _Pair, quantity: Quantity, judgement: Judgement, *, paired
     found = trial.estimate
     defined = found.base > 0
     low, high = found.interval if defined and found.error is not None else (None, None)
+    change = found.change if defined else None
+    if defined and not found.logarithmic:
+        change = found.head / found.base - 1  # exactly -1 for a head of zero, which no mean may take in
+        if low is not None and min(trial.head) >= 0:
+            low = max(low, -1.0)
     changed = judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) or (trial.gates and trial.matters)
     notes = [_undefined(found.base, found.head), _doubt(trial, judgement, paired)]
     if found.from_history:
@@ -166,7 +171,7 @@ def _difference(pair: _Pair, quantity: Quantity, judgement: Judgement, *, paired
         case=pair.head.case,
         target=pair.head.target,
         verdict=judgement.verdict,
-        change=found.change if defined else None,
+        change=change,
         low=low,
         high=high,
         base=found.base,

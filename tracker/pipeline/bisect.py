@@ -80,13 +80,23 @@ def bisect(
     broken = [pair for pair in pairs if pair.head and not pair.head.passes]
     if found := _first_failure(broken, line):
         return found
-    for slower in ends.having(Verdict.REGRESSED)[:1]:
+    regressions = ends.having(Verdict.REGRESSED)
+    for slower in regressions[:1]:
         pair = next(pair for pair in pairs if pair.case.name == slower.case)
         if slower.gates or not any(_faults(pair) for pair in pairs):
-            return _bisect_slowdown(line(pair), pair, slower)
+            found = _bisect_slowdown(line(pair), pair, slower)
+            return replace(found, notes=(*found.notes, *_left_over(regressions)))
     passing = [pair for pair in pairs if pair.head and pair.head.passes]
     _hunt(session, target, passing)
     return _first_failure(passing, line) or _no_difference(ends, pairs, target)
+
+
+def _left_over(regressions: Sequence[Difference]) -> list[str]:
+    others = [d for d in regressions if d.gates and d.case != regressions[0].case]
+    if not others:
+        return []
+    count = counted(len({d.case for d in others}), "other case")
+    return [f"{count} also got slower, perhaps at another commit. The worst is {_change_text(others[0])}."]
 
 
 def _commits_between(project: Project, good: str, bad: str) -> list[Commit]:
@@ -215,4 +225,6 @@ def _no_difference(ends: Comparison, pairs: Sequence[Pair], target: str) -> Bise
     summary = (
         "The bad end is neither measurably slower than the good end nor newly failing: nothing to bisect."
     )
+    if not any(pair.base and pair.base.passes for pair in pairs):
+        summary = "The case does not pass at the good end: choose a commit where it does."
     return Bisection(summary=summary, target=target, notes=tuple(notes))

@@ -23,7 +23,7 @@ TARGET = "ci"
 _TRUNK_COMMITS = 200
 _LISTED_RUNS = 300
 _MOST_LINES = 200
-_LOG_TAIL = 30
+_LOG_TAIL, _LOG_AFTER = 30, 3  # lines kept of a log, and of those, after its last error
 # These run the default branch's workflow about something else, yet carry its commit.
 _SIDE_EVENTS = re.compile(r"issue|workflow_run|pull_request_review|discussion|watch|fork|status|check_")
 _OURS = re.compile(r"\bkernel[-_ ]tracker\b|\btracker (?:pr|schedule)\b", re.IGNORECASE)
@@ -46,15 +46,25 @@ class Jobs:
 
 
 def commit_runs(github: GitHub, commit: str) -> list[WorkflowRun]:
-    """Each workflow's newest run. An older one tested another merge, so its pass is no pass on retry."""
+    """Each workflow's newest run, and then the runs of other events that are red or may yet be.
+
+    An older run of the same event tested another merge, so it says nothing of this one.
+    """
     newest: dict[str, WorkflowRun] = {}
+    by_event: dict[tuple[str, str], WorkflowRun] = {}
     runs = (run for run in github.workflow_runs(head_sha=commit) if not _SIDE_EVENTS.match(run.event))
     # A run that an event such as a label started, and that skipped everything, must not hide a real one.
     for run in sorted(
         runs, key=lambda run: (run.conclusion != "skipped", run.event == "pull_request", run.id)
     ):
-        newest[run.workflow] = run
-    return list(newest.values())
+        newest[run.workflow] = by_event[run.workflow, run.event] = run
+    others = [run for run in by_event.values() if run is not newest[run.workflow]]
+    red = (run for run in others if not run.finished or _outcome(run.conclusion).is_failure)
+    return [*newest.values(), *red]
+
+
+def _outcome(conclusion: str) -> Outcome:
+    return _OUTCOMES.get(conclusion, Outcome.MISSING)
 
 
 def read_jobs(
@@ -157,14 +167,14 @@ def _named(run: WorkflowRun, jobs: Iterable[Job]) -> Iterable[tuple[str, Job]]:
         count = namesakes[job.attempt, job.name]
         case = f"{run.workflow} / {job.name}" + (f" #{count}" if count > 1 else "")
         # Running some jobs again lists the others once more, under new ids.
-        if not job.finished or (case, job.started, job.ended, job.conclusion) not in seen:
+        if not job.ended or (case, job.started, job.ended, job.conclusion) not in seen:
             seen.add((case, job.started, job.ended, job.conclusion))
             yield case, job
 
 
 def _blank(run: WorkflowRun, case: str, finished: bool, conclusion: str, url: str) -> Attempt:
     waiting = not finished or conclusion == "action_required"
-    outcome = Outcome.MISSING if waiting else _OUTCOMES.get(conclusion, Outcome.MISSING)
+    outcome = Outcome.MISSING if waiting else _outcome(conclusion)
     return Attempt(
         run=_run_id(run),
         purpose=Purpose.CI_JOB,
@@ -204,6 +214,6 @@ def _attempt(github: GitHub, run: WorkflowRun, job: Job, case: str) -> tuple[Att
         attempt.outcome = Outcome.INFRA
     # Past the limit no list is kept at all, since half of one could be excused while the rest is new.
     attempt.message = "\n".join(reading.lines) if len(reading.lines) <= _MOST_LINES else ""
-    end = max((at for at, line in enumerate(lines) if "##[error]" in line), default=len(lines)) + 1
+    end = (reading.last_at or len(lines)) + _LOG_AFTER
     attempt.log = "\n".join(filter(None, map(clean_line, lines[max(0, end - _LOG_TAIL) : end])))
     return attempt, True

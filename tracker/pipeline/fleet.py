@@ -104,6 +104,8 @@ class Fleet:
         for bench in [bench for bench in self.benches if bench not in busy]:
             try:
                 if not bench.slot.is_open():
+                    if bench.slot.card:  # it was lost while another error ended its work
+                        self.drop(bench)
                     continue
             except InfraError as error:
                 self.fail(bench, error)

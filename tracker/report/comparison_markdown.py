@@ -1,7 +1,6 @@
 """A comparison as Markdown: what `compare --markdown` prints, and the body of a pull request's comment."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from urllib.parse import quote
 
 from tracker.comparison import Comparison, Difference, Gap, Verdict
@@ -15,7 +14,7 @@ _MARKS = {ExitCode.CLEAN: "✅", ExitCode.BLOCKED: "❌", ExitCode.NO_VERDICT: "
 _TABLE = (
     "| Case | Target | Metric | Base | Head | Change | Interval | Why |\n|---|---|---|--:|--:|--:|---|---|"
 )
-_MOST_REMARKS = 6
+_MOST_REMARKS, _MOST_NAMES = 6, 50
 _LOG_LINES, _LOG_WIDTH = 12, 200
 _LONGEST_COMMAND, _LONGEST_URL = 2000, 400
 
@@ -39,14 +38,14 @@ def comparison_markdown(
     opening = f"### {headline} · {head} against {base}\n\n{summary}"
     command = comparison.reproduce if len(comparison.reproduce) <= _LONGEST_COMMAND else ""
     closing = " · ".join(filter(None, [command and f"Reproduce: {code(command, _LONGEST_COMMAND)}", footer]))
-    sections = sorted([*comparison_sections(comparison), *extra], key=lambda section: section.folded)
+    sections = sorted([*_sections(comparison), *extra], key=lambda section: section.folded)
     return fit(opening, sections, closing, limit)
 
 
-def comparison_sections(comparison: Comparison) -> list[Section]:
+def _sections(comparison: Comparison) -> list[Section]:
     regressions = words.listed(comparison, Verdict.REGRESSED)
     failures = [
-        Section(group.title, _failure_items(group.failures), folded=not group.urgent)
+        failure_section(group.title, group.failures, folded=not group.urgent)
         for group in words.failure_groups(comparison)
     ]
     missing, passed_over = (words.other_gaps(comparison, missing=kind) for kind in (True, False))
@@ -83,13 +82,16 @@ def _row(found: Difference) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _failure_items(failures: Sequence[Failure]) -> list[str]:
-    """A failed build gives every case the same log, which is shown once."""
-    first = {failure.log: failure for failure in reversed(failures)}
-    return [failure_item(f if first[f.log] is f else replace(f, log="")) for f in failures]
+def failure_section(title: str, failures: Sequence[Failure], *, folded: bool) -> Section:
+    """A log that several entries share is shown once."""
+    entries = words.alike(failures)
+    first = {entry[0].log: entry for entry in reversed(entries)}
+    items = [_failure_item(entry, with_log=first[entry[0].log] is entry) for entry in entries]
+    return Section(title, items, folded, counts=[len(entry) for entry in entries])
 
 
-def failure_item(failure: Failure) -> str:
+def _failure_item(entry: Sequence[Failure], *, with_log: bool) -> str:
+    failure, others = entry[0], entry[1:]
     lines = [f"- {_named(failure.case, failure.target)}: **{failure.outcome}**"]
     if said := failure.message or failure.signature:
         lines[0] += f" {code(said)}"
@@ -97,7 +99,10 @@ def failure_item(failure: Failure) -> str:
         lines[0] += f" ([job]({quote(failure.url, safe=':/?=&#%', errors='replace')}))"
     if failure.evidence:
         lines.append(f"  <br>{escape(failure.evidence)}")
-    if failure.blocks and failure.log.strip():
+    if others:
+        names = ", ".join(code(other.case, 120) for other in others[:_MOST_NAMES])
+        lines.append(f"  <br>Likewise {len(others):,} more: {names}{', …' * (len(others) > _MOST_NAMES)}")
+    if with_log and failure.blocks and failure.log.strip():
         tail = (line[:_LOG_WIDTH] for line in failure.log.strip().splitlines()[-_LOG_LINES:])
         lines.append(code_block("\n".join(tail), indent="  "))
     return "\n".join(lines)

@@ -10,7 +10,7 @@ from tracker.errors import ExitCode
 from tracker.report import comparison_words as words
 from tracker.report.console import cell, results_console
 from tracker.report.text import printable
-from tracker.units import format_change
+from tracker.units import counted, format_change
 
 _STYLES = {ExitCode.CLEAN: "bold green", ExitCode.BLOCKED: "bold red", ExitCode.NO_VERDICT: "bold yellow"}
 _LOG_LINES = 12
@@ -77,10 +77,14 @@ def _failures(console: Console, comparison: Comparison) -> None:
     logs_shown = set()  # a failed build gives every case the same log
     for group in words.failure_groups(comparison):
         _title(console, group.title, len(group.failures))
-        for failure in group.failures:
+        for entry in words.alike(group.failures):
+            failure, many = entry[0], len(entry) > 1
+            name = counted(len(entry), "case") if many else failure.case
             said = f": {failure.message}" if failure.message else ""
             style = "red" if failure.blocks else ""
-            _line(console, f"  {failure.case} on {failure.target}: {failure.outcome}{said}", style)
+            _line(console, f"  {name} on {failure.target}: {failure.outcome}{said}", style)
+            if many:
+                _line(console, f"      {', '.join(other.case for other in entry)}")
             _line(console, f"      {failure.evidence}", "dim")
             if failure.blocks and failure.log not in logs_shown:
                 logs_shown.add(failure.log)

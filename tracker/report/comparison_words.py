@@ -1,6 +1,7 @@
 """The sentences and groupings that a comparison's terminal and Markdown reports share."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracker.comparison import Comparison, Difference, Gap, Side, Verdict
@@ -21,6 +22,7 @@ _FAILURE_TITLES = {
     FailureClass.INFRA: "Infrastructure",
 }
 _MOST_MEANS = 4
+_MANY = 5  # failures alike, from which on they share an entry
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,18 @@ def failure_groups(comparison: Comparison) -> list[FailureGroup]:
     return [group for group in groups if group.failures]
 
 
+def alike(failures: Sequence[Failure]) -> list[list[Failure]]:
+    """A report's entries. A failed build fails every case in one way, which is told once."""
+    groups: dict[tuple[str, ...], list[Failure]] = {}
+    for f in failures:
+        groups.setdefault((f.target, f.outcome, f.message, f.evidence, f.url), []).append(f)
+    return [
+        entry
+        for group in groups.values()
+        for entry in ([group] if len(group) >= _MANY else [[failure] for failure in group])
+    ]
+
+
 def other_gaps(comparison: Comparison, *, missing: bool) -> list[Gap]:
     """Those that the lists of failures do not tell already."""
     told = {(f.case, f.target) for f in comparison.failures if f.unresolved or not missing}
@@ -64,15 +78,28 @@ def outcome_sentence(comparison: Comparison) -> str:
         causes = [(slower, "regression"), (failing, "blocking failure")]
         return "Blocked: " + " and ".join(counted(count, noun) for count, noun in causes if count)
     if comparison.exit_code is ExitCode.CLEAN:
-        doubtful = len(comparison.having(Verdict.INCONCLUSIVE, gates=True))
-        return f"No regression found, {doubtful:,} inconclusive" if doubtful else "No regression"
+        return _clean_sentence(comparison)
     if comparison.interrupted:
         return "No verdict: the comparison was interrupted"
     lacking = {(gap.case, gap.target) for gap in comparison.missing}
     lacking |= {(failure.case, failure.target) for failure in comparison.failures if failure.unresolved}
-    if not lacking:
-        return f"No verdict: {'the noise is unknown' if comparison.compared else 'nothing was compared'}"
-    return f"No verdict: {counted(len(lacking), 'case')} could not be judged"
+    if lacking:
+        return f"No verdict: {counted(len(lacking), 'case')} could not be judged"
+    if comparison.compared:
+        return "No verdict: the noise is unknown"
+    base_fails = any(f.classification is FailureClass.BROKEN_TRUNK for f in comparison.failures)
+    return f"No verdict: nothing was compared{', since the base fails' * base_fails}"
+
+
+def _clean_sentence(comparison: Comparison) -> str:
+    """Green must not hide a large slowdown that lacks proof, nor cases that are gone."""
+    parts = ["No regression"]
+    if doubtful := comparison.having(Verdict.INCONCLUSIVE, gates=True):
+        worst = next((f" (up to {format_change(d.change)})" for d in doubtful if d.is_worse), "")
+        parts = ["No regression found", f"{len(doubtful):,} inconclusive{worst}"]
+    if removed := one_sided(comparison, Verdict.REMOVED):
+        parts.append(f"{counted(len(removed), 'case')} removed")
+    return ", ".join(parts)
 
 
 def coverage_sentence(comparison: Comparison) -> str:

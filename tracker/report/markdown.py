@@ -53,13 +53,15 @@ class Section:
     items: Sequence[str]
     folded: bool = False
     preface: str = ""  # a table's heading, or a sentence and a blank line
+    counts: Sequence[int] = ()  # how many things each item stands for, if not one
 
     def render(self, shown: int) -> str:
         parts = [self.preface] if self.preface and shown else []
         body = "\n".join([*parts, *self.items[:shown]])
-        if rest := len(self.items) - shown:
+        counts = self.counts or [1] * len(self.items)
+        if rest := sum(counts[shown:]):
             body = f"{body}\n\n… and {rest:,} more.".lstrip()
-        title = f"{self.title} ({len(self.items):,})"
+        title = f"{self.title} ({sum(counts):,})"
         if self.folded:
             return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
         return f"#### {title}\n\n{body}"

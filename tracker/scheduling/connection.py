@@ -86,7 +86,7 @@ class Link:
 
     def await_start(self) -> None:
         try:
-            self._await(0, _START_SECONDS)
+            self._await(0, _SILENCE_SECONDS if self.address else _START_SECONDS)
         except InfraError as error:
             self._log.seek(0)
             last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2][:600]

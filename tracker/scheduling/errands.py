@@ -83,6 +83,7 @@ class Errand:
         if attempt.outcome not in (Outcome.PASSED, Outcome.SKIPPED):
             attempt.message += f" ({self._activity})" if self._activity else ""
             attempt.phase, attempt.signal = self.phase, fault.get("signal", "")
+            attempt.details = {"autotune": fault["autotune"]} if fault.get("autotune") else {}
             attempt.log = self.process.log_tail()
         if attempt.outcome.is_failure and self._expected:
             same_words = self._expected["match"] in attempt.message + "\n" + fault.get("text", "")
