@@ -1,6 +1,7 @@
 """Launches the FP8 kernels, tuned or with one fixed tile, and tells from the compiled code which ran."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ def _fit_descriptors(arguments: dict[str, Any]) -> None:
 
 
 def _tile_count(meta: dict[str, Any]) -> int:
-    return int(-(-meta["M"] // meta["BLOCK_M"]) * -(-meta["N"] // meta["BLOCK_N"]))
+    return math.ceil(int(meta["M"]) / meta["BLOCK_M"]) * math.ceil(int(meta["N"]) / meta["BLOCK_N"])
 
 
 def _is_one_wave(meta: dict[str, Any]) -> bool:

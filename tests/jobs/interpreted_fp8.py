@@ -9,8 +9,10 @@ def error(result, reference):
 
 
 def interpreted_error(arch, kernel, tile, m, n, k):
+    from bundled_kernels import fp8_kernels
     from bundled_kernels.fp8_launch import launch, tuner_for
 
+    fp8_kernels._prefetch = lambda *_: None  # assembly, which the interpreter lacks; it yields no value
     torch.use_deterministic_algorithms(True)  # fills new tensors with NaN, so an unwritten tile shows
     torch.manual_seed(0)
     problem = Fp8Gemm.random(torch.device("cpu"), m, n, k, arch)

@@ -37,8 +37,11 @@ def build(arch, kernel, tile):
     target, fp8 = BACKENDS[arch]
     elements = {"a": fp8, "b": fp8, "out": "bf16", "a_scale": "fp32", "b_scale": "fp32"}
     signature = {name: f"*{element}" for name, element in elements.items()} | dict.fromkeys("MNK", "i32")
+    constants = tile.constants(kernel)
     if kernel == "persistent_tma":
-        for name, (rows, columns) in descriptor_blocks(tile.constants()).items():
+        del signature["N"], signature["K"]
+        constants = {"N": 4096, "K": 4096, **constants, "PROCESSORS": 132, "ONE_WAVE": False}
+        for name, (rows, columns) in descriptor_blocks(constants).items():
             signature[name] = f"tensordesc<{elements[name]}[{rows},{columns}]>"
     # A launch tells Triton the same of aligned arguments; without it, loads are not pipelined.
     aligned = {
@@ -46,8 +49,8 @@ def build(arch, kernel, tile):
         for index, kind in enumerate(signature.values())
         if not kind.startswith("tensordesc")
     }
-    signature |= dict.fromkeys(tile.constants(), "constexpr")
-    source = ASTSource(getattr(fp8_kernels, kernel), signature, tile.constants(), aligned)
+    signature |= dict.fromkeys(constants, "constexpr")
+    source = ASTSource(getattr(fp8_kernels, kernel), signature, constants, aligned)
     return triton.compile(source, target, {"num_warps": tile.warps, "num_stages": tile.stages})
 
 
