@@ -8,6 +8,16 @@ all of K, as `torch._scaled_mm` does with fast accumulation.
 import triton
 import triton.language as tl
 
+# Invalidates the barrier at offset $1 of shared memory, and gives the next offset.
+_RETIRE_BARRIER = tl.constexpr("""{
+    .reg .pred first; .reg .b32 place;
+    mov.u32 place, %tid.x; setp.eq.u32 first, place, 0;
+    mov.b32 place, global_smem; add.s32 place, place, $1;
+    @first mbarrier.inval.shared::cta.b64 [place];
+    fence.proxy.async.shared::cta;
+    add.s32 $0, $1, 8;
+}""")
+
 
 @triton.jit
 def _tile_origin(tile, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, GROUP_M: tl.constexpr):
@@ -82,22 +92,24 @@ def _prefetch(scales, first, count: tl.constexpr, limit):
 def _tile(
     a, b, out, a_scale, b_scale, loaded, stored, M, N: tl.constexpr, K: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
-    SCALES: tl.constexpr,
+    SCALES_FIRST: tl.constexpr,
 ):  # fmt: skip
     """`loaded` and `stored` are the same tile, as two values so that a flattened loop can overlap them."""
     HALF: tl.constexpr = BLOCK_N // 2
     row, column = _tile_origin(loaded, M, N, BLOCK_M, BLOCK_N, GROUP_M)
-    if SCALES == "early":
+    if SCALES_FIRST:
         row_scales = _scales(a_scale, row, BLOCK_M, M)
-        left_scales, right_scales = _scales(b_scale, column, HALF, N), _scales(b_scale, column + HALF, HALF, N)
-    elif SCALES == "prefetched":
+        left_scales = _scales(b_scale, column, HALF, N)
+        right_scales = _scales(b_scale, column + HALF, HALF, N)
+    else:
         _prefetch(a_scale, row, BLOCK_M, M)
         _prefetch(b_scale, column, BLOCK_N, N)
     product = _tile_product(a, b, row, column, K, BLOCK_M, BLOCK_N, BLOCK_K)
     row, column = _tile_origin(stored, M, N, BLOCK_M, BLOCK_N, GROUP_M)
-    if SCALES != "early":
+    if not SCALES_FIRST:
         row_scales = _scales(a_scale, row, BLOCK_M, M)
-        left_scales, right_scales = _scales(b_scale, column, HALF, N), _scales(b_scale, column + HALF, HALF, N)
+        left_scales = _scales(b_scale, column, HALF, N)
+        right_scales = _scales(b_scale, column + HALF, HALF, N)
     # Storing by halves frees the shared memory for one more pipeline stage.
     left, right = product.reshape(BLOCK_M, 2, HALF).permute(0, 2, 1).split()
     out.store([row, column], (left * row_scales[:, None] * left_scales[None, :]).to(out.dtype))
@@ -108,35 +120,57 @@ def _tile(
 def persistent_tma(
     a, b, out, a_scale, b_scale, M, N: tl.constexpr, K: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
-    SCALES: tl.constexpr, RESIDENT: tl.constexpr, EVEN: tl.constexpr, PROCESSORS: tl.constexpr,
+    SCALES_FIRST: tl.constexpr, RESIDENT: tl.constexpr, EVEN: tl.constexpr, PROCESSORS: tl.constexpr,
     ONE_WAVE: tl.constexpr,
 ):  # fmt: skip
     """Each program works through many tiles. a, b and out are descriptors; out's block is half a tile.
 
-    A layer's N and K are fixed, so they are compiled in. RESIDENT programs share each processor.
+    A layer's N and K are fixed, so they are compiled in. RESIDENT, EVEN and PROCESSORS only size the grid.
     """
     first, programs = tl.program_id(0), tl.num_programs(0)
     if ONE_WAVE:
-        _tile(a, b, out, a_scale, b_scale, first, first, M, N, K, BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, SCALES)
+        _tile(
+            a, b, out, a_scale, b_scale, first, first, M, N, K,
+            BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, SCALES_FIRST,
+        )  # fmt: skip
     else:
         stored = first - programs
-        # Flattening loads the next tile while this one is stored.
-        for tile in tl.range(first, tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N), programs, flatten=SCALES != "early"):
+        tiles = tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N)
+        # Flattening loads the next tile while this one is stored, but would spill scales that came first.
+        for tile in tl.range(first, tiles, programs, flatten=not SCALES_FIRST):
             stored += programs
-            _tile(a, b, out, a_scale, b_scale, tile, stored, M, N, K, BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, SCALES)
+            _tile(
+                a, b, out, a_scale, b_scale, tile, stored, M, N, K,
+                BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, SCALES_FIRST,
+            )  # fmt: skip
+
+
+@triton.jit
+def _retire_spare_barriers(COUNT: tl.constexpr):
+    """Before 3.8, Triton sets up an unused barrier for each stage, and then loads an operand over them.
+
+    PTX leaves that undefined unless they are invalidated first. Returns zero.
+    """
+    offset = tl.full([], 0, tl.int32)
+    for _ in tl.static_range(COUNT):
+        offset = tl.inline_asm_elementwise(_RETIRE_BARRIER, "=r,r", [offset], tl.int32, False, 1)
+    return offset - 8 * COUNT
 
 
 @triton.jit
 def warp_specialized(
     a, b, out, a_scale, b_scale, M, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, GROUP_M: tl.constexpr,
+    SPARE_BARRIERS: tl.constexpr,
 ):  # fmt: skip
     """Persistent, with one warp group that loads and two that multiply.
 
     On Hopper, Triton specialises only with four warps, descriptors made here, and an unflattened loop.
     """
+    # Using the zero puts the work in the warp group that loads, ahead of its first load.
+    zero = _retire_spare_barriers(SPARE_BARRIERS)
     a_tiles = tl.make_tensor_descriptor(a, [M, K], [K, 1], [BLOCK_M, BLOCK_K])
-    b_tiles = tl.make_tensor_descriptor(b, [N, K], [K, 1], [BLOCK_N, BLOCK_K])
+    b_tiles = tl.make_tensor_descriptor(b + zero, [N, K], [K, 1], [BLOCK_N, BLOCK_K])
     out_tiles = tl.make_tensor_descriptor(out, [M, N], [N, 1], [BLOCK_M, BLOCK_N])
     tiles = tl.cdiv(M, BLOCK_M) * tl.cdiv(N, BLOCK_N)
     for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), warp_specialize=True):

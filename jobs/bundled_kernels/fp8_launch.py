@@ -18,6 +18,16 @@ _RACE_CALLS = 15
 _HOLD_CYCLES = 1_500_000
 
 
+def constants_of(kernel: str, tile: Tile) -> dict[str, int]:
+    constants = {"BLOCK_M": tile.m, "BLOCK_N": tile.n, "BLOCK_K": tile.k, "GROUP_M": tile.group_m}
+    if kernel == "persistent_tma":
+        constants |= {"SCALES_FIRST": tile.scales_first, "RESIDENT": tile.resident, "EVEN": tile.even}
+    elif kernel == "warp_specialized":
+        leaves_barriers = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 8)
+        constants["SPARE_BARRIERS"] = tile.stages if leaves_barriers else 0
+    return constants
+
+
 def descriptor_blocks(meta: dict[str, Any]) -> dict[str, list[int]]:
     """The block shape of each descriptor that `persistent_tma` takes."""
     m, n, k = meta["BLOCK_M"], meta["BLOCK_N"], meta["BLOCK_K"]
@@ -64,7 +74,7 @@ def _race(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
 def tuner_for(arch: str, kernel: str, fixed: Tile | None) -> Any:
     hook = _fit_descriptors if kernel == "persistent_tma" else None
     configs = {
-        tile: triton.Config(tile.constants(kernel), num_warps=tile.warps, num_stages=tile.stages, pre_hook=hook)
+        tile: triton.Config(constants_of(kernel, tile), tile.warps, tile.stages, pre_hook=hook)
         for tile in ([fixed] if fixed else tiles_for(arch, kernel))
     }
 

@@ -11,14 +11,9 @@ class Tile(NamedTuple):
     warps: int
     stages: int
     # For `persistent_tma` alone:
-    scales: str = "prefetched"
     resident: int = 1  # programs on each processor
-    even: bool = False
-
-    def constants(self, kernel: str) -> dict[str, int | str]:
-        sizes = {"BLOCK_M": self.m, "BLOCK_N": self.n, "BLOCK_K": self.k, "GROUP_M": self.group_m}
-        persistence = {"SCALES": self.scales, "RESIDENT": self.resident, "EVEN": self.even}
-        return {**sizes, **persistence} if kernel == "persistent_tma" else {**sizes}
+    even: bool = False  # start only as many programs as can take equal shares of the tiles
+    scales_first: bool = False  # hold the scales in registers during the product
 
 
 TILES = {
@@ -29,11 +24,13 @@ TILES = {
         Tile(64, 64, 256, 1, 4, 4),
     ],
     ("sm_90", "persistent_tma"): [
-        Tile(128, 256, 128, 8, 8, 4),
-        Tile(128, 128, 128, 8, 8, 5),
+        Tile(128, 128, 128, 8, 4, 6, even=True),
+        Tile(128, 256, 128, 16, 8, 4, even=True),
+        Tile(128, 128, 128, 4, 4, 3, resident=2, even=True),
+        Tile(128, 128, 128, 8, 4, 3, resident=2, even=True),
+        Tile(128, 128, 128, 8, 4, 6, scales_first=True),
         Tile(64, 64, 256, 1, 4, 4),
     ],
-    # With five stages or more, Triton 3.6's warp-specialised builds give NaN on an H100.
     ("sm_90", "warp_specialized"): [Tile(128, 256, 128, 16, 4, 3), Tile(128, 128, 256, 8, 4, 3)],
     # Two stages of operands must fit the MI300X's 64 KB.
     ("gfx942", "plain"): [

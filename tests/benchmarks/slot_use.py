@@ -65,9 +65,7 @@ def slot_use(cases):
         nodes = [mark.read_text() for mark in Path(folder).glob("slept *")]
         assert len(nodes) == cases and len(set(nodes)) == SLOTS
     share = cases * SLEEP / (SLOTS * seconds)
-    print(
-        f"{cases} cases of {SLEEP} s on {SLOTS} slots took {seconds:.0f} s: {share:.1%} went to cases."
-    )
+    print(f"{cases} cases of {SLEEP} s on {SLOTS} slots took {seconds:.0f} s: {share:.1%} went to cases.")
 
 
 def main():

@@ -3,7 +3,8 @@
 Usage: python tests/benchmarks/timer_spread.py [--processes N] [--store FOLDER]
 
 Spread is the 95th percentile of |log ratio| over all pairs of processes. Both timers get the same
-kernels, card, compile caches and number of processes, in batches of ten that take turns and serve every kernel.
+kernels, card, compile caches and number of processes, in batches of ten that take turns
+and serve every kernel.
 """
 
 import argparse

@@ -66,7 +66,8 @@ def test_a_night_confirms_bisects_closes_noise_and_announces_once(stage, make_su
         origin.write("speeds.py", f"SLOWED, WORKS, BLIP = {slowed}, {works}, {blip}")
         return origin.commit(message)
 
-    settings = f"processes = 2\nmax_processes = 4\n[metrics.time]\nthreshold = 0.5\n[targets.cpu-m]\nlabels = {selector(MI300X)}"
+    settings = "processes = 2\nmax_processes = 4\n[metrics.time]\nthreshold = 0.5\n"
+    settings += f"[targets.cpu-m]\nlabels = {selector(MI300X)}"
     origin.write("tracker.toml", f'suites = ["suite.py"]\n{settings}')
     origin.write("suite.py", SUITE.format(cues=str(stage.cues)))
     early = [commit(f"Early {number}") for number in range(5)]

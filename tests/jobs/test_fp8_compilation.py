@@ -8,7 +8,7 @@ import pytest
 triton = pytest.importorskip("triton")
 
 from bundled_kernels import fp8_kernels  # noqa: E402
-from bundled_kernels.fp8_launch import descriptor_blocks, variant_of  # noqa: E402
+from bundled_kernels.fp8_launch import constants_of, descriptor_blocks, variant_of  # noqa: E402
 from bundled_kernels.fp8_tiles import PORTABLE_TILES, TILES  # noqa: E402
 from triton.backends.compiler import GPUTarget  # noqa: E402
 from triton.compiler import ASTSource  # noqa: E402
@@ -37,7 +37,7 @@ def build(arch, kernel, tile):
     target, fp8 = BACKENDS[arch]
     elements = {"a": fp8, "b": fp8, "out": "bf16", "a_scale": "fp32", "b_scale": "fp32"}
     signature = {name: f"*{element}" for name, element in elements.items()} | dict.fromkeys("MNK", "i32")
-    constants = tile.constants(kernel)
+    constants = constants_of(kernel, tile)
     if kernel == "persistent_tma":
         del signature["N"], signature["K"]
         constants = {"N": 4096, "K": 4096, **constants, "PROCESSORS": 132, "ONE_WAVE": False}
@@ -66,6 +66,16 @@ def test_a_configuration_uses_fp8_matrix_units_fits_and_is_the_variant_it_claims
 @pytest.mark.parametrize("tile", TILES["gfx942", "plain"], ids=str)
 def test_no_mi300x_configuration_spills_registers(tile):
     assert re.search(r"\.vgpr_spill_count:\s+0\b", build("gfx942", "plain", tile).asm["amdgcn"])
+
+
+@pytest.mark.parametrize("tile", TILES["sm_90", "warp_specialized"], ids=str)
+def test_no_operand_is_loaded_over_a_live_barrier(tile):
+    assembly = build("sm_90", "warp_specialized", tile).asm["ptx"]
+    before_loads = assembly[: assembly.index("cp.async.bulk.tensor")]
+    places = re.findall(r"mbarrier\.init\S* \[(\S+)\]", before_loads)
+    shared_places = {place for place in places if places.count(place) > 1}
+    assert places
+    assert before_loads.rpartition("mbarrier.init")[2].count("mbarrier.inval") == len(shared_places)
 
 
 def test_a_build_in_which_triton_dropped_warp_specialization_is_not_taken_for_one():
