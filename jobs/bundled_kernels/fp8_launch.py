@@ -18,12 +18,12 @@ _RACE_CALLS = 15
 _HOLD_CYCLES = 1_500_000
 
 
-def constants_of(kernel: str, tile: Tile) -> dict[str, int]:
+def constants_of(arch: str, kernel: str, tile: Tile) -> dict[str, int]:
     constants = {"BLOCK_M": tile.m, "BLOCK_N": tile.n, "BLOCK_K": tile.k, "GROUP_M": tile.group_m}
     if kernel == "persistent_tma":
         constants |= {"SCALES_FIRST": tile.scales_first, "RESIDENT": tile.resident, "EVEN": tile.even}
     elif kernel == "warp_specialized":
-        leaves_barriers = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 8)
+        leaves_barriers = arch == "sm_90" and tuple(map(int, triton.__version__.split(".")[:2])) < (3, 8)
         constants["SPARE_BARRIERS"] = tile.stages if leaves_barriers else 0
     return constants
 
@@ -47,7 +47,8 @@ def _fit_descriptors(arguments: dict[str, Any]) -> None:
 
 
 def _tile_count(meta: dict[str, Any]) -> int:
-    return math.ceil(int(meta["M"]) / meta["BLOCK_M"]) * math.ceil(int(meta["N"]) / meta["BLOCK_N"])
+    rows, columns = (int(meta[size]) / int(meta[f"BLOCK_{size}"]) for size in "MN")
+    return math.ceil(rows) * math.ceil(columns)
 
 
 def _is_one_wave(meta: dict[str, Any]) -> bool:
@@ -74,7 +75,7 @@ def _race(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
 def tuner_for(arch: str, kernel: str, fixed: Tile | None) -> Any:
     hook = _fit_descriptors if kernel == "persistent_tma" else None
     configs = {
-        tile: triton.Config(constants_of(kernel, tile), tile.warps, tile.stages, pre_hook=hook)
+        tile: triton.Config(constants_of(arch, kernel, tile), tile.warps, tile.stages, pre_hook=hook)
         for tile in ([fixed] if fixed else tiles_for(arch, kernel))
     }
 

@@ -81,7 +81,7 @@ def test_a_commit_against_itself_is_clean_under_a_later_commits_suites(kernels):
 
 def test_a_failure_that_fits_a_known_flake_is_tried_until_it_passes(kernels, tmp_path):
     flake = "failed,RuntimeError: lost the race"
-    commits = [kernels.commit() for _ in range(4)]
+    commits = [kernels.commit() for _ in range(3)]  # a fourth flake would quarantine it
     rows = [f"{commit},waits,cpu,{end}" for commit in commits for end in (flake, "passed,")]
     (tmp_path / "trunk.csv").write_text("\n".join(["commit,case,target,outcome,message", *rows]))
     kernels.tracker("import", tmp_path / "trunk.csv")

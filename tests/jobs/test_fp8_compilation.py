@@ -37,7 +37,7 @@ def build(arch, kernel, tile):
     target, fp8 = BACKENDS[arch]
     elements = {"a": fp8, "b": fp8, "out": "bf16", "a_scale": "fp32", "b_scale": "fp32"}
     signature = {name: f"*{element}" for name, element in elements.items()} | dict.fromkeys("MNK", "i32")
-    constants = constants_of(kernel, tile)
+    constants = constants_of(arch, kernel, tile)
     if kernel == "persistent_tma":
         del signature["N"], signature["K"]
         constants = {"N": 4096, "K": 4096, **constants, "PROCESSORS": 132, "ONE_WAVE": False}
