@@ -6,8 +6,10 @@ BIN := .venv/bin
 run: .venv/installed
 	$(BIN)/tracker run $(ARGS)
 
+# The tests start Python hundreds of times, and CI machines often forbid it to cache bytecode.
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q tracker dashboards
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+_PATH = filter(None, [str(REPOSITORY / "tests/quick_start"), os.environ.get("PYTHONPATH")])
+NO_COMPILERS = {"PYTHONPATH": os.pathsep.join(_PATH)}
 
 
 def pytest_addoption(parser):

@@ -104,8 +104,10 @@ def pack(store, destination):
     with tempfile.TemporaryDirectory() as folder:
         packed = Store(folder)
         packed.add_attempts(map(neutral_attempt, attempts))
-        packed.add_plans(recorded.plans())
-        packed.add_commits(recorded.commits().values())
+        # A recording that was cut short ends at its last measured commit.
+        measured = {attempt.commit for attempt in attempts}
+        packed.add_plans(plan for plan in recorded.plans() if plan.commit in measured)
+        packed.add_commits(commit for commit in recorded.commits().values() if commit.id in measured)
         packed.add_records(recorded.records())
         packed.compact()
         size = sum(path.stat().st_size for path in Path(folder).rglob("*.parquet"))

@@ -1,17 +1,12 @@
 """A subject whose cases report where they ran, and stall or fail on cue."""
 
 import json
-import os
-from pathlib import Path
 
 from tests.cluster.local_cluster import H100, MI300X, wait_for
+from tests.conftest import NO_COMPILERS
 from tracker.store import Store
 
-QUICK_START = {
-    "PYTHONPATH": os.pathsep.join(
-        filter(None, [str(Path(__file__).with_name("quick_start")), os.environ.get("PYTHONPATH")])
-    )
-}
+QUICK_START = NO_COMPILERS | {"TEST_ONE_CORE": "1"}
 
 SUITE = """
     import os, subprocess, time

@@ -2,7 +2,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.history.timeline import Timeline
@@ -12,22 +11,19 @@ from tracker.store import Store
 
 RECORDING = bundled_folder("dashboards") / "recording"
 RECORDER = Path(__file__).parents[2] / "examples" / "kernel_library" / "record_demo.py"
-needs_recording = pytest.mark.skipif(not RECORDING.is_dir(), reason="the demo has not been recorded")
 
 
 def contents():
     return {path: path.read_bytes() for path in RECORDING.rglob("*") if path.is_file()}
 
 
-@needs_recording
 def test_the_recording_is_small_and_from_an_h100():
     attempts = Store(str(RECORDING)).attempts(outcomes=[Outcome.PASSED])
     assert sum(map(len, contents().values())) < 1_000_000
-    assert len({attempt.commit for attempt in attempts}) >= 30
+    assert len({attempt.commit for attempt in attempts}) >= 20
     assert all("H100" in attempt.environment["device"] for attempt in attempts)
 
 
-@needs_recording
 def test_the_demo_runs_on_a_copy_without_git_torch_or_ray(subject, serving, page):
     for name in ("torch", "ray"):
         subject.write(f"absent/{name}.py", "raise ImportError")

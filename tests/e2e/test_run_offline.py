@@ -21,12 +21,13 @@ exec "$@"
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-ec", NETWORK, "sh"]
 
 
-def test_every_address_used_is_loopback(subject, tmp_path):
+def test_every_address_used_is_loopback(make_subject, tmp_path):
     if (
         not all(map(shutil.which, ("strace", "ip", "unshare")))
         or subprocess.run([*ISOLATED, "true"]).returncode
     ):
         pytest.skip("needs strace, iproute2 and network namespaces")
+    subject = make_subject()
     subject.tracker("init")
     calls = tmp_path / "calls"
     trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-o", calls, "-e", "trace=bind,connect,sendto,sendmsg"]

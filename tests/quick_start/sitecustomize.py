@@ -1,4 +1,4 @@
-"""On the test nodes' path. Their cases compile nothing, and torch starts four times as fast without these."""
+"""For tests whose cases compile nothing: torch starts four times as fast without its compilers."""
 
 import os
 import sys
@@ -7,8 +7,8 @@ sys.modules.update(
     dict.fromkeys(["torch._dynamo", "torch._inductor", "torch.nn.attention.flex_attention", "triton"])
 )
 
-os.sched_getaffinity = lambda _: {0}  # so that a node takes its cases one by one
-
+if os.environ.get("TEST_ONE_CORE"):
+    os.sched_getaffinity = lambda _: {0}  # so that a node takes its cases one by one
 if version := os.environ.get("TEST_TRACKER_VERSION"):
     import tracker
 
