@@ -6,7 +6,7 @@ from tests.cluster.local_cluster import H100, MI300X, LocalCluster, wait_for
 from tests.cluster.stage import QUICK_START, Stage
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
     """Two nodes with an H100's label and one with an MI300X's. The first claims a GPU that it has not got."""
     with LocalCluster(env=QUICK_START) as started:

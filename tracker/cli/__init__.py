@@ -1,5 +1,6 @@
 """Arguments and exit codes. Commands import their work lazily, so that `--help` is quick."""
 
+import gc
 import logging
 import os
 import sys
@@ -73,6 +74,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and store reads make many objects and little garbage
     notices = logging.getLogger("tracker")
     notices.addHandler(logging.StreamHandler(sys.stderr))
     notices.setLevel(logging.INFO)

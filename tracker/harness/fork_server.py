@@ -60,6 +60,7 @@ def serve(control_fd: int) -> None:
 
 
 def _preload() -> None:
+    gc.disable()  # collections are a third of these imports' time
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check starts CUDA, which a fork breaks
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # we compile in parallel by process
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -79,6 +80,7 @@ def _preload() -> None:
         importlib.import_module("triton.runtime.cache").triton_key()  # hashes Triton's binaries
     importlib.import_module("tracker.harness.worker")
     gc.freeze()  # collections in a worker then skip, and do not copy, all of the above
+    gc.enable()
 
 
 def _reap(workers: dict[int, Channel]) -> None:
