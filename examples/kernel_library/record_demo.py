@@ -19,7 +19,8 @@ from make_history import write_history
 
 from tracker.bundled import bundled_folder
 from tracker.history.project import Project
-from tracker.pipeline.session import Order, open_session
+from tracker.pipeline.bench import Order
+from tracker.pipeline.session import open_session
 from tracker.pipeline.sources import commit_source
 from tracker.store import Store
 

@@ -58,6 +58,15 @@ def test_an_interpreter_without_torch_is_explained(started):
     assert "torch is not installed" in started.tracker("list", code=2).stderr
 
 
+def test_with_no_torch_a_run_stops_at_once_and_stores_nothing(started):
+    started.write("absent/sitecustomize.py", "import sys\nsys.modules['torch'] = None")
+    env = {"PYTHONPATH": "absent"}
+    assert "torch is not installed" in started.tracker("run", code=2, env=env).stderr
+    assert started.json("show")["results"] == []
+    problems = [c for c in started.json("doctor", code=3, env=env)["checks"] if c["state"] == "problem"]
+    assert [check["name"] for check in problems] == ["device"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "complaint"),
     [

@@ -69,7 +69,7 @@ def _preload() -> None:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        sys.exit(f"torch is not installed for {sys.executable}. Install it, or kernel-tracker[kernels].")
+        sys.exit(f"torch is not installed for {sys.executable}. Install it, or our `kernels` extra.")
     for name in _COMPILER_MODULES:
         with contextlib.suppress(Exception):
             importlib.import_module(name)

@@ -14,10 +14,11 @@ from tracker.history.project import Project
 from tracker.history.trials import Quantity
 from tracker.model import Commit, Purpose
 from tracker.patterns import matches
+from tracker.pipeline.bench import Bench
 from tracker.pipeline.compare import Contest
 from tracker.pipeline.pairing import Entrant, Pair, measure
 from tracker.pipeline.probes import FINAL_DOUBT, FailureTester, Line, SlowdownTester, fault_of
-from tracker.pipeline.session import Bench, Session, open_session
+from tracker.pipeline.session import Session, open_session
 from tracker.pipeline.sources import commit_source
 from tracker.report.comparison_words import interval_text
 from tracker.report.text import printable, short_commit

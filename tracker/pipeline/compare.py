@@ -16,8 +16,9 @@ from tracker.history.project import Project
 from tracker.history.results import Result
 from tracker.model import Attempt, Outcome, Purpose
 from tracker.patterns import matches
+from tracker.pipeline.bench import Bench
 from tracker.pipeline.pairing import Entrant, Pair, hides, measure, measure_in_looks, undecided
-from tracker.pipeline.session import Bench, Session, open_session
+from tracker.pipeline.session import Session, open_session
 from tracker.pipeline.sources import Source, commit_source, working_tree
 from tracker.report.text import short_commit
 from tracker.scheduling.jobs import Case, Listing

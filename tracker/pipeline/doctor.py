@@ -10,7 +10,7 @@ from tracker.config import FILE_NAME
 from tracker.errors import InputError, TrackerError
 from tracker.github.settings import find_settings
 from tracker.history.project import Project
-from tracker.pipeline.listing import local_target
+from tracker.pipeline.listing import local_target, require_local_torch
 from tracker.pipeline.session import Session, open_session
 from tracker.pipeline.sources import working_tree
 from tracker.scheduling.checkouts import cache_folder
@@ -29,6 +29,11 @@ class Check:
 
 def examine(project: Project, targets: Sequence[str] | None, address: str | None) -> list[Check]:
     checks = [_repository(project), _store(project), _cache()]
+    try:
+        if not address:
+            require_local_torch(project)
+    except InputError as error:
+        return [*checks, Check("device", "problem", str(error)), _token(project)]
     try:
         with open_session(project, address=address) as session:
             checks.append(

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import re
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def planned_cases(
     try:
         listings = _list_here(source, names)
     except StartError as error:
-        raise InputError(f"Cannot import the suites: {error}") from None
+        raise InputError(f"Cannot import the suites: {error}.") from None
     for listing in listings:
         if complaints := listing.mistakes + [p.message for p in listing.problems if p.outcome.is_failure]:
             raise InputError("\n".join(dict.fromkeys(complaints)))
@@ -79,6 +80,17 @@ def local_target() -> str:
             if found := re.search(pattern, answer):
                 return name_of_device(found[1])
     return "cpu"
+
+
+def require_local_torch(project: Project) -> None:
+    """Spares a run that could only fail. A subject may bring its own torch, which only a node can check."""
+    config = project.config
+    brings_torch = any((project.root / folder / "torch").is_dir() for folder in config.pythonpath)
+    if not (config.python or config.build or brings_torch or importlib.util.find_spec("torch")):
+        raise InputError(
+            f"torch is not installed for {sys.executable}. Install it, or Kernel Tracker with its `kernels` "
+            f"extra, or name another interpreter as `python` in {FILE_NAME}."
+        )
 
 
 def local_torch_commit() -> str:

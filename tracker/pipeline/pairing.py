@@ -8,7 +8,7 @@ from tracker.config import Config
 from tracker.history.results import Result
 from tracker.history.trials import trials_of
 from tracker.model import Attempt, Outcome
-from tracker.pipeline.session import Bench, Order
+from tracker.pipeline.bench import Bench, Order
 from tracker.pipeline.sources import Source
 from tracker.scheduling.jobs import Case, Listing
 

@@ -17,8 +17,9 @@ from tracker.errors import InfraError, InputError
 from tracker.history.project import Project
 from tracker.history.trials import Quantity, figures, trials_of
 from tracker.model import Attempt, Commit, Outcome, Purpose
+from tracker.pipeline.bench import Bench
 from tracker.pipeline.pairing import Entrant, Pair, hides, measure, measure_in_looks
-from tracker.pipeline.session import Bench, Session
+from tracker.pipeline.session import Session
 from tracker.pipeline.sources import Source
 from tracker.report.text import printable, short_commit
 from tracker.scheduling.jobs import Case

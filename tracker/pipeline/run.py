@@ -9,8 +9,9 @@ from tracker.errors import InputError
 from tracker.history.project import Project
 from tracker.history.results import Result
 from tracker.model import Outcome
+from tracker.pipeline.bench import Bench, Order
 from tracker.pipeline.listing import check_targets, choose, last_planned, nothing_to_run
-from tracker.pipeline.session import Bench, Order, Session, open_session
+from tracker.pipeline.session import Session, open_session
 from tracker.pipeline.sources import Source, commit_source, working_tree
 from tracker.scheduling.jobs import Case, Listing
 

@@ -17,12 +17,17 @@ from tracker.errors import InfraError, InputError
 from tracker.history.project import Project
 from tracker.history.results import Result
 from tracker.model import Attempt, Outcome, Plan, Purpose, new_run_id
-from tracker.pipeline.bench import Bench, Order
+from tracker.pipeline.bench import Bench
 from tracker.pipeline.dispatch import Dispatch, Work
 from tracker.pipeline.fleet import Fleet
 from tracker.pipeline.habits import Habits
 from tracker.pipeline.journal import Absence, Journal
-from tracker.pipeline.listing import check_targets, list_without_device, local_torch_commit
+from tracker.pipeline.listing import (
+    check_targets,
+    list_without_device,
+    local_torch_commit,
+    require_local_torch,
+)
 from tracker.pipeline.progress import RunProgress
 from tracker.pipeline.sources import Source, working_tree
 from tracker.report.text import printable
@@ -32,8 +37,6 @@ from tracker.scheduling.guarded import Interrupted
 from tracker.scheduling.jobs import Case, Listing
 from tracker.scheduling.nodes import NoNodeError
 from tracker.scheduling.planner import Batch, split_among
-
-__all__ = ["Bench", "Order", "Session", "open_session"]
 
 _log = logging.getLogger(__name__)
 _ANY_GPU = "gpu"  # a target's name until its device has been asked
@@ -55,6 +58,8 @@ def open_session(
 
     A `patient` run gives its devices up to any other.
     """
+    if not address:
+        require_local_torch(project)
     project.store.records("any")  # a store that is of no use fails now, not after the measuring
     project.store.check_writable()
     rank = Rank.SCHEDULE if patient else Rank.COMMAND if pull_request is None else Rank.PULL_REQUEST

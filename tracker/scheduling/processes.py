@@ -26,7 +26,7 @@ class StartError(InfraError):
     """The subject's interpreter could not import torch."""
 
     def __init__(self, log: str) -> None:
-        super().__init__(log.splitlines()[-1] if log else "the interpreter ended without a word")
+        super().__init__(log.splitlines()[-1].rstrip(".") if log else "the interpreter ended without a word")
         self.log = log
 
 

@@ -43,7 +43,7 @@ def dashboard(
 
 @app.command()
 def demo(port: Port = None, host: Host = "127.0.0.1") -> None:
-    """Serve the web pages for a history that was recorded on an H100."""
+    """Serve the web pages for a history recorded on an H100."""
     _server().serve_demo(host, port)
 
 

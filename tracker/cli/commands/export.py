@@ -10,7 +10,7 @@ app = typer.Typer()
 
 @app.command()
 def export(patterns: Patterns = None, targets: Targets = None, store: StoreLocation = None) -> None:
-    """Print the stored results as the plain CSV, which `tracker import` reads back."""
+    """Print the stored results as a CSV that `import` reads back."""
     from tracker.history.project import Project
     from tracker.pipeline.exporting import export_csv
 

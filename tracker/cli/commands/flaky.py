@@ -26,7 +26,7 @@ def flaky(
     store: StoreLocation = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the trunk's flaky cases, and name bad nodes and noisy timings."""
+    """Rank flaky cases, and name bad nodes and noisy timings."""
     import logging
 
     from tracker.history.flaky import load_flakiness, set_quarantine

@@ -51,7 +51,7 @@ def import_(
     store: StoreLocation = None,
     as_json: Json = False,
 ) -> None:
-    """Store other tools' results: benchmark CSV and JSON, or JUnit XML."""
+    """Store other tools' results: CSV, JSON or JUnit XML."""
     from tracker.history.project import Project
     from tracker.importers.names import clean_name
     from tracker.importers.quantities import parse_direction

@@ -32,7 +32,7 @@ def pr(
     store: StoreLocation = None,
     as_json: Json = False,
 ) -> None:
-    """Judge a pull request, and keep its one comment and its status current."""
+    """Judge a pull request, and update its comment and status."""
     from tracker.bot.measuring import Selection
     from tracker.bot.rendering import document, status_line
     from tracker.bot.review import Request, review

@@ -35,7 +35,7 @@ def schedule(
     store: options.StoreLocation = None,
     json: options.Json = False,
 ) -> None:
-    """Measure what the trunk still lacks, then confirm and bisect what is new."""
+    """Keep the trunk measured, and confirm and bisect what is new."""
     seconds, interval = _seconds("--budget", budget), _seconds("--every", every) if every else None
 
     from tracker.history.project import Project

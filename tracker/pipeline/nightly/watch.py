@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from tracker.errors import InputError, TrackerError
 from tracker.history.history import History
 from tracker.model import Outcome, Record
+from tracker.pipeline.bench import Bench, Order
 from tracker.pipeline.listing import nothing_to_run
 from tracker.pipeline.nightly.backlog import UPGRADE, Backlog, in_filling_order, software_of
 from tracker.pipeline.nightly.inquiry import Inquiry
 from tracker.pipeline.run import Selection, chosen_cases
-from tracker.pipeline.session import Bench, Order, Session
+from tracker.pipeline.session import Session
 from tracker.pipeline.sources import commit_source
 from tracker.report.rounds import Watch
 from tracker.report.text import printable, short_commit
