@@ -39,7 +39,7 @@ def test_one_suite_needs_no_list():
         ("[metrics.time]\nthreshold = 2", "must be between 0 and 1"),
         ("[metrics.time]\nthreshold = nan", "must be between 0 and 1"),
         ('github = "a/b"', "'github' must be a table"),
-        ("\nbranch = main", "line 2"),
+        ("\nbranch = main", "line 2, column 10): 'branch = main'. Text needs quotes."),
         pytest.param("suites = " + "[" * 50_000, "nested too deeply", id="deep"),
         pytest.param("#" * 2**21, "limit of 1 MiB", id="large"),
     ],
@@ -48,6 +48,13 @@ def test_an_error_names_the_file_and_the_cause(text, message):
     with pytest.raises(InputError, match=r"^tracker\.toml") as caught:
         parse_config(text.encode(), "tracker.toml")
     assert message in str(caught.value)
+
+
+def test_a_mistyped_metric_is_pointed_out_and_an_imported_one_is_not(tmp_path, caplog):
+    (tmp_path / "tracker.toml").write_text("[metrics.tiem]\n[metrics.real_time]\n[metrics.tflops]\n")
+    assert len(load_config(tmp_path).metrics) == 3
+    [warning] = caplog.messages
+    assert warning.endswith("'tiem'. Did you mean [metrics.time]?")
 
 
 def test_a_folder_in_its_place(tmp_path):

@@ -1,6 +1,9 @@
 """Reads `tracker.toml`. The dataclasses below are its schema: a field is a key."""
 
+import difflib
+import logging
 import math
+import re
 import tomllib
 import types
 import typing
@@ -13,6 +16,8 @@ from tracker.errors import InputError, suggestion
 
 FILE_NAME = "tracker.toml"
 MAX_BYTES = 1024 * 1024
+_OWN_METRICS = ("time", "wall_time", "compile_time", "peak_memory", "launches")
+_log = logging.getLogger(__name__)
 
 
 def _bounded(default: float | None, low: float, high: float = math.inf) -> Any:
@@ -62,11 +67,17 @@ def load_config(root: Path) -> Config:
     path = root / FILE_NAME
     try:
         with path.open("rb") as file:
-            return parse_config(file.read(MAX_BYTES + 1), str(path))
+            config = parse_config(file.read(MAX_BYTES + 1), str(path))
     except FileNotFoundError:
         return Config()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    # Not an error, because an imported metric may have any name.
+    for name in config.metrics.keys() - _OWN_METRICS:
+        alike = [own for own in _OWN_METRICS if own[0] == name[:1].lower()]
+        for meant in difflib.get_close_matches(name.lower(), alike, n=1, cutoff=0.75):
+            _log.warning("%s: no benchmark measures %r. Did you mean [metrics.%s]?", path, name, meant)
+    return config
 
 
 def parse_config(data: bytes, origin: str) -> Config:
@@ -77,9 +88,18 @@ def parse_config(data: bytes, origin: str) -> Config:
         config: Config = _convert(tomllib.loads(text), Config, "")
     except RecursionError:
         raise InputError(f"{origin} is nested too deeply.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{origin}: {error}{_faulty_line(text, str(error))}") from None
     except (ValueError, InputError) as error:
         raise InputError(f"{origin}: {error}") from None
     return config
+
+
+def _faulty_line(text: str, complaint: str) -> str:
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rpartition("\n")[2]
+    hint = " Text needs quotes." if complaint.startswith("Invalid value") else ""
+    return f": {line.strip()!r:.100}.{hint}" if line.strip() else "."
 
 
 _KINDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
@@ -114,5 +134,6 @@ def _convert_table(table: dict[str, Any], kind: Any, prefix: str) -> Any:
         low, high = known[name].metadata.get("range", (None, None))
         if low is not None and not low <= values[name] <= high:
             bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
-            raise InputError(f"'{prefix}{name}' must be {bounds}, not {value}.")
+            hint = " It is a share: 0.02 is 2%." if high == 1 else ""
+            raise InputError(f"'{prefix}{name}' must be {bounds}, not {value}.{hint}")
     return kind(**values)

@@ -1,5 +1,8 @@
 import pytest
 
+from tracker.history.decisions import CONFIRMED
+from tracker.store import Store
+
 SUITE = """
     import library
     from tracker import Workload, benchmark
@@ -47,6 +50,8 @@ def test_finds_a_slowdown_past_a_speed_up_and_a_broken_build(subject):
     found = bisect(subject, commits[0], commits[-1])
     assert (found["last_good"], found["first_bad"], found["untested"]) == (commits[4], commits[5], [])
     assert found["difference"]["verdict"] == "regressed"
+    [confirmed] = Store(str(subject.root / ".tracker")).records(CONFIRMED)
+    assert (confirmed.data["previous"], confirmed.subject) == (commits[4], commits[5])
 
 
 def test_gives_a_range_where_a_crash_begins_behind_broken_builds(subject):

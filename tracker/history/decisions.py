@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from tracker.analysis.aliases import aliased
 from tracker.analysis.changes import Change
+from tracker.comparison import Difference, Verdict
 from tracker.model import Commit, Record
 from tracker.store import Store
+from tracker.units import format_change
 
 CONFIRMED = "change_confirmed"  # subject: the commit; data: previous, case, target, metric
 REFUTED = "change_refuted"  # the same
@@ -36,6 +38,21 @@ class AcceptedSeries:
 def confirm_changes(store: Store, changes: Iterable[Change], *, author: str, reason: str) -> None:
     """A paired measurement found these too: they are no longer provisional, nor put down to a card."""
     store.add_records(_verdict(CONFIRMED, change, author, reason) for change in changes)
+
+
+def confirm_step(store: Store, parent: str, commit: str, found: Iterable[Difference], *, author: str) -> None:
+    """The same, for the regressions that a paired measurement found between a commit and its parent."""
+    store.add_records(
+        Record(
+            kind=CONFIRMED,
+            subject=commit,
+            author=author,
+            reason=f"measured in pairs: {format_change(own.change)}",
+            data={"previous": parent, "case": own.case, "target": own.target, "metric": own.metric},
+        )
+        for own in found
+        if own.verdict is Verdict.REGRESSED
+    )
 
 
 def close_as_noise(store: Store, changes: Iterable[Change], *, author: str, reason: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tracker.analysis.aliases import aliased, former_names
 from tracker.analysis.changes import Change, Incident, State
+from tracker.config import FILE_NAME
 from tracker.errors import InputError, suggestion
 from tracker.history import commit_view, decisions
 from tracker.history.commit_view import CommitSummary, Grid
@@ -136,8 +137,13 @@ class History:
             ran = (names[number] for number in np.flatnonzero(survey.census.last_result >= 0))
             return any(_is_chosen(case, target, patterns, targets) for case, target in ran)
 
-    def check_targets(self, targets: Targets) -> None:
-        """A mistyped target must not read as a healthy one."""
+    def warn_of_typos(self, targets: Targets) -> None:
+        """A mistyped store, branch or target must not read as a healthy one."""
+        project, branch = self.project, self.trunk.branch
+        if len(self.trunk.commits) <= 1 and not project.store.commits():
+            _log.warning("The store %s is empty.", project.store.location)
+        elif not self.trunk.commits and project.repository and not project.repository.branch_tip(branch):
+            _log.warning("git has no branch %r. `branch` in %s names the trunk.", branch, FILE_NAME)
         known = {own.target for own in self.coverage()} if targets else set()
         for target in set(targets or ()) - known:
             _log.warning("The trunk has no results for the target %r. %s", target, suggestion(target, known))

@@ -10,6 +10,7 @@ from tracker.analysis.bisection import Mark, search
 from tracker.comparison import Bisection, Comparison, Difference, Side, Verdict
 from tracker.errors import InfraError, InputError
 from tracker.history.comparing import judge_results
+from tracker.history.decisions import confirm_step
 from tracker.history.project import Project
 from tracker.history.trials import Quantity
 from tracker.model import Commit, Purpose
@@ -48,7 +49,11 @@ def bisect_commits(
         targets = session.targets([target] if target else None)
         if len(targets) != 1:
             raise InputError(f"A bisect runs on one target: choose among {', '.join(targets)} with --target.")
-        return bisect(session, good, bad, targets[0], lambda case: matches(case.name, patterns), suites_from)
+        found = bisect(session, good, bad, targets[0], lambda case: matches(case.name, patterns), suites_from)
+        if found.difference and found.last_good and found.first_bad and not (found.untested or suites_from):
+            ends = found.last_good.commit, found.first_bad.commit
+            confirm_step(project.store, *ends, [found.difference], author="tracker bisect")
+        return found
     return Bisection(summary="The bisect was interrupted. Run it again: it reuses what was measured.")
 
 

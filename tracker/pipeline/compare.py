@@ -11,6 +11,7 @@ from tracker.analysis.verdicts import look_sizes
 from tracker.comparison import Comparison, Side, Verdict
 from tracker.findings import Failure
 from tracker.history.comparing import judge_results
+from tracker.history.decisions import confirm_step
 from tracker.history.failures import classify_failures
 from tracker.history.project import Project
 from tracker.history.results import Result
@@ -53,6 +54,10 @@ def compare_commits(
         contest = Contest(session, base_source, head_source)
         contest.measure(session.targets(targets, head_source), chosen)
     comparison = contest.judge()
+    if head and pull_request is None and purpose is Purpose.COMPARE and not suites_from:
+        [commit] = project.require_repository("A comparison").commits([head])
+        if base in commit.parents[:1]:
+            confirm_step(project.store, base, head, comparison.differences, author="tracker compare")
     words = ["tracker", "compare", short_commit(base), *([short_commit(head)] if head else [])]
     words += ["--suites-from", short_commit(suites_from)] if suites_from else []
     words += _selection(comparison, list(contest.pairs), patterns, quick)

@@ -17,7 +17,7 @@ def changes(
     from tracker.report.text import strict_json
 
     history = History(Project.open(store))
-    history.check_targets(targets)
+    history.warn_of_typos(targets)
     found = history.changes(patterns, targets)
     if json:
         print(strict_json({"changes": list(map(change_document, found))}))

@@ -12,7 +12,7 @@ app = typer.Typer()
 def compare(
     base: Annotated[str, typer.Argument(metavar="BASE", help="The commit to compare against.")],
     head: Annotated[
-        str | None, typer.Argument(metavar="[HEAD]", help="The commit to judge. Default: the working tree.")
+        str | None, typer.Argument(metavar="HEAD", help="The commit to judge. Default: the working tree.")
     ] = None,
     stored: Annotated[bool, typer.Option("--stored", help="Judge stored attempts; measure nothing.")] = False,
     patterns: options.Patterns = None,

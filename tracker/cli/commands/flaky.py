@@ -53,7 +53,7 @@ def flaky(
     if not (found.cases or found.nodes or found.noisy or case):
         # No flake is good news only if something ran.
         history = History(project)
-        history.check_targets(targets)
+        history.warn_of_typos(targets)
         if not as_json and not history.has_results(patterns, targets):
             print_no_results(history.trunk, filtered=bool(patterns or targets))
             return

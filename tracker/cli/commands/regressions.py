@@ -24,7 +24,7 @@ def regressions(
     from tracker.report.text import strict_json
 
     history = History(Project.open(store))
-    history.check_targets(targets)
+    history.warn_of_typos(targets)
     incidents = history.incidents(patterns, targets)
     alarms = history.alarms(patterns, targets, dismissed=closed or json)
     if json:

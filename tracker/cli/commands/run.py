@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 @app.command()
 def run(
     revision: Annotated[
-        str | None, typer.Argument(metavar="[REV | A..B]", help="Default: the working tree.")
+        str | None, typer.Argument(metavar="REV | A..B", help="Default: the working tree.")
     ] = None,
     patterns: options.Patterns = None,
     targets: options.Targets = None,
@@ -56,9 +56,7 @@ def run(
 
 @app.command()
 def show(
-    revision: Annotated[
-        str | None, typer.Argument(metavar="[REV]", help="Default: the working tree.")
-    ] = None,
+    revision: Annotated[str | None, typer.Argument(metavar="REV", help="Default: the working tree.")] = None,
     patterns: options.Patterns = None,
     targets: options.Targets = None,
     logs: Annotated[bool, typer.Option("--logs", help="Print the end of each failure's log.")] = False,
@@ -87,7 +85,7 @@ def show(
             command,
         )
     elif not results:
-        _log.info("None of the %d stored results matches -k and --target.", len(stored))
+        _log.info("No stored result of that commit matches -k and --target.")
 
 
 @app.command("list")
