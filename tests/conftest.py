@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.promises.json_keys import keeping_its_keys
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -96,9 +98,8 @@ class Subject:
         def refuse(constant):
             raise AssertionError(f"{constant} is not strict JSON")
 
-        return json.loads(
-            self.tracker(*arguments, "--json", code=code, env=env).stdout, parse_constant=refuse
-        )
+        printed = self.tracker(*arguments, "--json", code=code, env=env).stdout
+        return keeping_its_keys(arguments[0], json.loads(printed, parse_constant=refuse))
 
 
 @pytest.fixture(scope="session", autouse=True)

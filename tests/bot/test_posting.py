@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.github.stand_in import BOT, REPOSITORY, TOKEN, Refusal
+from tests.promises.json_keys import keeping_its_keys
 from tracker.bot.handover import Handover, load_handover, save_handover
 from tracker.bot.measuring import stop_when_superseded
 from tracker.comparison import Comparison, Difference, Side, Verdict
@@ -237,7 +238,7 @@ def test_a_fork_is_measured_for_real_and_never_meets_the_token(stage, tmp_path):
     stage.github.run(stage.head, {"test": f"ValueError: {TOKEN}"})
     env = {"GH_TOKEN": TOKEN, "DEPLOY_HEADER": f"Bearer {TOKEN}", "ACTIONS_RUNTIME_TOKEN": "runtime-secret"}
     done = subject.tracker("pr", 7, "--target", "cpu", "--json", code=1, env=env)
-    found = json.loads(done.stdout)
+    found = keeping_its_keys("pr", json.loads(done.stdout))
     assert [(c["case"], c["verdict"]) for c in found["cases"] if c["metric"] == "time"] == [
         ("nap", "regressed")
     ]

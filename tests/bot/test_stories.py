@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.promises.json_keys import keeping_its_keys
+
 FLAKE = "FAILED tests/test_nccl.py::test_all_gather - RuntimeError: timed out after {} seconds"
 
 
@@ -31,7 +33,7 @@ def test_four_builds_that_are_red_on_the_trunk_too(stage):
 
     stage.github.run(stage.trunk(), builds(10), event="push", branch="main")
     stage.github.run(stage.push(), builds(14))
-    found = json.loads(stage.pr("--stored", "--json").stdout)
+    found = keeping_its_keys("pr", json.loads(stage.pr("--stored", "--json").stdout))
     assert [failure["class"] for failure in found["failures"]] == ["broken_trunk"] * 4
     assert "Can merge: no regression, 4 unrelated failures" in stage.comment
     assert "<details><summary>Broken on the trunk (4)" in stage.comment

@@ -4,6 +4,7 @@ import json
 
 from tests.cluster.local_cluster import H100, MI300X, wait_for
 from tests.conftest import NO_COMPILERS
+from tests.promises.json_keys import keeping_its_keys
 from tracker.store import Store
 
 QUICK_START = NO_COMPILERS | {"TEST_ONE_CORE": "1"}
@@ -68,7 +69,7 @@ class Stage:
             process.kill()
         assert "Traceback" not in err, err
         assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
-        return json.loads(out or "null"), err
+        return keeping_its_keys(process.args[3], json.loads(out)) if out else None, err
 
     def tracker(self, *words, code=0, **options):
         return self.finish(self.start(*words, **options), code)

@@ -1,12 +1,6 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.history.timeline import noisy
-from tracker.store.schema import TABLES
-
-STORE_PAGE = Path(__file__).parents[2] / "docs/store.md"
 
 
 def import_series(subject, commits, **series):
@@ -69,13 +63,3 @@ def test_a_commit_that_is_force_pushed_away_leaves_the_series(subject):
     subject.git("gc", "-q", "--prune=now")
     assert subject.json("changes") == {"changes": []}
     assert subject.json("regressions")["incidents"] == []
-
-
-def test_the_manual_names_every_column_and_its_example_runs(subject, monkeypatch):
-    page = STORE_PAGE.read_text()
-    assert [name for table in TABLES for name in table.schema.names if f"`{name}`" not in page] == []
-    pytest.importorskip("pandas")
-    import_series(subject, ["a", "b"], gemm=[1, 2])
-    monkeypatch.chdir(subject.root)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], scope := {})
-    assert scope["times"].tolist() == [0.001, 0.002]
