@@ -7,7 +7,7 @@ from tracker.analysis.aliases import aliased, former_names
 from tracker.analysis.segmentation import _solve
 from tracker.analysis.series_batch import SeriesBatch
 from tracker.analysis.steps import detect
-from tracker.analysis.thresholds import is_comparable, rule_for
+from tracker.analysis.thresholds import least_comparable, rule_for
 from tracker.config import MetricConfig
 
 TRIALS = 100
@@ -200,4 +200,5 @@ def test_default_thresholds_and_overrides():
     ]
     assert rule("peak_memory") == (0.01, False)
     assert rule("peak_memory", peak_memory=MetricConfig(0.2, True)) == (0.2, True)
-    assert is_comparable("compile_time", "cold") and not is_comparable("compile_time", "warm")
+    assert least_comparable("compile_time", "") < 0 < least_comparable("compile_time", "cold") < 30
+    assert least_comparable("compile_time", "warm") > 1e9

@@ -24,6 +24,16 @@ def test_the_recording_is_small_and_from_an_h100():
     assert all("H100" in attempt.environment["device"] for attempt in attempts)
 
 
+def test_in_the_recording_only_the_planted_commits_change_anything(subject):
+    subjects = {commit.id: commit.subject for commit in Store(str(RECORDING)).commits().values()}
+    changes = subject.json("changes", "--store", RECORDING)["changes"]
+    # The host can disturb one process's wall time, and the newest commit has no later one to show that.
+    changes = [c for c in changes if not (c["provisional"] and c["metric"] == "wall_time")]
+    found = {(change["case"].partition("[")[0], subjects[change["commit"]]) for change in changes}
+    assert len(found) >= 3
+    assert [(benchmark, words) for benchmark, words in found if benchmark not in words] == []
+
+
 def test_the_demo_runs_on_a_copy_without_git_torch_or_ray(subject, serving, page):
     for name in ("torch", "ray"):
         subject.write(f"absent/{name}.py", "raise ImportError")

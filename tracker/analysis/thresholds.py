@@ -1,5 +1,6 @@
 """The smallest change that matters in each metric, and whether a slowdown in it blocks."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from tracker.targets import target_named
 GPU_THRESHOLD = 0.01
 CPU_THRESHOLD = 0.05
 # The harness's other metrics are reported and never block. Those that the host's CPU decides are noisier.
-_REPORTED = {"wall_time": CPU_THRESHOLD, "compile_time": 0.10, "peak_memory": 0.01, "launches": 0.01}
+_REPORTED = {"wall_time": CPU_THRESHOLD, "compile_time": 0.5, "peak_memory": 0.01, "launches": 0.01}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ def rule_for(metric: str, target: str, better: str, overrides: Mapping[str, Metr
     return Rule(threshold if override.threshold is None else override.threshold, blocks and bool(better))
 
 
-def is_comparable(metric: str, timer: str) -> bool:
-    """A compile time says something only with cold caches. An imported one names no timer, and counts."""
-    return metric != "compile_time" or timer in ("cold", "")
+def least_comparable(metric: str, timer: str) -> float:
+    """Figures below this say nothing. An imported compile time names no timer, and always counts.
+
+    Ours need cold caches. Even then cases share compiled code and start-up work, and whichever comes first
+    pays for it: on an H100 one case took 5 ms or 500 ms. So only a long compilation is its own.
+    """
+    if metric != "compile_time" or not timer:
+        return -math.inf
+    return 1.0 if timer == "cold" else math.inf

@@ -162,6 +162,7 @@ def _difference(pair: _Pair, quantity: Quantity, judgement: Judgement, *, paired
         if low is not None and min(trial.head) >= 0:
             low = max(low, -1.0)
     changed = judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED) or (trial.gates and trial.matters)
+    explained = changed and quantity.metric != "compile_time"  # what we know is about the call
     notes = [_undefined(found.base, found.head), _doubt(trial, judgement, paired)]
     if found.from_history:
         notes.append("The noise comes from the series' history.")
@@ -181,7 +182,7 @@ def _difference(pair: _Pair, quantity: Quantity, judgement: Judgement, *, paired
         base_attempts=len(trial.base),
         head_attempts=len(trial.head),
         note=" ".join(filter(None, notes)),
-        why=tuple(explain(pair.base.passes, pair.head.passes)) if changed else (),
+        why=tuple(explain(pair.base.passes, pair.head.passes)) if explained else (),
         **quantity._asdict(),
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracker.analysis.aliases import aliased
-from tracker.analysis.thresholds import is_comparable
+from tracker.analysis.thresholds import least_comparable
 from tracker.model import Outcome, Plan
 from tracker.store.columns import AttemptColumns
 
@@ -161,9 +161,8 @@ def _outcomes(
 
 def _points(attempts: AttemptColumns, names: Names, cases: Matrix, commits: Matrix, ranks: Matrix) -> Matrix:
     kinds = attempts.metric.values
-    usable = attempts.metric.mapped([is_comparable(metric, timer) for metric, timer, *_ in kinds]).astype(
-        bool
-    )
+    floors = np.array([least_comparable(metric, timer) for metric, timer, *_ in kinds])
+    usable = attempts.value >= floors[attempts.metric.mapped(range(len(kinds)))]
     usable &= (ranks[attempts.attempt] == PASSED) & (np.abs(attempts.value) < np.finfo(np.float32).max)
     owners, values = attempts.attempt[usable], attempts.value[usable]
     if not len(owners):

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tracker.analysis.thresholds import is_comparable, rule_for
+from tracker.analysis.thresholds import least_comparable, rule_for
 from tracker.analysis.verdicts import Trial
 from tracker.config import MetricConfig
 from tracker.model import Attempt, Outcome, Purpose
@@ -30,7 +30,7 @@ def figures(attempts: Sequence[Attempt]) -> dict[Quantity, list[tuple[str, float
     for attempt in attempts:
         if attempt.outcome is Outcome.PASSED:
             for m in attempt.measurements:
-                if is_comparable(m.metric, m.timer) and math.isfinite(m.value):
+                if math.isfinite(m.value) and m.value >= least_comparable(m.metric, m.timer):
                     found[Quantity(m.metric, m.timer, m.unit, m.better)].append((card_of(attempt), m.value))
     return found
 
