@@ -95,6 +95,7 @@ def _serve(site: Site, host: str, port: int) -> None:
     for module in ("tracker_dashboard.shell", "pandas"):  # now, and not during the first visit
         importlib.import_module(module)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    importlib.import_module("tracker_dashboard.views.flaky").prefetch(site)
     if not is_loopback(host):
         rights = "read and triage" if site.access.triage else "read"
         _log.warning("There is no login: anyone who can reach this port can %s.", rights)

@@ -109,6 +109,19 @@ def test_a_renamed_case_is_removed_and_added_unless_an_alias_joins_them(shelf):
     assert verdicts(shelf.compare()) == {"new[n=1]": "regressed"}
 
 
+def test_a_filter_changes_no_verdict_on_the_cases_that_it_keeps(shelf):
+    shelf.add("base", around(1), "old[n=1]")
+    shelf.add("head", around(2), "new[n=1]")
+    assert verdicts(compare_stored(shelf.project, "base", "head", patterns=["old"])) == {
+        "old[n=1]": "removed"
+    }
+    assert verdicts(compare_stored(shelf.project, "base", "head", patterns=["new"])) == {"new[n=1]": "added"}
+    (shelf.root / "tracker.toml").write_text('[aliases]\nold = "new"')
+    assert verdicts(compare_stored(shelf.project, "base", "head", patterns=["new"])) == {
+        "new[n=1]": "regressed"
+    }
+
+
 @pytest.mark.parametrize(("noise", "verdict"), [(0.002, Verdict.REGRESSED), (0.05, Verdict.INCONCLUSIVE)])
 def test_one_attempt_a_side_takes_its_noise_from_history(shelf, noise, verdict):
     source = random.Random(1)

@@ -2,8 +2,10 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import compress
 
 from tracker.analysis.aliases import aliased
 from tracker.comparison import Comparison, Side
@@ -34,15 +36,21 @@ def compare_stored(
         Side(commit=commit, snapshot=snapshot, subject=known[commit].subject if commit in known else "")
         for commit, snapshot in ((base, ""), (head, head_snapshot))
     )
-    attempts = project.store.attempts(commits=[base, head], targets=targets or None)
+    aliases = project.config.aliases
+
+    @cache
+    def chosen(case: str) -> bool:
+        return matches(case, patterns) or matches(aliased(case, aliases), patterns)
+
+    cases = _worth_reading(project, [base, head], chosen) if patterns else None
+    attempts = project.store.attempts(commits=[base, head], cases=cases, targets=targets or None)
     plans = project.store.plans(commits=[base, head], targets=targets or None)
+    for plan in plans:
+        kept = list(map(chosen, plan.cases))
+        plan.cases, plan.suites = list(compress(plan.cases, kept)), list(compress(plan.suites, kept))
     before, base_covers = _results(base_side, attempts, plans)
     after, head_covers = _results(head_side, attempts, plans)
-    aliases = project.config.aliases
-    before, after = (
-        [r for r in results if matches(r.case, patterns) or matches(aliased(r.case, aliases), patterns)]
-        for results in (before, after)
-    )
+    before, after = ([result for result in side if chosen(result.case)] for side in (before, after))
     failures = classify_failures(project, before, after, pull_request=pull_request)
     old, new = by_case(before, aliases), by_case(after, aliases)
     before += [
@@ -63,6 +71,12 @@ def compare_stored(
     command += [word for target in targets or () for word in ("--target", target)]
     command += [word for pattern in patterns or () for word in ("-k", pattern)]
     return replace(comparison, notes=(*notes, *comparison.notes), reproduce=shlex.join(command))
+
+
+def _worth_reading(project: Project, commits: Sequence[str], chosen: Callable[[str], bool]) -> set[str]:
+    """The chosen cases, and any one more of each run, which tells what that run covered."""
+    runs = project.store.cases_by_run(commits).values()
+    return {case for cases in runs for case in (cases[0], *filter(chosen, cases))}
 
 
 def _results(side: Side, attempts: Sequence[Attempt], plans: Sequence[Plan]) -> tuple[list[Result], set[str]]:

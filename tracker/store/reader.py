@@ -17,6 +17,8 @@ from tracker.store.schema import IDENTITY, Table
 _log = logging.getLogger(__name__)
 _TRIES = 50
 _S3_REQUESTS = 16
+_LOCAL_READS = 2  # each holds a few row groups in memory
+_MANY_SEGMENTS = 4
 
 Found = TypeVar("Found")
 
@@ -92,10 +94,11 @@ class Reader:
                 self._explain(name, error)
                 return None
 
-        if self.folder.is_local or len(names) < 2:
+        # Arrow decodes large files outside the interpreter's lock; threads only slow small ones down.
+        if len(names) < 2 or (self.folder.is_local and sum(map(is_segment, names)) < _MANY_SEGMENTS):
             results = list(map(guarded, names))
         else:
-            with ThreadPoolExecutor(_S3_REQUESTS) as pool:
+            with ThreadPoolExecutor(_LOCAL_READS if self.folder.is_local else _S3_REQUESTS) as pool:
                 results = list(pool.map(guarded, names))
         return {name: found for name, found in zip(names, results, strict=True) if found is not None}
 

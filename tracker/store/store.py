@@ -74,6 +74,13 @@ class Store:
         kept = (attempt for attempt in rows if attempt.run not in forgotten)
         return sorted(kept, key=lambda attempt: (attempt.started, attempt.run, attempt.number))
 
+    def cases_by_run(self, commits: Collection[str]) -> dict[tuple[str, str, str], list[str]]:
+        """Only the names, by run, commit and target, which is far quicker than reading the attempts."""
+        keys = ["run", "commit", "target"]
+        rows = self._reader.read(ATTEMPTS, [*keys, "case"], {"commit": commits})
+        groups = rows.group_by(keys, use_threads=False).aggregate([("case", "distinct")]).to_pylist()
+        return {(found["run"], found["commit"], found["target"]): found["case_distinct"] for found in groups}
+
     def plans(self, *, commits: Choice = None, targets: Choice = None, runs: Choice = None) -> list[Plan]:
         """Oldest first, less forgotten runs."""
         forgotten = self.forgotten_runs()
