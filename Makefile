@@ -9,7 +9,7 @@ run: .venv/installed
 # The tests start Python hundreds of times, and CI machines often forbid it to cache bytecode.
 test: .venv/installed-dev
 	$(BIN)/python -m compileall -q tracker dashboards
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import forked
 from tests.promises.json_keys import keeping_its_keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+# Most of their time is imports, so they are forked, unless a test gives them an environment of their own.
+READERS = {"show", "changes", "regressions", "triage", "flaky", "import", "export", "forget", "compact"}
 _PATH = filter(None, [str(REPOSITORY / "tests/quick_start"), os.environ.get("PYTHONPATH")])
 NO_COMPILERS = {"PYTHONPATH": os.pathsep.join(_PATH)}
 
@@ -83,16 +86,20 @@ class Subject:
             **options,
         )
 
-    def tracker(self, *arguments, code=0, env=None):
+    def tracker(self, *arguments, code=0, env=None, fork=False):
         """Runs the command, and checks its exit code (unless None) and that it did not crash."""
-        process = self.start(*arguments, env=env)
-        try:
-            out, err = process.communicate(timeout=580)
-        finally:
-            process.kill()
-        assert "Traceback (most recent call last)" not in err, err
-        assert code is None or process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
-        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+        if fork or (not env and (arguments[0] in READERS or "--stored" in arguments)):
+            done = forked.run(arguments, self.root, self.env | (env or {}))
+        else:
+            process = self.start(*arguments, env=env)
+            try:
+                streams = process.communicate(timeout=580)
+            finally:
+                process.kill()
+            done = subprocess.CompletedProcess(arguments, process.returncode, *streams)
+        assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+        assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
 
     def json(self, *arguments, code=0, env=None):
         def refuse(constant):

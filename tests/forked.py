@@ -8,7 +8,9 @@ import tempfile
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "tracker.cli", "tracker.bot.review"])
+_CONTEXT.set_forkserver_preload(
+    [__name__, "tracker.cli", "tracker.bot.review", "tracker.history.history", "pandas"]
+)
 
 
 def _main(arguments, folder, env, streams):
@@ -23,16 +25,15 @@ def _main(arguments, folder, env, streams):
     main()
 
 
-def tracker(subject, *arguments, code=0, env=None):
-    """Like `subject.tracker`, for commands that measure nothing."""
+def run(arguments, folder, env):
     with tempfile.TemporaryDirectory() as scratch:
         streams = Path(scratch, "out"), Path(scratch, "err")
-        given = list(map(str, arguments)), subject.root, subject.env | (env or {}), streams
-        process = _CONTEXT.Process(target=_main, args=given, daemon=True)
+        process = _CONTEXT.Process(
+            target=_main, args=(list(map(str, arguments)), folder, env, streams), daemon=True
+        )
         process.start()
         process.join(120)
         process.kill()
-        out, err = (path.read_text() for path in streams)
-    assert "Traceback (most recent call last)" not in err, err
-    assert process.exitcode == code, f"exit {process.exitcode}\n{out}\n{err}"
-    return subprocess.CompletedProcess(arguments, process.exitcode, out, err)
+        return subprocess.CompletedProcess(
+            arguments, process.exitcode, *(path.read_text() for path in streams)
+        )

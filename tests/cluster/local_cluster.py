@@ -115,6 +115,7 @@ class LocalCluster(contextlib.AbstractContextManager):
         command += ["--node-ip-address=127.0.0.1", "--min-worker-port=0", "--max-worker-port=0"]
         command += ["--object-store-memory=100000000", "--dashboard-agent-listen-port=0"]
         command += ["--include-dashboard=false", "--disable-usage-stats", '--resources={"TPU": 0}']
+        command += ["--include-log-monitor=false"]
         self.head = LocalNode(self, "head", [*command, f"--num-cpus={cpus}", f"--num-gpus={gpus}"], env or {})
         self.nodes = [self.head]
         try:

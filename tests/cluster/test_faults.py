@@ -16,7 +16,9 @@ def test_a_killed_worker_costs_one_attempt(stage):
     stage.write(cases=2)
     stall = stage.cue("stall 1")
     run = stage.start("run", "HEAD", "--target", "cpu-m")
-    assert node_named(stage, stage.stalled()).kill(ACTOR)
+    node = node_named(stage, stage.stalled())
+    wait_for(stage.store.attempts, "the first result to leave the node")
+    assert node.kill(ACTOR)
     stall.unlink()
     report, said = stage.finish(run)
 
@@ -49,6 +51,7 @@ def test_a_case_that_kills_its_worker_is_given_up_alone(stage):
     stage.write(cases=3)
     kill = f"""if n == 1:
         import psutil
+        time.sleep(0.5)  # for the first result to leave the node
         for p in psutil.process_iter(["cmdline", "environ"]):
             ours = (p.info["environ"] or {{}}).get("TEST_NODE_MARK") == os.environ["TEST_NODE_MARK"]
             if ours and {ACTOR!r} in " ".join(p.info["cmdline"]):

@@ -5,7 +5,6 @@ import itertools
 import json
 import random
 
-from tests import forked
 from tests.failure_histories import LETTERS
 from tests.github.stand_in import REPOSITORY, TOKEN, StandIn
 from tracker.history.project import Project
@@ -73,7 +72,7 @@ class Stage:
         return self.tracker("pr", self.number, *(options or ["--stored"]), code=code, env=env)
 
     def tracker(self, *arguments, code=0, env=None):
-        return forked.tracker(self.subject, *arguments, code=code, env=env)
+        return self.subject.tracker(*arguments, code=code, env=env, fork=True)
 
     def event(self, name, payload):
         path = self.subject.root.parent / "event.json"

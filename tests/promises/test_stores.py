@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from tests import forked
 from tests.promises.json_keys import KEYS, objects_at
 from tracker.store import Store
 from tracker.store.schema import FORMAT_VERSION
@@ -95,4 +94,4 @@ def test_the_first_format_still_tells_its_story(subject):
 )
 def test_exit_codes(subject, words, code):
     shutil.copytree(STORES / "format-1", subject.root / ".tracker")
-    assert forked.tracker(subject, *words, code=code).returncode == code
+    assert subject.tracker(*words, code=None).returncode == code

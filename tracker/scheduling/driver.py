@@ -136,8 +136,8 @@ def _join(address: str, scratch: Path) -> None:
 
 
 def _start_embedded(scratch: Path) -> None:
-    # One node needs no autoscaler, and nobody reads its logs. `ray.init` has no switch for either.
-    for unneeded in ("start_monitor", "start_log_monitor"):
+    # One node needs no autoscaler, log relay or usage reporter, and `ray.init` has no switch for them.
+    for unneeded in ("start_monitor", "start_log_monitor", "start_api_server"):
         setattr(ray._private.node.Node, unneeded, lambda *_, **__: None)
     ray.init(
         "local",
