@@ -40,6 +40,7 @@ def test_one_suite_needs_no_list():
         ("[metrics.time]\nthreshold = nan", "must be between 0 and 1"),
         ('github = "a/b"', "'github' must be a table"),
         ("\nbranch = main", "line 2, column 10): 'branch = main'. Text needs quotes."),
+        ('branch =\xa0"main"', "non-breaking space"),
         pytest.param("suites = " + "[" * 50_000, "nested too deeply", id="deep"),
         pytest.param("#" * 2**21, "limit of 1 MiB", id="large"),
     ],

@@ -99,10 +99,12 @@ def _faulty_line(text: str, complaint: str) -> str:
     place = re.search(r"at line (\d+)", complaint)
     line = text.split("\n")[int(place[1]) - 1] if place else text.rpartition("\n")[2]
     hint = " Text needs quotes." if complaint.startswith("Invalid value") else ""
+    if "\xa0" in line:
+        hint = " It has a non-breaking space."
     return f": {line.strip()!r:.100}.{hint}" if line.strip() else "."
 
 
-_KINDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false"}
+_KINDS = {str: "text in quotes", int: "a whole number", float: "a number without quotes", bool: "true or false"}
 
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
