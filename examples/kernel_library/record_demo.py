@@ -70,6 +70,8 @@ def record(store, target, every_shape):
                         [Order(source, case, processes[case.name]) for case in batch]
                     ),
                 )
+    if session.interrupted:
+        sys.exit(f"Interrupted. {store} holds what was measured.")
     print(f"Recorded {len(commits)} commits in {store}.")
 
 
