@@ -104,7 +104,12 @@ def _faulty_line(text: str, complaint: str) -> str:
     return f": {line.strip()!r:.100}.{hint}" if line.strip() else "."
 
 
-_KINDS = {str: "text in quotes", int: "a whole number", float: "a number without quotes", bool: "true or false"}
+_KINDS = {
+    str: "text in quotes",
+    int: "a whole number",
+    float: "a number without quotes",
+    bool: "true or false",
+}
 
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
