@@ -13,10 +13,11 @@ from typing import Any
 
 from tracker.decoding import decode
 from tracker.errors import InputError, suggestion
+from tracker.model import SIDE_METRICS
 
 FILE_NAME = "tracker.toml"
 MAX_BYTES = 1024 * 1024
-_OWN_METRICS = ("time", "wall_time", "compile_time", "peak_memory", "launches")
+_OWN_METRICS = ("time", *SIDE_METRICS)
 _log = logging.getLogger(__name__)
 
 

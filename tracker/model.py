@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+SIDE_METRICS = ("wall_time", "compile_time", "peak_memory", "launches")  # the harness's, beside `time`
+
 
 class Outcome(StrEnum):
     PASSED = "passed"

@@ -1,7 +1,6 @@
 """Starts Streamlit in this process, with everything that reaches outside switched off."""
 
 import errno
-import gc
 import importlib
 import io
 import logging
@@ -28,7 +27,6 @@ from tracker_dashboard.site import Site
 _log = logging.getLogger("tracker.dashboard")
 _FOLDER = Path(__file__).resolve().parent.parent
 _USUAL_PORTS = range(8501, 8601)
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at the default, reading many attempts is mostly collecting
 
 # Given as flags, so that no config.toml or environment variable turns them back on.
 _OPTIONS = {
@@ -94,7 +92,6 @@ def _serve(site: Site, host: str, port: int) -> None:
     Site.current = site
     for module in ("tracker_dashboard.shell", "pandas"):  # now, and not during the first visit
         importlib.import_module(module)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     importlib.import_module("tracker_dashboard.views.flaky").prefetch(site)
     if not is_loopback(host):
         rights = "read and triage" if site.access.triage else "read"

@@ -74,7 +74,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports and store reads make many objects and little garbage
+    gc.set_threshold(100_000)  # imports and store reads make many objects and little garbage
     notices = logging.getLogger("tracker")
     notices.addHandler(logging.StreamHandler(sys.stderr))
     notices.setLevel(logging.INFO)

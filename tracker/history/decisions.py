@@ -37,19 +37,13 @@ class AcceptedSeries:
 
 def confirm_changes(store: Store, changes: Iterable[Change], *, author: str, reason: str) -> None:
     """A paired measurement found these too: they are no longer provisional, nor put down to a card."""
-    store.add_records(_verdict(CONFIRMED, change, author, reason) for change in changes)
+    store.add_records(_verdict(CONFIRMED, own.previous, own.commit, own, author, reason) for own in changes)
 
 
 def confirm_step(store: Store, parent: str, commit: str, found: Iterable[Difference], *, author: str) -> None:
     """The same, for the regressions that a paired measurement found between a commit and its parent."""
     store.add_records(
-        Record(
-            kind=CONFIRMED,
-            subject=commit,
-            author=author,
-            reason=f"measured in pairs: {format_change(own.change)}",
-            data={"previous": parent, "case": own.case, "target": own.target, "metric": own.metric},
-        )
+        _verdict(CONFIRMED, parent, commit, own, author, f"measured in pairs: {format_change(own.change)}")
         for own in found
         if own.verdict is Verdict.REGRESSED
     )
@@ -57,17 +51,14 @@ def confirm_step(store: Store, parent: str, commit: str, found: Iterable[Differe
 
 def close_as_noise(store: Store, changes: Iterable[Change], *, author: str, reason: str) -> None:
     """A paired measurement did not find these. An incident that has no others becomes `noise`."""
-    store.add_records(_verdict(REFUTED, change, author, reason) for change in changes)
+    store.add_records(_verdict(REFUTED, own.previous, own.commit, own, author, reason) for own in changes)
 
 
-def _verdict(kind: str, change: Change, author: str, reason: str) -> Record:
-    data = {
-        "previous": change.previous,
-        "case": change.case,
-        "target": change.target,
-        "metric": change.metric,
-    }
-    return Record(kind=kind, subject=change.commit, author=author, reason=reason, data=data)
+def _verdict(
+    kind: str, previous: str, commit: str, series: Change | Difference, author: str, reason: str
+) -> Record:
+    data = {"previous": previous, "case": series.case, "target": series.target, "metric": series.metric}
+    return Record(kind=kind, subject=commit, author=author, reason=reason, data=data)
 
 
 def accept_slowdown(

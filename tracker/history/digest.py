@@ -162,7 +162,7 @@ def _outcomes(
 def _points(attempts: AttemptColumns, names: Names, cases: Matrix, commits: Matrix, ranks: Matrix) -> Matrix:
     kinds = attempts.metric.values
     floors = np.array([least_comparable(metric, timer) for metric, timer, *_ in kinds])
-    usable = attempts.value >= floors[attempts.metric.mapped(range(len(kinds)))]
+    usable = attempts.value >= floors[attempts.metric.codes]
     usable &= (ranks[attempts.attempt] == PASSED) & (np.abs(attempts.value) < np.finfo(np.float32).max)
     owners, values = attempts.attempt[usable], attempts.value[usable]
     if not len(owners):

@@ -115,7 +115,7 @@ def _git_line(
     ids = repository.run("rev-list", "--first-parent", tip, "--").decode().split()
     depth = max((depth for depth, id_ in enumerate(ids) if id_ in stored), default=0)
     line = [replace(commit, branch=branch) for commit in repository.first_parents(tip, limit=depth + 1)]
-    if line[0].id in places and repository.ask("rev-parse", "--is-shallow-repository") == "true":
+    if line[0].id in places and repository.is_shallow():
         line[:1] = stored_line[: places[line[0].id] + 1]
     if tip in places and stored_line[-1].id not in known:  # the clone has not fetched them yet
         line += stored_line[places[tip] + 1 :]

@@ -11,13 +11,10 @@ from rich.text import Text
 
 from tracker.history.rates import Rate, rate_of
 from tracker.history.results import Result
-from tracker.model import Commit, Outcome
+from tracker.model import SIDE_METRICS, Commit, Outcome
 from tracker.report.console import cell, plain_table, print_table, results_console
 from tracker.report.text import printable, short_commit
 from tracker.units import counted, format_number, format_value
-
-# Measured by the harness beside `time`. JSON has them; the table has no room.
-_SIDE_METRICS = ("wall_time", "compile_time", "peak_memory", "launches")
 
 
 def results_document(results: Sequence[Result]) -> dict[str, Any]:
@@ -94,7 +91,7 @@ def _row(result: Result) -> list[Text]:
     others = [
         f"{name} {format_value(found.value, found.unit)}"
         for name, found in metrics.items()
-        if not (time and name in _SIDE_METRICS)
+        if not (time and name in SIDE_METRICS)
     ]
     return [
         cell(result.case),
