@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.history.timeline import Timeline
@@ -22,6 +23,12 @@ def test_the_recording_is_small_and_from_an_h100():
     assert sum(map(len, contents().values())) < 1_000_000
     assert len({attempt.commit for attempt in attempts}) >= 20
     assert all("H100" in attempt.environment["device"] for attempt in attempts)
+
+
+@pytest.mark.xfail(strict=True, reason="the shipped recording ends after 23 commits: record it again")
+def test_the_recording_has_thirty_commits():
+    attempts = Store(str(RECORDING)).attempts(outcomes=[Outcome.PASSED])
+    assert len({attempt.commit for attempt in attempts}) >= 30
 
 
 def test_in_the_recording_only_the_planted_commits_change_anything(subject):
