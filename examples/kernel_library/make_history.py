@@ -114,7 +114,7 @@ HISTORY = [
     readme("Mention the interpreter", "Set `TRITON_INTERPRET=1` to run the Triton kernels on the CPU."),
     changelog("0.2.1", "rms_norm takes any width again."),
     release("0.2.0", "0.2.1"),
-    Step("Give equilibrium one more step to settle", EQUILIBRIUM, "STEPS = 40", "STEPS = 41", "more-work"),
+    Step("Give equilibrium one more step to settle", EQUILIBRIUM, "STEPS = 50", "STEPS = 51", "more-work"),
     Step("Ignore editors' files", ".gitignore", "", "*.swp\n"),
     readme("Say which types are supported", "matmul takes fp16 on a GPU; the others take fp32."),
     Step(

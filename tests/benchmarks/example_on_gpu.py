@@ -83,7 +83,7 @@ def fusion(example):
 
 
 def small(example):
-    """The planted 2.5% more work is found, and nothing else in the quick set is blamed."""
+    """The planted 2% more work is found, and nothing else in the quick set is blamed."""
     _, times, code, _ = example.compare("small", "more-work^", "more-work", "--quick")
     return code == 1 and all(
         (row["verdict"] == "regressed") == ("equilibrium" in row["case"]) for row in times
@@ -101,7 +101,7 @@ def same(example):
 
 
 def bisect(example):
-    """Bisect names the 2.5% slowdown among 32 commits, whose middle one does not build."""
+    """Bisect names the 2% slowdown among 32 commits, whose middle one does not build."""
     rows = 32 if example.arguments.target == "cpu" else 4096
     case = f"equilibrium[cols=1024,rows={rows}]"
     found, code, _ = example.tracker("bisect", "bisect", "start", "main~3", "-k", case)

@@ -5,7 +5,7 @@ import triton.language as tl
 from tinykernels.backend import uses_triton
 
 BLOCK = 512
-STEPS = 40
+STEPS = 50
 
 
 @triton.jit(do_not_specialize=["steps"])
