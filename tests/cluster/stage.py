@@ -11,16 +11,20 @@ QUICK_START = NO_COMPILERS | {"TEST_ONE_CORE": "1"}
 
 SUITE = """
     import os, subprocess, time
+    from collections import Counter
     from pathlib import Path
     from tracker import Workload, benchmark
 
     CUES, NODE = Path({cues!r}), os.environ.get("TEST_NODE", "embedded")
+    BUILDS = Counter()
 
     @benchmark(grid={{"n": list(range({cases}))}}, timeout=900)
     def case(device, n):
         with (CUES / "visits").open("a") as visits:
             print(n, NODE, file=visits)
-        if (CUES / f"stall {{n}} {{NODE}}").exists() or (CUES / f"stall {{n}}").exists():
+        BUILDS[n] += 1
+        # Not in the first two: they may be compiling ahead, while an earlier case still waits to be timed.
+        if BUILDS[n] > 2 and any((CUES / f"stall {{n}}{{place}}").exists() for place in ("", f" {{NODE}}")):
             subprocess.Popen(["sleep", "900"], start_new_session=True)
             (CUES / f"stalled {{NODE}}").touch()
             while any(CUES.glob(f"stall {{n}}*")):
