@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c infra/constraints.txt
+# pip would compile on one core. Like pip, pass over what does not compile, such as files for a newer Python.
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/site-packages/.*/(tests|examples)/' .venv/lib || true
 
 .PHONY: run test lint
 
@@ -21,9 +24,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml infra/constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c infra/constraints.txt -e '.[kernels]'
+	$(INSTALL) -e '.[kernels]'
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml infra/constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c infra/constraints.txt -e '.[kernels,dev]'
+	$(INSTALL) -e '.[kernels,dev]'
+	$(COMPILE)
 	touch $@ .venv/installed
