@@ -19,8 +19,9 @@ from urllib.parse import urlsplit
 from tracker.config import Config
 from tracker.errors import InfraError, InputError
 from tracker.history.project import Project
+from tracker.hosts import is_loopback
 from tracker.store import Store
-from tracker_dashboard.access import LOOPBACK_NAMES, Access, is_loopback
+from tracker_dashboard.access import LOOPBACK_NAMES, Access
 from tracker_dashboard.palette import THEME
 from tracker_dashboard.site import Site
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.dashboards.browsing import free_port, launch, settle
+from tests.dashboards.browsing import launch, settle
+from tests.ports import free_port
 
 PICTURE = Path(__file__).resolve().parents[2] / "docs" / "dashboard.png"
 

@@ -16,7 +16,8 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import sync_playwright
 
-from tests.dashboards.browsing import free_port, launch
+from tests.dashboards.browsing import launch
+from tests.ports import free_port
 
 
 def visit(page, address, server):

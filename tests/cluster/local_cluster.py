@@ -6,7 +6,6 @@ import os
 import secrets
 import shutil
 import site
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,8 @@ import time
 from pathlib import Path
 
 import psutil
+
+from tests.ports import free_port
 
 H100 = {"ray.io/accelerator-type": "H100"}
 MI300X = {"ray.io/accelerator-type": "AMD-Instinct-MI300X-OAM"}
@@ -25,11 +26,6 @@ def wait_for(condition, what, seconds=120):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
     return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 class LocalNode:

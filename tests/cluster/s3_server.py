@@ -7,7 +7,8 @@ import subprocess
 
 from pyarrow import fs
 
-from tests.cluster.local_cluster import free_port, wait_for
+from tests.cluster.local_cluster import wait_for
+from tests.ports import free_port
 
 BUCKET = "results"
 

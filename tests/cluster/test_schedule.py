@@ -8,8 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.cluster.local_cluster import MI300X, free_port, wait_for
+from tests.cluster.local_cluster import MI300X, wait_for
 from tests.cluster.stage import selector
+from tests.ports import free_port
 from tracker.model import Record
 from tracker.store import Store
 

@@ -1,7 +1,6 @@
 """Drives the dashboard in the machine's own Chromium."""
 
 import shutil
-import socket
 
 _OFF_THE_NETWORK = [
     "--disable-gpu",
@@ -21,11 +20,6 @@ def find_chromium():
 
 def launch(playwright):
     return playwright.chromium.launch(executable_path=find_chromium(), args=_OFF_THE_NETWORK)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def settle(page):

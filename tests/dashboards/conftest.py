@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.dashboards.browsing import find_chromium, free_port, launch
+from tests.dashboards.browsing import find_chromium, launch
 from tests.dashboards.story import write_story
+from tests.ports import free_port
 from tracker.bundled import bundled_folder
 
 sys.path.insert(0, str(bundled_folder("dashboards")))

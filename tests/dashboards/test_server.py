@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from tests.dashboards.browsing import free_port
+from tests.ports import free_port
 
 # Stops any look-up or connection beyond loopback before it is made, and notes it.
 WATCHER = """

@@ -1,6 +1,5 @@
 """Requests to GitHub: paging, redirects, retries and rate limits. The token goes to one origin only."""
 
-import ipaddress
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +9,7 @@ import httpx
 
 from tracker import __version__
 from tracker.errors import InfraError
+from tracker.hosts import is_loopback
 
 _log = logging.getLogger(__name__)
 
@@ -29,13 +29,6 @@ class GitHubError(InfraError):
 
 class UncertainWrite(GitHubError):
     """A request that must not be repeated blindly may or may not have taken effect."""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Client:
