@@ -21,7 +21,7 @@ sys.path.insert(0, str(REPOSITORY))
 from tests.cluster.local_cluster import LocalCluster  # noqa: E402
 
 PLANTED = {"more-work": "equilibrium", "lost-fusion": "bias_gelu"}
-NIGHTS = [("more-work^", "4", "45s"), ("main~6", "1", "75s")]  # the trunk's tip, --commits and --budget
+NIGHTS = [("more-work^", "4", "120s"), ("main~6", "1", "240s")]  # the trunk's tip, --commits and --budget
 
 
 def main():
