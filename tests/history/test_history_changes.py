@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.history.timeline import Timeline, noisy
-from tracker.history.decisions import close_as_noise, confirm_changes
+from tracker.history.decisions import CONFIRMED, close_as_noise, confirm_changes
 from tracker.model import FORGET, Outcome, Purpose, Record
 from tracker.report.changes import change_notes
 
@@ -176,6 +176,40 @@ def test_a_suspicion_is_confirmed_or_closed(tmp_path):
         line.add(case, [None] * 31 + noisy((4, 1)))
     history.refresh()
     assert [(i.id, i.state, i.fixed_by) for i in history.incidents()] == [(incident.id, "fixed", "c31")]
+
+
+def confirm(line, previous, commit):
+    data = {"previous": previous, "case": "a", "target": "h100", "metric": "time"}
+    line.store.add_record(Record(kind=CONFIRMED, subject=commit, data=data))
+
+
+def test_a_confirmed_step_stands_though_the_card_ran_faster_that_night(tmp_path):
+    line = Timeline(tmp_path, 13)
+    line.add("a", [126.1, 126.07, 126.09, 126.04], repeats=3)
+    second_night = line.add("a", {3: 125.0, 12: 127.45}, repeats=6)
+    assert not line.history().changes()
+    confirm(line, "c3", "c12")
+    [incident] = line.history().incidents()
+    assert (incident.last_good, incident.first_bad, incident.provisional) == ("c3", "c12", False)
+    assert incident.changes[0].change == pytest.approx(0.019, abs=0.001)
+
+    bisect = line.add("a", {4: 127.45}, repeats=6)
+    confirm(line, "c3", "c4")
+    assert [(i.id, i.culprit) for i in line.history().incidents()] == [(incident.id, "c4")]
+
+    line.store.add_records(Record(kind=FORGET, subject=run) for run in (second_night, bisect))
+    line.add("a", {4: 126.1, 12: 126.1})
+    assert not line.history().changes()
+
+
+def test_a_confirmed_step_overrules_the_place_that_noise_suggests(tmp_path):
+    line = Timeline(tmp_path, 60)
+    values = noisy((30, 1), (30, 1.04), noise=0.008)
+    values[29:31] = 0.99, 1.017
+    line.add("a", values)
+    assert places(line.history()) == [("a", "c30", "c31")]
+    confirm(line, "c29", "c30")
+    assert places(line.history()) == [("a", "c29", "c30")]
 
 
 def test_one_bad_commit_is_an_outlier_unless_the_next_reverts_it(tmp_path):

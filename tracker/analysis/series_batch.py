@@ -26,6 +26,7 @@ class SeriesBatch:
     errors: Floats  # each value's relative standard error, from its attempts; 0 for a single attempt
     cards: Integers  # which card or host measured it
     vouched: Integers  # the indices of points that are known not to be outliers
+    confirmed: Integers  # a row for each two points between which a paired measurement found a regression
 
     @classmethod
     def of(cls, series: list[Any], threshold: float, worse: Any = 1) -> "SeriesBatch":
@@ -34,9 +35,8 @@ class SeriesBatch:
         offsets = np.cumsum([0, *map(len, series)])
         ones = np.ones(len(values), np.int32)
         thresholds, worse = np.full(len(series), threshold), np.broadcast_to(worse, len(series))
-        return cls(
-            offsets, thresholds, worse, values, ones, np.zeros(len(values)), ones, np.zeros(0, np.intp)
-        )
+        errors, none = np.zeros(len(values)), np.zeros(0, np.intp)
+        return cls(offsets, thresholds, worse, values, ones, errors, ones, none, none.reshape(0, 2))
 
     @cached_property
     def scaled(self) -> Floats:

@@ -47,7 +47,7 @@ FOUND = np.dtype(
 
 @dataclass(frozen=True)
 class Detection:
-    found: NDArray[Any]  # of FOUND, in order; each is at least its series' threshold
+    found: NDArray[Any]  # of FOUND, in order; each is confirmed, or at least its series' threshold
     cuts: Integers  # every boundary between levels, however small
     noise: Floats  # for each point
     solved: NDArray[Any]  # speeds up the next detection, and never changes its result
@@ -70,17 +70,47 @@ def detect(
     steps = _steps(batch, noise, lefts, cuts, rights, sizes)
     dull = is_settling(batch, noise, lefts, cuts, sizes) | is_wander(batch, noise, lefts, cuts, rights, sizes)
     found = np.concatenate([steps[~ramps.explained & ~dull], _drifts(batch, ramps)])
+    found = _with_confirmed(batch, found[_matters(batch, found)])
+    cuts = np.union1d(cuts, found["at"][~found["drift"]])
     found["series"] = series = batch.series_of(found["at"])
     found["noise"] = noise[found["at"]]
     ends = batch.offsets[series + 1]
     edges = np.union1d(batch.offsets, cuts)
     found["now"] = level_before(batch.values, edges[np.searchsorted(edges, ends) - 1], ends)
     found["provisional"] = ~found["drift"] & (found["at"] >= ends - PROVISIONAL_POINTS)
-    difference = np.abs(found["after"].astype(float) - found["before"])
-    # A change of exactly the threshold must not be lost to rounding.
-    matters = difference > np.abs(found["before"]) * batch.thresholds[series] * (1 - 1e-4)
-    found = found[matters]
     return Detection(found[np.argsort(found["at"], kind="stable")], cuts, noise, segments.solved)
+
+
+def _matters(batch: SeriesBatch, found: NDArray[Any], share: float = 1) -> Flags:
+    least = np.abs(found["before"]) * batch.thresholds[batch.series_of(found["at"])] * share
+    # A change of exactly the threshold must not be lost to rounding.
+    matters: Flags = np.abs(found["after"].astype(float) - found["before"]) > least * (1 - 1e-4)
+    return matters
+
+
+def _is_worse(batch: SeriesBatch, found: NDArray[Any]) -> Flags:
+    worse: Flags = (found["after"] - found["before"]) * batch.worse[batch.series_of(found["at"])] > 0
+    return worse
+
+
+def _with_confirmed(batch: SeriesBatch, found: NDArray[Any]) -> NDArray[Any]:
+    """Adds the regressions that paired measurements found, where noise hides or misplaces them."""
+    steps = np.zeros(len(batch.confirmed), FOUND)
+    firsts, lasts = batch.confirmed[np.argsort(np.diff(batch.confirmed).ravel(), kind="stable")].T
+    steps["previous"], steps["earliest"], steps["at"], steps["latest"] = firsts, firsts + 1, lasts, lasts
+    steps["before"], steps["after"] = batch.values[firsts], batch.values[lasts]
+    # The points hold unpaired attempts too, which may shrink a step. One that is gone was forgotten.
+    steps = steps[_is_worse(batch, steps) & _matters(batch, steps, share=1 / 2)]
+    worse = _is_worse(batch, found)
+    others, known = found[~worse], found[worse]
+    for step in steps:  # the narrowest first, so that a bisect's answer stands for its whole range
+        near = (known["earliest"] <= step["at"]) & (step["previous"] < known["latest"])
+        within = (step["previous"] < known["at"]) & (known["at"] <= step["at"]) & ~known["drift"]
+        for edge in ("earliest", "latest"):
+            known[edge][within] = known[edge][within].clip(step["earliest"], step["latest"])
+        if not np.any(within | (near & known["drift"])):
+            known = np.append(known[~near], step)  # one that is only near is this step, misplaced
+    return np.concatenate([others, known])
 
 
 def _apart_from(batch: SeriesBatch, cuts: Integers, jumps: Integers) -> Integers:

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from tracker import __version__
 
 _log = logging.getLogger(__name__)
-_LAYOUT = 4  # raise it when the cached arrays, or the detection behind them, change
+_LAYOUT = 5  # raise it when the cached arrays, or the detection behind them, change
 _STATE = "state.npz"
 _ABANDONED_AFTER = 3600
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tracker.analysis.aliases import aliased
 from tracker.analysis.changes import Change
-from tracker.comparison import Difference, Verdict
+from tracker.comparison import Bisection, Difference, Verdict
 from tracker.model import Commit, Record
 from tracker.store import Store
 from tracker.units import format_change
@@ -40,13 +40,18 @@ def confirm_changes(store: Store, changes: Iterable[Change], *, author: str, rea
     store.add_records(_verdict(CONFIRMED, own.previous, own.commit, own, author, reason) for own in changes)
 
 
-def confirm_step(store: Store, parent: str, commit: str, found: Iterable[Difference], *, author: str) -> None:
-    """The same, for the regressions that a paired measurement found between a commit and its parent."""
+def confirm_step(store: Store, base: str, commit: str, found: Iterable[Difference], *, author: str) -> None:
+    """The same, for the regressions that a paired measurement found between two commits."""
     store.add_records(
-        _verdict(CONFIRMED, parent, commit, own, author, f"measured in pairs: {format_change(own.change)}")
+        _verdict(CONFIRMED, base, commit, own, author, f"measured in pairs: {format_change(own.change)}")
         for own in found
         if own.verdict is Verdict.REGRESSED
     )
+
+
+def confirm_bisection(store: Store, found: Bisection, *, author: str) -> None:
+    if found.difference and found.last_good and found.first_bad:
+        confirm_step(store, found.last_good.commit, found.first_bad.commit, [found.difference], author=author)
 
 
 def close_as_noise(store: Store, changes: Iterable[Change], *, author: str, reason: str) -> None:

@@ -37,14 +37,18 @@ class Scanned:
 
 
 class Scanner:
-    """`vouched` names points that are no outliers: a commit's number, with a series' or with -1 for all."""
+    """Takes series and commits by number. `confirmed` holds a series, and the commits before and after."""
 
     def __init__(
-        self, ledger: Ledger, metrics: Mapping[str, MetricConfig], vouched: Sequence[tuple[int, int]]
+        self,
+        ledger: Ledger,
+        metrics: Mapping[str, MetricConfig],
+        reverted: Sequence[int],
+        confirmed: Sequence[tuple[int, int, int]],
     ) -> None:
         self._ledger = ledger
         self.rule = cache(lambda metric, target, better: rule_for(metric, target, better, metrics))
-        self._vouched = np.array(vouched, np.int64).reshape(-1, 2)
+        self._reverted, self._confirmed = reverted, np.array(confirmed, np.int64).reshape(-1, 3)
         cards: Numbering[str] = Numbering()
         places = [ENVIRONMENT.index(key) for key in ("gpu_id", "host", "node")]
         # A card is known by its id, under any host name; without one, the host stands for it.
@@ -82,9 +86,7 @@ class Scanner:
         offsets = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
         series = keys[offsets[:-1]]
         named = [self._ledger.names.series.names[number] for number in series.tolist()]
-        near = np.flatnonzero(np.isin(commits, self._vouched[:, 0]))
-        pairs = self._vouched[:, 1] << 32 | self._vouched[:, 0]
-        own = np.isin(keys[near].astype(np.int64) << 32 | commits[near], pairs)
+        confirmed = self._confirmed_points(keys, commits)
         batch = SeriesBatch(
             offsets=offsets,
             thresholds=np.array([self.rule(s.metric, s.target, s.better).threshold for s in named]),
@@ -93,9 +95,24 @@ class Scanner:
             attempts=points[PointField.ATTEMPTS],
             errors=points[PointField.ERROR].view(np.float32),
             cards=self._cards[points[PointField.ENVIRONMENT]],
-            vouched=near[own | np.isin(commits[near], self._vouched[self._vouched[:, 1] < 0, 0])],
+            # A lone odd point is an outlier, unless it was confirmed or the next commit reverts it.
+            vouched=np.union1d(np.flatnonzero(np.isin(commits, self._reverted)), confirmed[:, 1]),
+            confirmed=confirmed,
         )
         return Scanned(series, points, batch, detect(batch, solved))
+
+    def _confirmed_points(self, series: Integers, commits: Integers) -> Integers:
+        """Where an upgrade gave a commit two points, the one that is nearer to the other end counts."""
+        near = np.flatnonzero(np.isin(commits, self._confirmed[:, 1:]))
+        points = list(zip(series[near].tolist(), commits[near].tolist(), near.tolist(), strict=True))
+        last = {(own, commit): point for own, commit, point in points}
+        first = {(own, commit): point for own, commit, point in reversed(points)}
+        ends = [
+            (last[own, old], first[own, new])
+            for own, old, new in self._confirmed.tolist()
+            if (own, old) in last and first.get((own, new), -1) > last[own, old]
+        ]
+        return np.array(ends, np.intp).reshape(-1, 2)
 
 
 def _in_order(points: list[Matrix]) -> list[Matrix]:

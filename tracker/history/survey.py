@@ -60,12 +60,12 @@ class Survey:
         self.records = project.store.records(*decisions.KINDS)
         self.ledger = ledger = memory.ledger
         changed, touched = ledger.update(project, self.trunk)
-        vouched = self._vouched()
-        self.scanner = Scanner(ledger, project.config.metrics, vouched)
+        evidence = self._reverted(), self._confirmed()
+        self.scanner = Scanner(ledger, project.config.metrics, *evidence)
 
         order = [commit.id for commit in self.trunk.commits if commit.id in ledger.entries]
         reordered = [c for c in order if c not in changed] != [c for c in memory.order if c not in changed]
-        basis = repr((project.config.metrics, vouched))
+        basis = repr((project.config.metrics, evidence))
         if reordered or (basis != memory.basis and order):
             touched = np.arange(len(ledger.names.series.names))
         if changed or len(touched):
@@ -73,20 +73,22 @@ class Survey:
             memory.order, memory.basis = order, basis
             memory.save()
 
-    def _vouched(self) -> list[tuple[int, int]]:
-        """A lone odd point is an outlier, unless it was confirmed or the next commit reverts it."""
-        names = self.ledger.names
-        vouched = {
-            (names.commits.numbers[commit.id], -1)
+    def _reverted(self) -> list[int]:
+        return sorted(
+            self.ledger.names.commits.numbers[commit.id]
             for commit, following in pairwise(self.trunk.commits)
             if following.subject.startswith(f'Revert "{commit.subject}') and commit.id in self.ledger.entries
-        }
+        )
+
+    def _confirmed(self) -> list[tuple[int, int, int]]:
+        names, measured = self.ledger.names, self.ledger.entries.keys()
         verdicts = verdicts_by_series(self.records, self._project.config.aliases)
-        for number, series in enumerate(names.series.names if verdicts else ()):
-            for record in verdicts.get(series[:3], ()):
-                if record.kind == decisions.CONFIRMED and record.subject in self.ledger.entries:
-                    vouched.add((names.commits.numbers[record.subject], number))
-        return sorted(vouched)
+        return sorted(
+            (number, names.commits.numbers[record.data["previous"]], names.commits.numbers[record.subject])
+            for number, series in enumerate(names.series.names if verdicts else ())
+            for record in verdicts.get(series[:3], ())
+            if record.kind == decisions.CONFIRMED and {record.data["previous"], record.subject} <= measured
+        )
 
     def changes_of(self, series: int | None = None) -> list[Change]:
         found = self._memory.found

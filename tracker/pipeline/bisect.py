@@ -10,7 +10,7 @@ from tracker.analysis.bisection import Mark, search
 from tracker.comparison import Bisection, Comparison, Difference, Side, Verdict
 from tracker.errors import InfraError, InputError
 from tracker.history.comparing import judge_results
-from tracker.history.decisions import confirm_step
+from tracker.history.decisions import confirm_bisection
 from tracker.history.project import Project
 from tracker.history.trials import Quantity
 from tracker.model import Commit, Purpose
@@ -50,9 +50,8 @@ def bisect_commits(
         if len(targets) != 1:
             raise InputError(f"A bisect runs on one target: choose among {', '.join(targets)} with --target.")
         found = bisect(session, good, bad, targets[0], lambda case: matches(case.name, patterns), suites_from)
-        if found.difference and found.last_good and found.first_bad and not (found.untested or suites_from):
-            ends = found.last_good.commit, found.first_bad.commit
-            confirm_step(project.store, *ends, [found.difference], author="tracker bisect")
+        if not suites_from:
+            confirm_bisection(project.store, found, author="tracker bisect")
         return found
     return Bisection(summary="The bisect was interrupted. Run it again: it reuses what was measured.")
 

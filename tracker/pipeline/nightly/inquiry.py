@@ -9,7 +9,7 @@ from typing import TypeVar
 from tracker.analysis.changes import Breakage, Change, Incident, State, series_name
 from tracker.comparison import Comparison, Difference, Verdict
 from tracker.errors import InputError
-from tracker.history.decisions import close_as_noise, confirm_changes
+from tracker.history.decisions import close_as_noise, confirm_bisection, confirm_changes, confirm_step
 from tracker.history.digest import SOFTWARE
 from tracker.history.history import History
 from tracker.model import Purpose, Record
@@ -110,8 +110,9 @@ class Inquiry:
                 self.watch.noise.append(change.case)
 
     def _check(self, ends: Ends, members: list[Member]) -> None:
-        """The attempts speak for themselves: a pass ends a breakage, and a new point narrows a range."""
-        self._compare(ends, members)
+        """A pass ends a breakage, and a confirmed step narrows a range."""
+        differences = self._compare(ends, members).differences
+        confirm_step(self.session.project.store, *ends, differences, author=AUTHOR)
 
     def _bisect(self, ends: Ends, members: list[Member]) -> None:
         target, name = self.watch.target, members[0].case
@@ -119,6 +120,7 @@ class Inquiry:
         with self.session.measuring_for(target, Purpose.BISECT):
             found = bisect(self.session, *ends, target, lambda case: case.name == name)
         self.session.require_device(target)
+        confirm_bisection(self.session.project.store, found, author=AUTHOR)
         if found.first_bad:
             self.watch.bisected.append(name)
 
