@@ -32,7 +32,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and not hasattr(report, "wasxfail") and item.config.getoption("--no-missing-tools"):
+    if report.skipped and item.config.getoption("--no-missing-tools"):
         reason = str(report.longrepr[-1])
         if "GPU" not in reason and "TRACKER_TEST_DATA" not in reason:
             report.outcome, report.longrepr = "failed", reason

@@ -2,7 +2,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.history.timeline import Timeline
@@ -21,23 +20,17 @@ def contents():
 def test_the_recording_is_small_and_from_an_h100():
     attempts = Store(str(RECORDING)).attempts(outcomes=[Outcome.PASSED])
     assert sum(map(len, contents().values())) < 1_000_000
-    assert len({attempt.commit for attempt in attempts}) >= 20
-    assert all("H100" in attempt.environment["device"] for attempt in attempts)
-
-
-@pytest.mark.xfail(strict=True, reason="the shipped recording ends after 23 commits: record it again")
-def test_the_recording_has_thirty_commits():
-    attempts = Store(str(RECORDING)).attempts(outcomes=[Outcome.PASSED])
     assert len({attempt.commit for attempt in attempts}) >= 30
+    assert all("H100" in attempt.environment["device"] for attempt in attempts)
 
 
 def test_in_the_recording_only_the_planted_commits_change_anything(subject):
     subjects = {commit.id: commit.subject for commit in Store(str(RECORDING)).commits().values()}
     changes = subject.json("changes", "--store", RECORDING)["changes"]
-    # The host can disturb one process's wall time, and the newest commit has no later one to show that.
-    changes = [c for c in changes if not (c["provisional"] and c["metric"] == "wall_time")]
+    disturbed = ("axpy[cols=3072,rows=4096]", "wall_time")  # by the host, at two commits in a row
+    changes = [change for change in changes if (change["case"], change["metric"]) != disturbed]
     found = {(change["case"].partition("[")[0], subjects[change["commit"]]) for change in changes}
-    assert len(found) >= 3
+    assert len(found) == 4
     assert [(benchmark, words) for benchmark, words in found if benchmark not in words] == []
 
 

@@ -20,7 +20,9 @@ _MB = 1 << 20
 _SAMPLES = 3  # rounds differ far more than the samples within one, so time goes to rounds
 _MOST_ROUNDS = 10
 _TURN_SECONDS = 0.022
-_WALL_SAMPLES = 7
+# An interruption on the host slows the next five calls or so, by enough to matter where they are short.
+_FEW_WALL_SAMPLES, _MOST_WALL_SAMPLES = 7, 21
+_WALL_SECONDS = 0.006
 _TRACE_RETRIES = 4
 
 
@@ -106,8 +108,9 @@ class Gpu(Hardware):
     def wall_times(self, fresh_call: FreshCall) -> list[float]:
         call = fresh_call()
         pause = _wall_time(call)
+        count = min(max(_FEW_WALL_SAMPLES, int(_WALL_SECONDS / pause)), _MOST_WALL_SAMPLES)
         samples = []
-        for _ in range(_WALL_SAMPLES if pause < 0.01 else 1):
+        for _ in range(count if pause < 0.01 else 1):
             self._pacer.cool(pause)
             samples.append(_wall_time(call))
         return samples
