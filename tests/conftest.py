@@ -15,8 +15,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-# Most of their time is imports, so they are forked, unless a test gives them an environment of their own.
-READERS = {"show", "changes", "regressions", "triage", "flaky", "import", "export", "forget", "compact"}
 _PATH = filter(None, [str(REPOSITORY / "tests/quick_start"), os.environ.get("PYTHONPATH")])
 NO_COMPILERS = {"PYTHONPATH": os.pathsep.join(_PATH)}
 
@@ -87,13 +85,16 @@ class Subject:
         )
 
     def tracker(self, *arguments, code=0, env=None, fork=False):
-        """Runs the command, and checks its exit code (unless None) and that it did not crash."""
-        if fork or (not env and (arguments[0] in READERS or "--stored" in arguments)):
+        """Runs the command, and checks its exit code (unless None) and that it did not crash.
+
+        Forking spares the imports. A test's own `env` may be meant for them, so it gets a new interpreter.
+        """
+        if fork or not env:
             done = forked.run(arguments, self.root, self.env | (env or {}))
         else:
             process = self.start(*arguments, env=env)
             try:
-                streams = process.communicate(timeout=580)
+                streams = process.communicate(timeout=forked.MOST_SECONDS)
             finally:
                 process.kill()
             done = subprocess.CompletedProcess(arguments, process.returncode, *streams)

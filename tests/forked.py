@@ -7,9 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+MOST_SECONDS = 580
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    [__name__, "tracker.cli", "tracker.bot.review", "tracker.history.history", "pandas"]
+    [__name__, "tracker.cli", "tracker.bot.review", "tracker.pipeline.nightly.rounds", "pandas"]
 )
 
 
@@ -32,7 +33,7 @@ def run(arguments, folder, env):
             target=_main, args=(list(map(str, arguments)), folder, env, streams), daemon=True
         )
         process.start()
-        process.join(120)
+        process.join(MOST_SECONDS)
         process.kill()
         return subprocess.CompletedProcess(
             arguments, process.exitcode, *(path.read_text() for path in streams)

@@ -45,7 +45,7 @@ class Stage:
     def __init__(self, subject, cluster, cues):
         self.subject, self.cluster, self.cues = subject, cluster, cues
         subject.env |= QUICK_START | (cluster.env if cluster else {})
-        self._started = []
+        self._started, self._options = [], ("--address", cluster.address, "--json") if cluster else ()
         self.store = Store(str(subject.root / ".tracker"))
 
     def write(self, cases=2, *, settings="", targets=None):
@@ -56,9 +56,7 @@ class Stage:
         return self.subject.commit()
 
     def start(self, *words, **options):
-        self._started.append(
-            self.subject.start(*words, "--address", self.cluster.address, "--json", **options)
-        )
+        self._started.append(self.subject.start(*words, *self._options, **options))
         return self._started[-1]
 
     def close(self):
@@ -73,10 +71,11 @@ class Stage:
             process.kill()
         assert "Traceback" not in err, err
         assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
-        return keeping_its_keys(process.args[3], json.loads(out)) if out else None, err
+        return _report(process.args[3], out), err
 
-    def tracker(self, *words, code=0, **options):
-        return self.finish(self.start(*words, **options), code)
+    def tracker(self, *words, code=0, env=None):
+        done = self.subject.tracker(*words, *self._options, code=code, env=env, fork=True)
+        return _report(words[0], done.stdout), done.stderr
 
     def cue(self, name, text=""):
         (self.cues / name).write_text(text)
@@ -99,6 +98,10 @@ class Stage:
     def outcomes(self, case):
         attempts = sorted(self.store.attempts(cases=[f"case[n={case}]"]), key=lambda a: (a.run, a.number))
         return [attempt.outcome for attempt in attempts]
+
+
+def _report(command, printed):
+    return keeping_its_keys(command, json.loads(printed)) if printed else None
 
 
 def outcomes_of(report, target=None):

@@ -3,10 +3,13 @@
 import gc
 import os
 import sys
+from types import ModuleType
 
 sys.modules.update(
     dict.fromkeys(["torch._dynamo", "torch._inductor", "torch.nn.attention.flex_attention", "triton"])
 )
+# torch imports these itself, so they must exist, but only its compilers use them.
+sys.modules.update({name: ModuleType(name) for name in ("torch._meta_registrations", "torch.export")})
 gc.set_threshold(100_000)  # for Ray's many short-lived processes
 
 if os.environ.get("TEST_ONE_CORE"):
