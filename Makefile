@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c infra/constraints.txt
+INSTALL := PYTHONWARNINGS="ignore:Editable installation" \
+	$(BIN)/python -m pip install --quiet --no-compile -c infra/constraints.txt
 # Python compiles only what it imports, and keeps that even where a CI machine says not to.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -10,7 +10,6 @@ sys.modules.update(
 )
 # torch imports these itself, so they must exist, but only its compilers use them.
 sys.modules.update({name: ModuleType(name) for name in ("torch._meta_registrations", "torch.export")})
-sys.modules["pandas"] = None  # pyarrow imports it if it can
 gc.set_threshold(100_000)  # for Ray's many short-lived processes
 
 if os.environ.get("TEST_ONE_CORE"):
