@@ -19,7 +19,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The pip that comes with Python 3.11 takes twice as long as the newest.
+# The pip that comes with Python 3.11 is much slower than the newest.
 $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps .venv
 
