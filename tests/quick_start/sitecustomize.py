@@ -11,6 +11,8 @@ sys.modules.update(
 # torch imports these itself, so they must exist, but only its compilers use them.
 sys.modules.update({name: ModuleType(name) for name in ("torch._meta_registrations", "torch.export")})
 gc.set_threshold(100_000)  # for Ray's many short-lived processes
+if any("/ray/" in word or "scheduling.driver" in word for word in sys.orig_argv[1:3]):
+    sys.modules.update(dict.fromkeys(["pyarrow", "pydantic"]))  # Ray needs neither, but loads what it finds
 
 if os.environ.get("TEST_ONE_CORE"):
     os.sched_getaffinity = lambda _: {0}  # so that a node takes its cases one by one
