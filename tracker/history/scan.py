@@ -103,7 +103,8 @@ class Scanner:
 
     def _confirmed_points(self, series: Integers, commits: Integers) -> Integers:
         """Where an upgrade gave a commit two points, the one that is nearer to the other end counts."""
-        near = np.flatnonzero(np.isin(commits, self._confirmed[:, 1:]))
+        near = np.flatnonzero(np.isin(series, self._confirmed[:, 0]))
+        near = near[np.isin(commits[near], self._confirmed[:, 1:])]
         points = list(zip(series[near].tolist(), commits[near].tolist(), near.tolist(), strict=True))
         last = {(own, commit): point for own, commit, point in points}
         first = {(own, commit): point for own, commit, point in reversed(points)}
