@@ -69,13 +69,12 @@ class Stage:
             out, err = process.communicate(timeout=300)
         finally:
             process.kill()
-        assert "Traceback" not in err, err
         assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
-        return _report(process.args[3], out), err
+        return _answer(process.args[3], out, err)
 
     def tracker(self, *words, code=0, env=None):
         done = self.subject.tracker(*words, *self._options, code=code, env=env, fork=True)
-        return _report(words[0], done.stdout), done.stderr
+        return _answer(words[0], done.stdout, done.stderr)
 
     def cue(self, name, text=""):
         (self.cues / name).write_text(text)
@@ -100,8 +99,9 @@ class Stage:
         return [attempt.outcome for attempt in attempts]
 
 
-def _report(command, printed):
-    return keeping_its_keys(command, json.loads(printed)) if printed else None
+def _answer(command, out, err):
+    assert "Traceback" not in err, err
+    return keeping_its_keys(command, json.loads(out)) if out else None, err
 
 
 def outcomes_of(report, target=None):
