@@ -1,4 +1,4 @@
-"""Other timers, used as their makers advise. Each gives every call's samples, in seconds.
+"""Other timers, with their own defaults but for a limit on time. Each gives every call's samples, in seconds.
 
 `turn(work)` runs the work while no other process does any.
 """
@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 NVBENCH_SECONDS = 0.4  # for each kernel; by default it may take 15
+FLASHINFER_MILLISECONDS = 20  # of timed work, which takes it about as long; by default 100
 
 
 def do_bench(calls, turn):
@@ -22,7 +23,8 @@ def flashinfer(calls, turn):
     from flashinfer.testing.utils import bench_gpu_time_with_cupti as timer
 
     warnings.filterwarnings("error", ".*Falling back")
-    return {name: _seconds(turn(timer, call)) for name, call in calls.items()}
+    limit = {"repeat_time_ms": FLASHINFER_MILLISECONDS}
+    return {name: _seconds(turn(timer, call, **limit)) for name, call in calls.items()}
 
 
 def nvbench(calls, turn):

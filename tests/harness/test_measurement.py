@@ -73,6 +73,16 @@ def test_a_race_has_one_signature_whichever_call_it_strikes(clock):
     assert set(map(normalise, messages)) == {"relative error N exceeds N"}
 
 
+@pytest.mark.parametrize("brief", [False, True])
+def test_only_a_screen_offers_further_turns_and_not_for_ever(brief):
+    case = CaseDefinition()
+    case.build = lambda _: Workload(int)
+    measurement = CaseMeasurement(case, Cpu(), 1, brief=brief)
+    measurement.compile(lambda _: None)
+    offers = [measurement.take_turn().screened_time is not None for _ in range(8)]
+    assert (offers[0], offers[-1]) == (brief, False)
+
+
 def test_a_call_that_is_right_only_the_first_time_fails():
     def build():
         x, done = torch.randn(64), []

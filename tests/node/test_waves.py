@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tracker.harness.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case, WorkItem
-from tracker.node.waves import ItemProgress, next_wave
+from tracker.node.waves import ItemProgress, next_wave, wants_another_turn
 
 
 def progress(case, processes, index=0, footprint=0):
@@ -56,3 +57,11 @@ def test_any_mix_of_outcomes_ends_and_a_failure_is_retried(processes, failure_ra
         made += len(wave)
         assert made <= 3 * processes + 4
     assert item.passes or item.retried >= 2
+
+
+@pytest.mark.parametrize(
+    ("times", "goes_on"),
+    [([100, 100.9], False), ([100, 101.1], True), ([101.1, 100], True), ([100, None], False), ([100], False)],
+)
+def test_a_screen_goes_on_while_its_sides_differ_and_can_afford_it(times, goes_on):
+    assert wants_another_turn([TurnTaken(False, 2, time) for time in times]) is goes_on

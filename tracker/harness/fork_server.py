@@ -47,14 +47,18 @@ class _Server:
         self._ended, self._wake = socket.socketpair()
         self._workers: dict[int, Channel] = {}
         self._successor = 0  # a copy with more libraries imported, which then takes the requests
+        self._verdict: int | None = None  # the pipe of a copy that is still importing
 
     def serve(self) -> None:
         self._wake.setblocking(False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._wake.fileno())
         self._say_ready()
-        while not (self._successor and os.waitpid(self._successor, os.WNOHANG)[0]):
-            readable, _, _ = select.select([self._ended, *[self._control] * (not self._successor)], [], [])
+        while not self._successor_has_ended():
+            watched = [self._ended, self._verdict, None if self._successor else self._control]
+            readable, _, _ = select.select([own for own in watched if own is not None], [], [])
+            if self._verdict in readable:
+                self._read_verdict()
             if self._ended in readable:
                 self._ended.recv(4096)
                 _reap(self._workers)
@@ -67,6 +71,17 @@ class _Server:
                 (self._fork_successor if request == PRELOAD else self._fork_worker)(Channel(connection))
                 for lock in descriptors[1:]:  # the device's, for the worker to inherit
                     os.close(lock)
+
+    def _successor_has_ended(self) -> bool:
+        return bool(self._successor and self._verdict is None and os.waitpid(self._successor, os.WNOHANG)[0])
+
+    def _read_verdict(self) -> None:
+        assert self._verdict is not None
+        if not os.read(self._verdict, 1):
+            self._successor = 0
+            self._say_ready()
+        os.close(self._verdict)
+        self._verdict = None
 
     def _say_ready(self) -> None:
         Channel(self._control).send(ServerReady(sorted({name.partition(".")[0] for name in sys.modules})))
@@ -89,7 +104,10 @@ class _Server:
         Channel(self._control).send(Forked(pid))
 
     def _fork_successor(self, channel: Channel) -> None:
-        """The imports are tried in a copy, since they may spoil a process for forking."""
+        """The imports are tried in a copy, since they may spoil a process for forking.
+
+        Meanwhile this one goes on reporting its workers' ends.
+        """
         from tracker.harness.preload import preload
 
         wanted, (verdict, tell) = channel.receive(), os.pipe()
@@ -105,11 +123,7 @@ class _Server:
             finally:
                 os._exit(0)
         os.close(tell)
-        if os.read(verdict, 1):
-            self._successor = pid
-        else:
-            self._say_ready()
-        os.close(verdict)
+        self._successor, self._verdict = pid, verdict
 
 
 def _preload() -> None:

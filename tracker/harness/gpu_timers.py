@@ -225,8 +225,9 @@ def _trace() -> Iterator[_Trace]:
         torch.cuda.synchronize()
         time.sleep(_WINDOW_MARGIN)
     assert profile.kineto_results is not None
+    on_device = torch._C._autograd.DeviceType.CUDA
     for event in profile.kineto_results.events():
-        if event.device_type().name != "CUDA":
+        if event.device_type() != on_device:
             if _WAITS.fullmatch(event.name()):
                 trace.waits.append(event.correlation_id())
         elif not event.is_user_annotation():

@@ -40,7 +40,7 @@ class CaseMeasurement:
     _checker: ResultChecker
 
     def __init__(self, case: CaseDefinition, device: Hardware, seed: int, *, brief: bool = False) -> None:
-        """`brief` takes only a turn or two."""
+        """`brief` asks for only a turn or two."""
         self._case, self._device, self._seed, self._brief = case, device, seed, brief
         self._turns: list[Turn] = []
         self._seconds = 0.0
@@ -106,7 +106,8 @@ class CaseMeasurement:
         self._throttled.update(reading.throttled)
         if reading.clock_mhz:
             self._clocks.append(reading.clock_mhz)
-        return TurnTaken(self._wants_more(), len(turn.rounds))
+        is_open = self._brief and self._affords_a_turn()
+        return TurnTaken(self._wants_more(), len(turn.rounds), value_of(self._samples) if is_open else None)
 
     def _timed_turn(self, count: int | None) -> Turn:
         start, collecting = self._clock(), gc.isenabled()
@@ -145,20 +146,24 @@ class CaseMeasurement:
         if self._brief:
             is_steady = len(self._rounds) > 1 and relative_error(self._rounds) <= _WANTED_BRIEF_ERROR
             return len(self._turns) < _FEW_TURNS and not is_steady
-        few = self._seconds > _SLOW_SECONDS
-        if len(self._turns) < (_FEW_TURNS if few else _LEAST_TURNS):
+        if len(self._turns) < (_FEW_TURNS if self._seconds > _SLOW_SECONDS else _LEAST_TURNS):
             return True
+        return self._affords_a_turn() and relative_error(self._rounds) > _WANTED_ERROR
+
+    def _affords_a_turn(self) -> bool:
         spent = self._seconds + self._checker.seconds
-        affordable = not few and len(self._turns) < _MOST_TURNS and spent < _EXTRA_TURNS_SECONDS
-        return affordable and relative_error(self._rounds) > _WANTED_ERROR
+        return len(self._turns) < _MOST_TURNS and spent < _EXTRA_TURNS_SECONDS
 
     @property
     def _rounds(self) -> list[list[float]]:
         return [samples for turn in self._turns for samples in turn.rounds]
 
+    @property
+    def _samples(self) -> list[float]:
+        return [sample for round_ in self._rounds for sample in round_]
+
     def finish(self) -> Measured:
-        rounds, device = self._rounds, self._device
-        samples = [sample for round_ in rounds for sample in round_]
+        samples, device = self._samples, self._device
         found = [Measurement("time", value_of(samples), "s", timer=device.start_timer(), samples=samples)]
         if wall := device.wall_times(self._wall_rounds()):
             found.append(
@@ -171,7 +176,7 @@ class CaseMeasurement:
             found.append(Measurement("launches", statistics.median(map(len, calls)), ""))
         if syncs := [count for turn in self._turns for count in turn.syncs]:
             found.append(Measurement("syncs", statistics.median(syncs), ""))
-        self.details["rounds"] = str(len(rounds))
+        self.details["rounds"] = str(len(self._rounds))
         if self._clocks:
             self.details["clock_mhz"] = str(min(self._clocks))
         if self._throttled:

@@ -102,6 +102,7 @@ class Released(Message):
 class TurnTaken(Message):
     wants_more: bool
     rounds: int | None
+    screened_time: float | None = None  # a brief attempt's figure so far, if it can afford another turn
 
 
 @dataclass

@@ -48,6 +48,7 @@ from tracker.model.work import Case
 from tracker.targets import Target, target_named
 
 _LEAVING = messages.Prepare, messages.ListCases, messages.LeaveScript
+_MANY_MODULES = 100
 
 
 class Worker:
@@ -68,6 +69,7 @@ class Worker:
         self._is_debugged = settings.log is None
         self._may_record = settings.gpu and not self._is_debugged
         self._seconds_alone = 0.0
+        self._frozen_modules = len(sys.modules)
 
     def serve(self) -> NoReturn:
         while True:
@@ -110,7 +112,13 @@ class Worker:
 
     def _release(self) -> None:
         vars(self).pop("_measurement", None)
-        gc.collect()
+        if self._script or len(sys.modules) < self._frozen_modules + _MANY_MODULES:
+            gc.collect()
+        else:  # or every collection would walk these libraries, for 0.2 s. A script's inputs must not freeze
+            forget_compilations()
+            gc.collect()
+            gc.freeze()
+            self._frozen_modules = len(sys.modules)
         self._device.release()
 
     def _list_suite(self, file: messages.CaseFile) -> messages.CaseList:

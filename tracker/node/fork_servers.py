@@ -65,8 +65,8 @@ class ForkServer:
         self._offered = max(self._offered, [name for name in modules if name not in self._tried], key=len)
 
     def preload(self) -> None:
-        """For when a new worker is needed, which would take as long over these imports itself."""
-        if len(self._offered) >= _WORTH_PRELOADING:
+        """Starts to import what was offered. The next fork waits for that."""
+        if self._modules is not None and len(self._offered) >= _WORTH_PRELOADING:
             ours, theirs = socket.socketpair()
             with ours, contextlib.suppress(OSError):
                 with theirs:

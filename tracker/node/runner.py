@@ -21,6 +21,7 @@ from tracker.harness.messages import (
     ProbeContention,
     Release,
     TakeTurn,
+    TurnTaken,
 )
 from tracker.model.facts import Measurement, Outcome
 from tracker.model.kernel_code import kernel_code_text
@@ -34,7 +35,7 @@ from tracker.model.work import (
 )
 from tracker.node.checkouts import Checkout
 from tracker.node.profiler_faults import profiler_fault
-from tracker.node.waves import ItemProgress, next_wave
+from tracker.node.waves import ItemProgress, next_wave, wants_another_turn
 from tracker.node.worker_call import WorkerCall, run_alone, run_in_parallel
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.node.worker_process import WorkerProcess
@@ -170,6 +171,7 @@ class Runner:
             checkout.fingerprints[self._target, progress.item.case.name] = prepared.fingerprint
             checkout.mark_compiled(self._target, progress.item.case.name, footprint)
             self._release(attempt, prepared.is_reusable)
+            self._pool.preload_ahead(checkout)
         if times:
             self._compiles_are_slow = statistics.fmean(times) > _SLOW_COMPILE_SECONDS
 
@@ -215,15 +217,15 @@ class Runner:
                         self._finish(attempt)
 
     def _take_turn(self, pair: list[RunningAttempt]) -> bool:
-        """Returns whether either side wants another. One that fails leaves the pair."""
-        rounds, wants_more = None, False
+        """Returns whether the pair needs another. A side that fails leaves the pair."""
+        turns: list[TurnTaken] = []
         for attempt in random.sample(pair, len(pair)):
-            if turn := run_alone(attempt, self._stop, TakeTurn(rounds)):
-                rounds, wants_more = turn.rounds, wants_more or turn.wants_more
+            if turn := run_alone(attempt, self._stop, TakeTurn(turns[-1].rounds if turns else None)):
+                turns.append(turn)
             else:
                 pair.remove(attempt)
                 self._fail(attempt)
-        return wants_more
+        return wants_another_turn(turns)
 
     def _finish(self, attempt: RunningAttempt) -> None:
         measured = run_alone(attempt, self._stop, Finish())

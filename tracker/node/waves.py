@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tracker.harness.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import CheckoutSpec, WorkItem
+from tracker.thresholds import SCREEN_THRESHOLD
 
 
 @dataclass(eq=False)
@@ -66,6 +68,16 @@ def next_wave(
             return demand[: next((size for size in sizes if _fits(demand[:size], processes, memory)), 1)]
         wave += demand
     return wave
+
+
+def wants_another_turn(turns: Sequence[TurnTaken]) -> bool:
+    """Given each side's latest turn.
+
+    A screen goes on while its sides differ, since a turn costs far less than the processes of a suspicion.
+    """
+    times = [turn.screened_time for turn in turns if turn.screened_time]
+    differ = len(times) == 2 and max(times) / min(times) - 1 > SCREEN_THRESHOLD / 2
+    return differ or any(turn.wants_more for turn in turns)
 
 
 def _alternate(items: Sequence[ItemProgress]) -> Iterator[ItemProgress]:

@@ -28,6 +28,7 @@ _GPU_BYTES_PER_PROCESS = 3 * _GB // 2  # a context, the flush buffer and the pad
 _AMD_BYTES_PER_PROCESS = 5 * _GB // 2  # its larger cache needs a larger flush buffer
 _AMD_STREAM_QUEUES = 4  # the most that a process opens for its streams, unless GPU_MAX_HW_QUEUES is set
 _USABLE_SHARE = 0.8
+_CORES_TO_PRELOAD_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,12 @@ class WorkerPool:
             if not gone:
                 raise InfraError("a killed process will not leave the device: its driver seems stuck")
 
+    def preload_ahead(self, checkout: Checkout) -> None:
+        """Where a spare core can do it without disturbing the timing, so that no later worker waits."""
+        shared = self._servers.get(_server_specs(checkout)[0])
+        if shared and self.gpu and self.cores >= _CORES_TO_PRELOAD_AHEAD and not checkout.needs_own_server:
+            shared.preload()
+
     def keep_only(self, checkouts: Collection[Checkout]) -> None:
         self.retire([process for process in self.alive if process.checkout not in checkouts])
         for spec in self._servers.keys() - {spec for own in checkouts for spec in _server_specs(own)}:
@@ -119,7 +126,7 @@ class WorkerPool:
 
     def _fork(self, checkout: Checkout) -> WorkerProcess:
         if self.server_spec(checkout) == (shared := _server_specs(checkout)[0]):
-            self._server(shared).preload()
+            self._server(shared).preload()  # the worker would take as long over these imports itself
         self.alive.append(
             WorkerProcess(
                 self._server(self.server_spec(checkout)), checkout, self.gpu, self._scratch, self._stop

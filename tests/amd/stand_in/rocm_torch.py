@@ -105,9 +105,11 @@ class _Event:
 
 
 def _kernel(number, name):
+    from torch.autograd import DeviceType
+
     facts = {
         "name": name,
-        "device_type": SimpleNamespace(name="CUDA"),
+        "device_type": DeviceType.CUDA,
         "is_user_annotation": False,
         "start_ns": 20_000 * (number + 1),
         "duration_ns": 10_000,
