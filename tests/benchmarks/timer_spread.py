@@ -1,6 +1,6 @@
 """How far identical processes disagree, by our timer and by others. Needs an H100.
 
-    python tests/benchmarks/timer_spread.py [--waves N] [--peers do_bench nvbench flashinfer] [--record FILE]
+    python tests/benchmarks/timer_spread.py [--all] [--waves N] [--peers PEER ...] [--record FILE]
 
 Spread is the 95th percentile of |log ratio| over all pairs of processes in a wave. Every timer gets the same
 kernels, card and compile caches, and ten processes that take turns. `--record` writes the samples that
@@ -32,12 +32,14 @@ WAVE = 10
 OURS = "device_trace"
 
 
-def our_rows(folder, waves):
+def our_rows(folder, waves, options):
     (folder / "tracker.toml").write_text(f'suites = ["benchmarks/{SUITE.name}"]\n')
     (folder / "benchmarks").mkdir()
     (folder / "benchmarks" / SUITE.name).symlink_to(SUITE)
     for _ in range(waves):
-        subprocess.run([sys.executable, "-m", "tracker", "run", "--processes", str(WAVE)], cwd=folder)
+        subprocess.run(
+            [sys.executable, "-m", "tracker", "run", "--processes", str(WAVE), *options], cwd=folder
+        )
     attempts = [own for own in Store(str(folder / ".tracker")).attempts(samples=True) if own.measurements]
     # Every case is compiled before the first is timed, so this span is warm.
     last = [attempt for attempt in attempts if attempt.run == attempts[-1].run]
@@ -57,7 +59,7 @@ def row(case, timer, wave, process, seconds):
     }
 
 
-def peer_process(peer, barrier, lock, results):
+def peer_process(peer, names, barrier, lock, results):
     import torch
 
     from tracker.harness.suites import load_cases
@@ -72,20 +74,20 @@ def peer_process(peer, barrier, lock, results):
 
     torch.seed()
     cases = load_cases(SUITE, target_named("h100"))
-    calls = {name: case.build(torch.device("cuda")).run for name, case in cases.items()}
+    calls = {name: cases[name].build(torch.device("cuda")).run for name in names}
     for call in calls.values():
         call()
     torch.cuda.synchronize()
     results.put(PEERS[peer](calls, turn))
 
 
-def peer_rows(peer):
+def peer_rows(peer, names):
     """Empty if the peer fails."""
     import torch._inductor.compile_fx  # noqa: F401 (once, before the forks)
 
     context, found = multiprocessing.get_context("fork"), []
     shared = context.Barrier(WAVE), context.Lock(), context.Queue()
-    children = [context.Process(target=peer_process, args=(peer, *shared)) for _ in range(WAVE)]
+    children = [context.Process(target=peer_process, args=(peer, names, *shared)) for _ in range(WAVE)]
     for child in children:
         child.start()
     while len(found) < WAVE and not any(child.exitcode for child in children):
@@ -133,6 +135,7 @@ def report(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--all", action="store_true", help="20 kernels, not 10")
     parser.add_argument("--waves", type=int, default=1, help="of our own timer")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=["do_bench"])
     parser.add_argument("--record", metavar="FILE")
@@ -140,7 +143,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cache = Path(os.environ.setdefault("TRACKER_CACHE", str(folder / "cache")))
-        rows = our_rows(folder, arguments.waves)
+        rows = our_rows(folder, arguments.waves, [] if arguments.all else ["--quick"])
+        names = list(dict.fromkeys(own["case"] for own in rows))
         os.environ.update(
             PYTORCH_NVML_BASED_CUDA_CHECK="1",
             TORCHINDUCTOR_COMPILE_THREADS="1",
@@ -148,7 +152,7 @@ def main():
             TRITON_CACHE_DIR=str(cache / "triton"),
         )
         for peer in [None, *arguments.peers]:
-            rows += peer_rows(peer) if peer else []
+            rows += peer_rows(peer, names) if peer else []
             report(rows)
             if arguments.record:
                 table = pa.Table.from_pylist([own for own in rows if own["timer"] in (OURS, "do_bench")])
