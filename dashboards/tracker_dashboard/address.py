@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 import streamlit as st
 
 from tracker.errors import InputError
+from tracker_dashboard.scales import is_wide
 
 _LONGEST = 2000
 
@@ -27,6 +28,19 @@ def number(name: str, default: int) -> int:
     if not (value.isascii() and value.isdecimal() and len(value) < 10 and int(value)):
         raise InputError(f"The link's '{name}' must be a whole number from 1, not '{value}'.")
     return int(value)
+
+
+def one_of(name: str, offered: Sequence[str]) -> str:
+    """Empty if the link does not say."""
+    if (value := parameter(name)) and value not in offered:
+        raise InputError(f"The link's '{name}' is one of {', '.join(dict.fromkeys(offered))}; not '{value}'.")
+    return value
+
+
+def is_logarithmic(levels: Sequence[float], *, can_log: bool) -> bool:
+    """The link's scale, or else the one that suits the levels."""
+    scale = one_of("scale", ["linear", "log"])
+    return can_log and (scale == "log" or (not scale and is_wide(levels)))
 
 
 def here(**changes: object) -> str:

@@ -9,11 +9,11 @@ from tracker.baselines import Baselines
 from tracker.case_names import is_number
 from tracker.commit_ids import short_commit
 from tracker.measure.throughput import throughput_of
+from tracker.natural_order import natural_order
 from tracker.output.text import printable
 from tracker.project.results import Result
 from tracker.units import display_unit, format_value
 from tracker_dashboard.links import link
-from tracker_dashboard.ordering import natural_order
 from tracker_dashboard.palette import GREY, LINES
 from tracker_dashboard.scales import Scale, fit
 from tracker_dashboard.sweep import Sweep

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tracker.case_names import is_number, parameters_of
 from tracker.history.series_view import SeriesView
-from tracker_dashboard.ordering import natural_order
+from tracker.natural_order import natural_order
 from tracker_dashboard.rendering import render
 from tracker_dashboard.scales import without_strays
 

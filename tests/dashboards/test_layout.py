@@ -80,6 +80,7 @@ def test_views_get_their_data_from_one_module():
         "case_names",
         "commit_ids",
         "errors",
+        "natural_order",
         "output.text",
         "patterns",
         "units",

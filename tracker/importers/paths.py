@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tracker.errors import InputError
 from tracker.importers.parsing.names import clean_name
+from tracker.natural_order import natural_order
 
 _ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xml", ".js")
 # Alone, before a version, or among other words if it cannot be a date or a word itself.
@@ -73,13 +74,9 @@ def _files_in(path: Path) -> list[Path]:
     for folder, subfolders, names in os.walk(path, onerror=_refuse_folder):
         subfolders[:] = [name for name in subfolders if name == ".benchmarks" or name[0] != "."]
         found += [Path(folder, name) for name in names if name[0] != "." and name.lower().endswith(_ENDINGS)]
-    return sorted(found, key=_natural_order)
+    # run-2 before run-10, since first appearance may be all that orders commits.
+    return sorted(found, key=lambda path: list(map(natural_order, path.parts)))
 
 
 def _refuse_folder(error: OSError) -> None:
     raise InputError(f"Cannot read the folder {error.filename}: {error.strerror}.")
-
-
-def _natural_order(path: Path) -> list[str]:
-    """run-2 before run-10, since first appearance may be all that orders commits."""
-    return [re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), part) for part in path.parts]

@@ -7,6 +7,7 @@ import streamlit as st
 
 from tracker.case_names import benchmark_of, parameters_of
 from tracker.errors import InputError, suggestion
+from tracker.natural_order import natural_order
 from tracker_dashboard import address
 from tracker_dashboard.benchmark_plot import (
     DERIVED,
@@ -21,9 +22,7 @@ from tracker_dashboard.benchmark_plot import (
 )
 from tracker_dashboard.data import DashboardData, Result, Series, cached
 from tracker_dashboard.listing import page_of
-from tracker_dashboard.ordering import natural_order
 from tracker_dashboard.rendering import notice, show, title
-from tracker_dashboard.scales import is_wide
 from tracker_dashboard.sweep import Sweep, sweep
 from tracker_dashboard.views.search import main_first
 
@@ -79,11 +78,11 @@ def _entries(data: DashboardData, text: str) -> list[Entry]:
 
 
 def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: str, base: str) -> None:
-    metric = _asked("metric", [series.metric for series in related]) or related[0].metric
+    metric = address.one_of("metric", [series.metric for series in related]) or related[0].metric
     of_metric = [series for series in related if series.metric == metric]
     rounds = data.benchmark_rounds(name)
     targets = sorted({series.target for series in of_metric}, key=lambda own: (-max(rounds[own]), own))
-    target = _asked("target", [*targets, _EVERY_TARGET])
+    target = address.one_of("target", [*targets, _EVERY_TARGET])
     results = {
         own: _results(data, name, own, metric, head, base)
         for own in (targets if target in ("", _EVERY_TARGET) else [target])
@@ -102,13 +101,12 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
     every = [r for sides in results.values() for side in sides for r in side if r.case in swept.places]
     unit = next((r.metrics[metric].unit for r in every if metric in r.metrics), "")
     plots = {y: _lines(data, swept, results, metric, unit, y) for y in ("", *DERIVED)}
-    y = _asked("y", list(DERIVED))
+    y = address.one_of("y", list(DERIVED))
     label, y_unit = title_of(y, metric, unit)
     lines = plots[y][:_MOST_LINES]
     values = heights(lines)
     can_log = bool(values) and min(values) > 0
-    scale = _asked("scale", ["linear", "log"])
-    log = can_log and (scale == "log" or (not scale and is_wide(values)))
+    log = address.is_logarithmic(values, can_log=can_log)
     show(
         "benchmark_controls.html",
         metrics=list(dict.fromkeys(series.metric for series in related)),
@@ -139,12 +137,6 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
         base=base,
         several=len(targets) > 1,
     )
-
-
-def _asked(key: str, offered: Sequence[str]) -> str:
-    if (value := address.parameter(key)) and value not in offered:
-        raise InputError(f"The link's '{key}' is one of {', '.join(dict.fromkeys(offered))}; not '{value}'.")
-    return value
 
 
 def _results(data: DashboardData, name: str, target: str, metric: str, head: str, base: str) -> Sides:
@@ -180,7 +172,7 @@ def _sweep(data: DashboardData, related: Sequence[Series], results: Mapping[str,
     for key, value in held.items():
         if value and (key, value) not in pairs:
             raise InputError(f"No case of this benchmark has {key}={value}.")
-    across, lines = (_asked(key, sorted({key for key, _ in pairs})) or None for key in ("x", "lines"))
+    across, lines = (address.one_of(key, sorted({key for key, _ in pairs})) or None for key in ("x", "lines"))
     if like := parameters_of(address.parameter("like")):
         held = {key: like.get(key, "") for key, _ in pairs} | held
     cases = sorted({result.case for sides in results.values() for side in sides for result in side})

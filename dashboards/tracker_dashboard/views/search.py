@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from tracker.model.changes import Change
 from tracker.model.facts import SIDE_METRICS
+from tracker.natural_order import natural_order
 from tracker_dashboard import address
 from tracker_dashboard.data import DashboardData, Series, SeriesView, cached
 from tracker_dashboard.health import Mark, series_mark
 from tracker_dashboard.listing import page_of
-from tracker_dashboard.ordering import natural_order
 from tracker_dashboard.pictures import SPARK_POINTS, sparkline
 from tracker_dashboard.rendering import show, title
 

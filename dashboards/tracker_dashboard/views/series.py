@@ -13,7 +13,6 @@ from tracker_dashboard.data import DashboardData, Series, SeriesView, Throughput
 from tracker_dashboard.health import Mark, series_mark
 from tracker_dashboard.pictures import sparkline
 from tracker_dashboard.rendering import heading, notice, show
-from tracker_dashboard.scales import is_wide
 from tracker_dashboard.series_charts import history_chart, samples_chart, side_chart
 from tracker_dashboard.views import search
 from tracker_dashboard.window import Window
@@ -56,9 +55,7 @@ def draw(data: DashboardData) -> None:
     window = _window(data, view, focus)
     points = [point for point in view.points if window.holds(point.position)]
     can_log = all(point.value > 0 for point in points)
-    if (scale := address.parameter("scale")) not in ("", "log", "linear"):
-        raise InputError(f"The link's 'scale' is log or linear, not '{scale}'.")
-    log = can_log and (scale == "log" or (not scale and is_wide([point.level for point in points])))
+    log = address.is_logarithmic([point.level for point in points], can_log=can_log)
     beside = _side_figures(data, view, on_target)
     show(
         "series_head.html",
