@@ -45,6 +45,14 @@ class ScriptConfig:
     args: list[str] = field(default_factory=list)
     timers: list[str] = field(default_factory=list)  # more functions whose first argument is the call to time
 
+    @property
+    def chosen(self) -> list[str]:
+        return [pattern for pattern in self.files if not pattern.startswith("!")]
+
+    @property
+    def left_out(self) -> list[str]:
+        return [pattern[1:] for pattern in self.files if pattern.startswith("!")]
+
 
 @dataclass(frozen=True)
 class CommandConfig:

@@ -36,3 +36,16 @@ def test_it_finds_the_scripts_and_their_timers_and_writes_no_example(make_librar
     assert not (library.root / "benchmarks").exists()
     cases = library.json("list", "--target", "cpu")["cases"]
     assert [case["suite"] for case in cases] == ["suite", "bench_add", "bench_and", "tutorial"]
+
+
+def test_a_helper_that_is_named_like_the_scripts_is_left_out_and_a_new_script_is_tracked(make_library):
+    script = "from triton.testing import do_bench\ndo_bench(int)"
+    files = {f"bench/bench_{name}.py": script for name in "abcd"} | {"bench/bench_shapes.py": "SIZES = [1]"}
+    library = make_library("", files)
+    (library.root / "tracker.toml").unlink()
+    library.tracker("init")
+    written = tomllib.loads((library.root / "tracker.toml").read_text())["scripts"]["benchmarks"]["files"]
+    assert written == ["bench/bench_*.py", "!bench/bench_shapes.py"]
+    library.write("bench/bench_new.py", script)
+    cases = library.json("list", "--target", "cpu")["cases"]
+    assert [case["suite"] for case in cases] == [f"bench_{name}" for name in (*"abcd", "new")]

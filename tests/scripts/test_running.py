@@ -253,6 +253,7 @@ def test_a_slowdown_is_found_and_bisected_and_a_dying_script_blocks(make_library
             '[scripts.a]\nfiles = ["bnech/*.py"]',
             "[scripts.a] names bnech/*.py, where there is no Python file",
         ),
+        ('[scripts.a]\nfiles = ["!bench/*.py"]', "[scripts.a] has no file but those that it leaves out"),
         ("[scripts.a]\nargs = []", "[scripts.a] needs 'files'"),
         ('[scripts.a]\nfiles = ["../a.py"]', "must be a path in the repository"),
         ('[scripts.a]\nfiles = ["a.py"]\ntimers = ["mylib.timed"]', "never imports mylib.timed"),

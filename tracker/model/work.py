@@ -38,6 +38,7 @@ class Environment:
 class ScriptSpec:
     table: str  # its NAME in [scripts.NAME]
     files: tuple[str, ...]  # globs
+    left_out: tuple[str, ...]  # globs too
     args: tuple[str, ...]
     timers: tuple[str, ...]
 

@@ -36,12 +36,17 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
     ]
 
 
+def _table_files(table: ScriptSpec, pattern: str, root: Path) -> list[Path]:
+    left_out = {path for own in table.left_out for path in _matching(root, own)}
+    return [path for path in _matching(root, pattern) if path not in left_out]
+
+
 def _scripts(tables: Sequence[ScriptSpec], root: Path) -> Iterator[CaseFile]:
     found = {
         (table, path.relative_to(root)): _short_name(path.relative_to(root), pattern)
         for table in tables
         for pattern in table.files
-        for path in _matching(root, pattern)
+        for path in _table_files(table, pattern, root)
     }
     uses = Counter(path for _, path in found)
     namesakes = Counter(name for name, _ in {(name, path) for (_, path), name in found.items()})
@@ -64,6 +69,8 @@ def check_script_files(tables: Sequence[ScriptSpec], root: Path) -> None:
         for pattern in table.files:
             if not _matching(root, pattern):
                 raise InputError(f"[scripts.{table.table}] names {pattern}, where there is no Python file.")
+        if table.left_out and not any(_table_files(table, pattern, root) for pattern in table.files):
+            raise InputError(f"[scripts.{table.table}] has no file but those that it leaves out with '!'.")
 
 
 def files_to_list(files: Collection[CaseFile], patterns: Sequence[str]) -> list[CaseFile]:

@@ -17,6 +17,7 @@ from tracker.project.project import Project
 
 _MOST_BYTES = 1 << 20
 _MOST_IMPORTS_DEEP = 3
+_SCRIPTS_PER_EXCEPTION = 4
 _TIMING = re.compile(r"\b(do_bench(_cudagraph)?|perf_report|blocked_autorange|adaptive_autorange)\b")
 _CLOCKS = re.compile(r"\b(perf_counter\w*|elapsed_time|time\.time|monotonic|timeit|process_time)\b")
 _SUITE = re.compile(rb"^(from tracker import|import tracker\b)", re.MULTILINE)
@@ -131,7 +132,7 @@ def _does_something(tree: ast.Module) -> bool:
 
 
 def _patterns(scripts: Sequence[str], every: Collection[str]) -> list[str]:
-    """A glob where one fits a folder's scripts, so that new ones are tracked too."""
+    """A glob where one all but fits a folder's scripts, so that new ones are tracked too."""
     folders = defaultdict(list)
     for script in scripts:
         folders[PurePosixPath(script).parent].append(PurePosixPath(script).name)
@@ -141,6 +142,9 @@ def _patterns(scripts: Sequence[str], every: Collection[str]) -> list[str]:
             path.name for path in map(PurePosixPath, every) if path.parent == folder and path.name[0] != "_"
         ]
         glob = re.sub(r"(?<=_)[^_]*$", "", os.path.commonprefix(names)) + "*.py"  # noqa: RUF071
-        fits = len(names) > 1 and set(fnmatch.filter(beside, glob)) == set(names)
-        patterns += [str(folder / name) for name in ([glob] if fits else names)]
+        others = sorted(set(fnmatch.filter(beside, glob)) - set(names))
+        if len(names) > 1 and len(others) <= len(names) // _SCRIPTS_PER_EXCEPTION:
+            patterns += [str(folder / glob), *(f"!{folder / name}" for name in others)]
+        else:
+            patterns += [str(folder / name) for name in names]
     return patterns

@@ -92,7 +92,13 @@ class Revision:
             folder=self.folder,
             suites=None if config.uses_bundled_suites else tuple(map(checked_pattern, config.suites or ())),
             scripts=tuple(
-                ScriptSpec(name, tuple(map(checked_pattern, own.files)), tuple(own.args), tuple(own.timers))
+                ScriptSpec(
+                    name,
+                    tuple(map(checked_pattern, own.chosen)),
+                    tuple(map(checked_pattern, own.left_out)),
+                    tuple(own.args),
+                    tuple(own.timers),
+                )
                 for name, own in config.scripts.items()
             ),
             patterns=tuple(self.patterns) if config.scripts else (),
@@ -154,7 +160,7 @@ def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:
 def _script_folders(config: Config) -> list[str]:
     """A script needs its neighbours, unless its folder's name leaves open that they are the library."""
     patterns = [
-        PurePosixPath(checked_pattern(own)) for table in config.scripts.values() for own in table.files
+        PurePosixPath(checked_pattern(own)) for table in config.scripts.values() for own in table.chosen
     ]
     return [
         str(own.parent if own.suffix and _FOR_SCRIPTS.search(str(own.parent)) else own) for own in patterns
