@@ -112,14 +112,21 @@ class Worker:
 
     def _release(self) -> None:
         vars(self).pop("_measurement", None)
-        if self._script or len(sys.modules) < self._frozen_modules + _MANY_MODULES:
+        if not self._script and len(sys.modules) >= self._frozen_modules + _MANY_MODULES:
+            self._freeze_libraries()
+        else:
             gc.collect()
-        else:  # or every collection would walk these libraries, for 0.2 s. A script's inputs must not freeze
-            forget_compilations()
-            gc.collect()
-            gc.freeze()
-            self._frozen_modules = len(sys.modules)
         self._device.release()
+
+    def _freeze_libraries(self) -> None:
+        """Later collections then skip them: walking `transformers` takes 0.2 s.
+
+        A frozen cycle is never freed, so this must not be done while a script holds its inputs.
+        """
+        forget_compilations()
+        gc.collect()
+        gc.freeze()
+        self._frozen_modules = len(sys.modules)
 
     def _list_suite(self, file: messages.CaseFile) -> messages.CaseList:
         cases = self._cases(file).values()

@@ -71,9 +71,9 @@ def next_wave(
 
 
 def wants_another_turn(turns: Sequence[TurnTaken]) -> bool:
-    """Given each side's latest turn.
+    """Whether a pair goes on, given each side's latest turn.
 
-    A screen goes on while its sides differ, since a turn costs far less than the processes of a suspicion.
+    A screen goes on while its sides differ, since another turn costs far less than a full measurement.
     """
     times = [turn.screened_time for turn in turns if turn.screened_time]
     differ = len(times) == 2 and max(times) / min(times) - 1 > SCREEN_THRESHOLD / 2
