@@ -14,8 +14,9 @@ from tracker.cluster.nodes import LostError, Node
 from tracker.config import Config, TargetConfig
 from tracker.measure import session
 from tracker.measure.run import Selection, run_revisions
-from tracker.model.facts import Outcome
-from tracker.model.work import DeviceId
+from tracker.model.facts import AttemptReport, Outcome
+from tracker.model.work import AttemptEnded, DeviceId
+from tracker.output.progress import RunProgress
 from tracker.project.project import Project
 
 
@@ -186,3 +187,26 @@ def test_a_node_that_ray_could_not_label_is_asked_what_its_device_is(lab):
     )
     attempts = [attempt for result in report.results for attempt in result.attempts]
     assert [(own.outcome, own.environment["card"]) for own in attempts] == [("passed", "vf GPU 0")] * 2
+
+
+def test_progress_counts_the_attempts_that_were_made(lab, monkeypatch):
+    counts, update = Counter(), RunProgress.update
+
+    def counting(progress, *, status=None, **more):
+        counts.update(more)
+        update(progress, status=status, **more)
+
+    monkeypatch.setattr(RunProgress, "update", counting)
+    lab.with_nodes({"a": 1}, 2)
+    attempts = []
+
+    def measure(device, request):
+        for index, item in enumerate(request.items):
+            outcomes = [Outcome.SKIPPED] if item.case.name == "0" else [Outcome.PASSED] * item.processes
+            for outcome in outcomes:
+                attempts.append(AttemptReport(case=item.case.name, suite="suite", outcome=outcome))
+                device.emit(AttemptEnded(index, attempts[-1]))
+
+    monkeypatch.setattr(ScriptedDevice, "measure", measure)
+    run_revisions(lab.project, "HEAD", Selection(processes=3), targets=None, address="fake", suites_from=None)
+    assert counts["done"] == counts["total"] == len(attempts) == 4

@@ -146,7 +146,8 @@ class RemoteDevice:
             last_case, left = report.case, max(0, item.processes - len(attempts[index]))
             keep(index, report)
             ends_item = report.outcome is Outcome.SKIPPED or report.known or "screened" in report.details
-            self._progress.update(done=left if ends_item else min(left, 1))
+            not_needed = max(0, left - 1) if ends_item else 0
+            self._progress.update(done=min(left, 1), total=-not_needed)
 
         self._progress.update(total=sum(item.processes for _, item in sent))
         sent.sort(key=lambda entry: bool(entry[1].case.command))

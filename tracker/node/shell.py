@@ -1,14 +1,13 @@
 """Runs the user's shell commands in a checkout: its build, and those that give results."""
 
 import os
-import signal
 import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tracker.node.spawn import Interrupted, ReapedProcess, log_tail
+from tracker.node.spawn import Interrupted, ReapedProcess, log_tail, signal_name
 
 
 class ShellEnding(NamedTuple):
@@ -19,8 +18,7 @@ class ShellEnding(NamedTuple):
 
     @property
     def signal(self) -> str:
-        number = (self.code or 0) - 128
-        return signal.Signals(number).name if number in set(signal.Signals) else ""
+        return signal_name((self.code or 0) - 128)
 
     @property
     def deciding_line(self) -> str:

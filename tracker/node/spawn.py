@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,11 @@ def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
 
 def under_reaper(lifeline: int, command: Sequence[str]) -> list[str]:
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")), str(lifeline), *command]
+
+
+def signal_name(number: int) -> str:
+    """Empty for a number that has no name."""
+    return signal.Signals(number).name if number in set(signal.Signals) else ""
 
 
 def log_tail(log: Path) -> str:

@@ -17,6 +17,7 @@ from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case
 from tracker.node.fork_servers import START_SECONDS
 from tracker.node.receive import next_message
+from tracker.node.spawn import signal_name
 from tracker.node.worker_process import WorkerProcess
 
 
@@ -131,9 +132,7 @@ class WorkerCall:
         self.process.note_gone()
         if code is None:
             return Fault(Outcome.INFRA, "the fork server died")
-        name = ""
-        if code < 0:
-            name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        name = signal_name(-code) or f"signal {-code}" if code < 0 else ""
         outcome = Outcome.CRASHED
         message = f"{f'killed by {name}' if name else f'exited with code {code}'} during {self.phase}"
         if name == "SIGKILL" and _oom_kills() > self._earlier_oom_kills:
