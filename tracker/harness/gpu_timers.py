@@ -83,22 +83,23 @@ class EventTimer:
         """With no `repeats`, each round's first call is its sample."""
         turn = Turn()
         for round_ in rounds:
-            first, *later = self._times(round_, 1 + repeats)
+            first, *later = self._times(round_, repeats)
             turn.first_calls.append(first)
             turn.rounds.append(later or [first])
             del round_  # its inputs go before the next round's come
         return turn
 
-    def _times(self, round_: Round, count: int) -> list[float]:
+    def _times(self, round_: Round, repeats: int) -> list[float]:
         times = []
-        for _ in range(count):
+        for checked in _calls(round_, repeats):
             round_.before_call()
             self._pacer.cool(self._pause)
             start = time.perf_counter()
             seconds, result = _elapsed(round_.run)
             # The pause itself is part of the wait, and must not lengthen the next one.
             self._pause = max(seconds, time.perf_counter() - start - 1.5 * self._pause - _SHORTEST_PAUSE)
-            round_.after_call(result)
+            if checked:
+                round_.after_call(result)
             del result
             times.append(seconds)
         return times
@@ -128,8 +129,9 @@ class TraceTimer:
         is_sample = []
         with _trace() as trace:
             for round_ in rounds:
-                for paced in [False] + [True] * repeats if repeats else [True]:
-                    self._call(round_, paced=paced)
+                for number, checked in enumerate(_calls(round_, repeats)):
+                    paced = number > 0 or not repeats
+                    self._call(round_, paced=paced, checked=checked)
                     is_sample.append(paced)
                 del round_  # its inputs go before the next round's come
         spans, turn, times = (
@@ -159,7 +161,7 @@ class TraceTimer:
         turn.rounds = [times[first : first + (repeats or 1)] for first in range(0, len(times), repeats or 1)]
         return turn
 
-    def _call(self, round_: Round, *, paced: bool) -> None:
+    def _call(self, round_: Round, *, paced: bool, checked: bool) -> None:
         round_.before_call()
         if round_.workload.reset or not paced:
             torch.cuda.synchronize()
@@ -172,12 +174,27 @@ class TraceTimer:
         if not paced:
             self._pause = time.perf_counter() - start
         self._close()
-        round_.after_call(result)
+        if checked:
+            round_.after_call(result)
 
     def sees_kernels(self) -> bool:
         with _trace() as trace:
             torch.ones(1, device="cuda")
         return len(trace.activities) == 1
+
+
+def _calls(round_: Round, repeats: int) -> Iterator[bool]:
+    """For a round's first call and each repeat, whether its result is to be checked.
+
+    A check launches kernels of its own. A short call that follows them is up to 4% slower, by an amount that
+    differs from process to process. So only the last sample is checked, against one more call after it.
+    """
+    for number in range(1 + repeats):
+        yield number == repeats
+    if repeats and round_.on_result:
+        result = round_.call()
+        torch.cuda.synchronize()
+        round_.after_call(result)
 
 
 def best_timer(pacer: Pacer, chosen: str = "") -> TraceTimer | EventTimer:

@@ -127,13 +127,14 @@ class CaseMeasurement:
 
     def _new_rounds(self, count: int | None) -> Iterator[Round]:
         device, turn = self._device, len(self._turns)
+        on_result = self._checker.check_timed if self._checker.is_repeatable else None
         deadline = self._clock() + (_LONGEST_MATCHED_TURN if count else device.turn_seconds)
         for number in range(count or device.most_rounds):
             # Once, the inputs are those whose result was checked in full, so that a digest proves it right.
             is_known = (turn, number) == (0 if self._brief else 1, 0) and not self._first_calls_only
             seed = self._seed + (0 if is_known else _TURN_SEED * (turn + 1) + number)
             padding = device.shuffle_memory()
-            yield Round(self._case, device.torch_device, seed, self._checker.check_timed)
+            yield Round(self._case, device.torch_device, seed, on_result)
             del padding
             if self._clock() > deadline:
                 return

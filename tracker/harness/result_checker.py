@@ -1,7 +1,7 @@
 """Decides which of a case's calls can be checked, and checks them.
 
-A repeatable call gives the same answer again on the same inputs. Every one of its calls is compared with
-the others by a digest, and with the reference where they differ. A call that changes its own inputs has a
+A repeatable call gives the same answer again on the same inputs. Its calls are compared with
+each other by a digest, and with the reference where they differ. A call that changes its own inputs has a
 known answer only the first time, so it is checked on many new inputs instead.
 """
 
@@ -81,8 +81,7 @@ class ResultChecker:
             _verify(round_, self._call(round_), reference, "a later call")
 
     def check_timed(self, round_: Round, result: Any) -> None:
-        if not self.is_repeatable:
-            return
+        """For a repeatable call only."""
         start, digest = time.perf_counter(), digest_of(result)
         round_.digest = round_.digest or self._checked.get(round_.seed) or digest
         if digest != round_.digest and (
