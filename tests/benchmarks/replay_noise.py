@@ -20,6 +20,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy.stats import mannwhitneyu
 
+from tracker.compare.large_doubt import large_doubts
 from tracker.compare.stats.verdicts import PairedSamples, judge, look_sizes, wants_more
 from tracker.harness.timing import value_of
 from tracker.model.comparison import Verdict
@@ -69,7 +70,7 @@ class Adaptive:
         self.spent += [len(trial.base) for trial in trials]
         judgements = judge(trials, looks)
         self.verdicts += [judgement.verdict for judgement in judgements]
-        return _directions(judgements)
+        return _directions(trials, judgements)
 
 
 def stored(attempts, commits):
@@ -87,11 +88,19 @@ def stored(attempts, commits):
             base, [value * factor for value in head], GPU_THRESHOLD, history=history[:commits]
         )
 
-    return lambda draws: _directions(judge([trial(*draw) for draw in draws]))
+    def decide(draws):
+        trials = [trial(*draw) for draw in draws]
+        return _directions(trials, judge(trials))
+
+    return decide
 
 
-def _directions(judgements):
-    return [{Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(found.verdict, 0) for found in judgements]
+def _directions(trials, judgements):
+    """A probable regression withholds the pass, so it counts as one."""
+    return [
+        {Verdict.REGRESSED: 1, Verdict.IMPROVED: -1}.get(found.verdict, int(probable))
+        for found, probable in zip(judgements, large_doubts(trials, judgements), strict=True)
+    ]
 
 
 def fixed_threshold(draws):

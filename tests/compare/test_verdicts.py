@@ -132,6 +132,16 @@ def test_jumps_in_the_history_are_noise_only_if_they_keep_coming_back(pattern, e
     assert verdict(PairedSamples([1], [1.03], 0.01, history=history)) is expected
 
 
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [([1.013], Verdict.INCONCLUSIVE), ([1.013] * 3, Verdict.REGRESSED), ([1.03], Verdict.REGRESSED)],
+)
+def test_a_lone_attempt_must_be_surely_past_the_threshold(head, expected):
+    source = random.Random(0)
+    history = [noisy(1, 0.002, 1, source) for _ in range(40)]
+    assert verdict(PairedSamples([0.999, 1, 1.001], head, 0.01, history=history)) is expected
+
+
 def test_a_shift_of_the_card_between_waves_cancels():
     source = random.Random(0)
     levels = [209.6] * 3 + [207.8] * 3 + [207.9] * 4
@@ -162,5 +172,10 @@ def test_an_interval_within_waves_misses_one_time_in_twenty(by_wave):
 def test_replay_of_an_h100_recording():
     decide, kernels = replay_noise.Adaptive(), replay_noise.process_figures("device_trace")
     assert replay_noise.replay(decide, kernels, 200, seed=0) <= 0.01
-    assert replay_noise.replay(decide, kernels, 100, seed=1, slowdown=0.02) >= 0.90
+    assert replay_noise.replay(decide, kernels, 100, seed=1, slowdown=0.02) >= 0.95
     assert replay_noise.replay(decide, kernels, 100, seed=2, slowdown=0.05) >= 0.99
+
+
+def test_lone_stored_attempts_of_an_h100_recording_raise_few_alarms():
+    kernels = replay_noise.process_figures("device_trace")
+    assert replay_noise.replay(replay_noise.stored(1, 25), kernels, 100, seed=0) <= 0.02

@@ -56,9 +56,14 @@ class Estimate:
     @property
     def p_value(self) -> float:
         """Two-sided, against no change at all."""
-        if self.error is None or not self.shift:
+        return self.p_value_beyond(0.0)
+
+    def p_value_beyond(self, change: float) -> float:
+        """Two-sided, against a change of that size."""
+        excess = abs(self.shift) - (math.log1p(change) if self.logarithmic else change)
+        if self.error is None or excess <= 0:
             return 1.0
-        return 2 * float(stdtr(self.dof, -abs(self.shift) / self.error)) if self.error else 0.0
+        return 2 * float(stdtr(self.dof, -excess / self.error)) if self.error else 0.0
 
 
 def estimate(

@@ -59,6 +59,13 @@ class PairedSamples:
     def estimate(self) -> Estimate:
         return estimate(self.base, self.head, history=self.history, exact=self.exact, waves=self.waves)
 
+    @cached_property
+    def p_value(self) -> float:
+        # A lone process strays far more often than a normal spread predicts, and nothing beside it shows that
+        # it did. So the change must be surely past the threshold, and not only surely more than nothing.
+        is_lone = self.estimate.from_history and min(len(self.base), len(self.head)) == 1
+        return self.estimate.p_value_beyond(self.threshold) if is_lone else self.estimate.p_value
+
     @property
     def gates(self) -> bool:
         return self.family is not Family.REPORTED
@@ -124,7 +131,7 @@ def wants_more(samples: PairedSamples, looks: Sequence[int], family_size: int) -
         return samples.is_suspect
     if samples.ruled_out:
         return False
-    p_value = samples.estimate.p_value
+    p_value = samples.p_value
     if not samples.gates or (samples.family is Family.GUARD and not samples.is_suspect):
         return samples.matters and p_value < _WORTH_CONFIRMING and not samples.confirmed(looks)
     significant = p_value <= _budget(samples.family, looks) / family_size
@@ -136,14 +143,14 @@ def judge(all_samples: Sequence[PairedSamples], looks: Sequence[int] = ()) -> li
     details: dict[int, VerdictDetail] = {}
     for family in Family:
         members = [index for index, samples in enumerate(all_samples) if samples.family is family]
-        members.sort(key=lambda index: all_samples[index].estimate.p_value)
+        members.sort(key=lambda index: all_samples[index].p_value)
         # A value that is the same in every process cannot raise a false alarm.
         remaining = sum(
             all_samples[i].estimate.error != 0 or all_samples[i].estimate.shift != 0 for i in members
         )
         for index in members:
             level = _budget(family, looks) / max(1, remaining)
-            significant = all_samples[index].estimate.p_value <= level
+            significant = all_samples[index].p_value <= level
             remaining -= significant
             details[index] = _verdict_detail(all_samples[index], significant, level, looks)
     return [details[index] for index in range(len(all_samples))]
