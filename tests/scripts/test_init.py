@@ -49,3 +49,13 @@ def test_a_helper_that_is_named_like_the_scripts_is_left_out_and_a_new_script_is
     library.write("bench/bench_new.py", script)
     cases = library.json("list", "--target", "cpu")["cases"]
     assert [case["suite"] for case in cases] == [f"bench_{name}" for name in (*"abcd", "new")]
+
+
+def test_a_script_that_dies_hides_no_other_from_the_list_and_gives_no_shorter_json(make_library):
+    script = "from triton.testing import do_bench\ndo_bench(int)"
+    files = {"bench_good.py": script, "bench_bad.py": f"import absent_library\n{script}"}
+    library = make_library('[scripts.all]\nfiles = ["bench_*.py"]', files)
+    listed = library.tracker("list", "--target", "cpu", code=2)
+    assert "bench_good" in listed.stdout
+    assert "bench_bad.py failed: ModuleNotFoundError" in listed.stderr
+    assert library.tracker("list", "--target", "cpu", "--json", code=2).stdout == ""

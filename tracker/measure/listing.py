@@ -32,8 +32,8 @@ _log = logging.getLogger(__name__)
 
 def planned_cases(
     project: Project, targets: Sequence[str] | None, patterns: Sequence[str] | None, *, quick: bool
-) -> list[tuple[str, Case]]:
-    """The working tree's cases, with their targets."""
+) -> tuple[list[tuple[str, Case]], InputError | None]:
+    """The working tree's cases, with their targets, and the error of the files that could not be listed."""
     revision = working_tree(project)
     revision.patterns = patterns or ()
     check_settings(revision)
@@ -42,16 +42,16 @@ def planned_cases(
         listings = _list_here(revision, names)
     except StartError as error:
         raise InputError(f"Cannot import the suites: {error}.") from None
-    for name, listing in zip(names, listings, strict=True):
-        if listing.complaints:
-            raise InputError(revision.masking_secrets("\n".join(listing.complaints), name))
-    pairs = zip(names, listings, strict=True)
+    pairs = list(zip(names, listings, strict=True))
     planned = [
         (name, case) for name, listing in pairs for case in choose(listing.cases, patterns, quick=quick)
     ]
+    for name, listing in pairs:
+        if listing.complaints:
+            return planned, InputError(revision.masking_secrets("\n".join(listing.complaints), name))
     if not planned:
         raise nothing_to_run(revision, [case for listing in listings for case in listing.cases], patterns)
-    return planned
+    return planned, None
 
 
 def check_settings(revision: Revision) -> None:

@@ -110,8 +110,10 @@ def list_cases(
     from tracker.measure.listing import planned_cases
     from tracker.output.text import strict_json
 
-    planned = planned_cases(open_project(store), targets, patterns, quick=quick)
+    planned, error = planned_cases(open_project(store), targets, patterns, quick=quick)
+    if planned and not json:
+        print_cases(planned)
+    if error:  # and no JSON, since a program would take it for the whole list
+        raise error
     if json:
         print(strict_json(cases_document(planned)))
-    else:
-        print_cases(planned)
