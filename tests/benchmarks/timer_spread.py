@@ -8,6 +8,7 @@ replay_noise.py reads.
 """
 
 import argparse
+import functools
 import itertools
 import multiprocessing
 import os
@@ -32,10 +33,13 @@ WAVE = 10
 OURS = "device_trace"
 
 
-def our_rows(folder, waves, options):
+def write_project(folder):
     (folder / "tracker.toml").write_text(f'suites = ["benchmarks/{SUITE.name}"]\n')
     (folder / "benchmarks").mkdir()
     (folder / "benchmarks" / SUITE.name).symlink_to(SUITE)
+
+
+def our_rows(folder, waves, options):
     for _ in range(waves):
         subprocess.run(
             [sys.executable, "-m", "tracker", "run", "--processes", str(WAVE), *options], cwd=folder
@@ -59,18 +63,11 @@ def row(case, timer, wave, process, seconds):
     }
 
 
-def peer_process(peer, names, barrier, lock, results):
+def time_suite(peer, names, turn):
     import torch
 
     from tracker.harness.suites import load_cases
     from tracker.targets import target_named
-
-    def turn(work, *args, **kwargs):
-        barrier.wait(timeout=60)
-        with lock:
-            found = work(*args, **kwargs)
-        barrier.wait(timeout=60)  # what follows, even leaving, would disturb those still timing
-        return found
 
     torch.seed()
     cases = load_cases(SUITE, target_named("h100"))
@@ -78,16 +75,27 @@ def peer_process(peer, names, barrier, lock, results):
     for call in calls.values():
         call()
     torch.cuda.synchronize()
-    results.put(PEERS[peer](calls, turn))
+    return PEERS[peer](calls, turn)
 
 
-def peer_rows(peer, names):
-    """Empty if the peer fails."""
+def peer_process(time_cases, barrier, lock, results):
+    def turn(work, *args, **kwargs):
+        barrier.wait(timeout=120)
+        with lock:
+            found = work(*args, **kwargs)
+        barrier.wait(timeout=120)  # what follows, even leaving, would disturb those still timing
+        return found
+
+    results.put(time_cases(turn))
+
+
+def peer_rows(peer, time_cases):
+    """`time_cases(turn)` gives each case's samples in one process. Empty if the peer fails."""
     import torch._inductor.compile_fx  # noqa: F401 (once, before the forks)
 
     context, found = multiprocessing.get_context("fork"), []
     shared = context.Barrier(WAVE), context.Lock(), context.Queue()
-    children = [context.Process(target=peer_process, args=(peer, names, *shared)) for _ in range(WAVE)]
+    children = [context.Process(target=peer_process, args=(time_cases, *shared)) for _ in range(WAVE)]
     for child in children:
         child.start()
     while len(found) < WAVE and not any(child.exitcode for child in children):
@@ -143,6 +151,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cache = Path(os.environ.setdefault("TRACKER_CACHE", str(folder / "cache")))
+        write_project(folder)
         rows = our_rows(folder, arguments.waves, [] if arguments.all else ["--quick"])
         names = list(dict.fromkeys(own["case"] for own in rows))
         os.environ.update(
@@ -152,7 +161,7 @@ def main():
             TRITON_CACHE_DIR=str(cache / "triton"),
         )
         for peer in [None, *arguments.peers]:
-            rows += peer_rows(peer, names) if peer else []
+            rows += peer_rows(peer, functools.partial(time_suite, peer, names)) if peer else []
             report(rows)
             if arguments.record:
                 table = pa.Table.from_pylist([own for own in rows if own["timer"] in (OURS, "do_bench")])
