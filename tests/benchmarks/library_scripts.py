@@ -12,6 +12,7 @@ import argparse
 import contextlib
 import functools
 import inspect
+import itertools
 import os
 import runpy
 import shutil
@@ -26,11 +27,10 @@ import timer_spread
 
 from tracker.cli.project import open_project
 from tracker.harness.scripts.private_copy import write_metadata
-from tracker.harness.scripts.script import Locator
+from tracker.harness.scripts.script import Locator, is_inside_autotuner
 from tracker.measure.listing import planned_cases
 from tracker.store import Store
 
-AUTOTUNERS = ("triton.runtime.autotuner", "torch._inductor")
 PARTS = 5  # of a survey's run, to show whether later cases take longer
 
 
@@ -85,17 +85,16 @@ def time_script(cases, turn):
     import triton.testing
 
     wanted = {Locator.parse(case.locator).position: case.name for case in cases}
-    real, found, calls = triton.testing.do_bench, {}, []
+    real, found, positions = triton.testing.do_bench, {}, itertools.count()
 
     def do_bench(*args, **kwargs):
-        if any(own.frame.f_globals["__name__"].startswith(AUTOTUNERS) for own in inspect.stack(0)):
+        if is_inside_autotuner():
             return real(*args, **kwargs)
         given = inspect.signature(real).bind(*args, **kwargs).arguments
         answer = real(**given | {"warmup": 0, "rep": 0})  # compiles, outside any turn
-        if name := wanted.get(len(calls)):
+        if name := wanted.get(next(positions)):
             samples = turn(real, **given | {"quantiles": None, "return_mode": "all"})
             found[name] = [milliseconds / 1000 for milliseconds in samples]
-        calls.append(None)
         if len(found) == len(wanted):
             raise AllTimed
         return answer

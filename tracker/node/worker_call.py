@@ -132,7 +132,7 @@ class WorkerCall:
         self.process.note_gone()
         if code is None:
             return Fault(Outcome.INFRA, "the fork server died")
-        name = signal_name(-code) or f"signal {-code}" if code < 0 else ""
+        name = (signal_name(-code) or f"signal {-code}") if code < 0 else ""
         outcome = Outcome.CRASHED
         message = f"{f'killed by {name}' if name else f'exited with code {code}'} during {self.phase}"
         if name == "SIGKILL" and _oom_kills() > self._earlier_oom_kills:

@@ -43,6 +43,13 @@ _AUTOTUNERS = ("triton.runtime.autotuner", "torch._inductor")
 AtCase = Callable[[Callable[[], ScriptCase]], str | None]
 
 
+def is_inside_autotuner() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and not frame.f_globals.get("__name__", "").startswith(_AUTOTUNERS):
+        frame = frame.f_back
+    return frame is not None
+
+
 class StaleProcessError(ScriptError):
     """This process cannot go on with the script as a new one would."""
 
@@ -174,10 +181,7 @@ class Script:
     def is_listening(self) -> bool:
         if self._handle is None or (os.getpid(), threading.get_ident()) != self._owner:
             return False
-        frame: FrameType | None = sys._getframe()
-        while frame and not frame.f_globals.get("__name__", "").startswith(_AUTOTUNERS):
-            frame = frame.f_back
-        return frame is None
+        return not is_inside_autotuner()
 
     def on_call(self, call: TimedCall) -> None:
         assert self._handle
