@@ -1,10 +1,12 @@
 """Tries the tracker on a library's own scripts, in a copy of its clone. Needs the GPU that they need.
 
     python tests/benchmarks/library_scripts.py CLONE survey [--each N] [-k PATTERN ...]
+    python tests/benchmarks/library_scripts.py CLONE scale [-k PATTERN ...]
     python tests/benchmarks/library_scripts.py CLONE spread [--each N] -k SCRIPT.
 
-`survey` lists every script, measures N cases of each in one process, and says what failed and how the time
-grew. `spread` times N cases of one script in ten processes, and then runs that script ten times with its own
+`survey` lists every script, measures N cases of each in one process, and says what failed. `scale` runs all
+the chosen cases, says how the time grew, and sets the cost of listing beside that of the scripts' own set-up.
+`spread` times N cases of one script in ten processes, and then runs that script ten times with its own
 `do_bench`. A clone with no tracker.toml gets the one that `tracker init` writes.
 """
 
@@ -13,12 +15,14 @@ import contextlib
 import functools
 import inspect
 import itertools
+import multiprocessing
 import os
 import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -28,10 +32,14 @@ import timer_spread
 from tracker.cli.project import open_project
 from tracker.harness.scripts.private_copy import write_metadata
 from tracker.harness.scripts.script import Locator, is_inside_autotuner
-from tracker.measure.listing import planned_cases
+from tracker.measure.listing import choose, planned_cases
+from tracker.measure.session import open_session
+from tracker.model.work import WorkItem
+from tracker.project.revision import working_tree
 from tracker.store import Store
 
-PARTS = 5  # of a survey's run, to show whether later cases take longer
+PARTS = 5  # of a run, to show whether later cases take longer
+WAVE = timer_spread.WAVE
 
 
 class AllTimed(BaseException):
@@ -40,15 +48,21 @@ class AllTimed(BaseException):
 
 def tracker(*words):
     began = time.monotonic()
-    subprocess.run([sys.executable, "-m", "tracker", *words], stdout=subprocess.DEVNULL)
+    subprocess.run([sys.executable, "-m", "tracker", *words])
     return time.monotonic() - began
 
 
-def cases_by_script(patterns):
-    began, scripts = time.monotonic(), defaultdict(list)
-    planned, error = planned_cases(open_project(), None, patterns, quick=False)
-    for _, case in planned:
+def by_script(cases):
+    scripts = defaultdict(list)
+    for case in cases:
         scripts[case.file].append(case)
+    return scripts
+
+
+def listed(patterns):
+    began = time.monotonic()
+    planned, error = planned_cases(open_project(), None, patterns, quick=False)
+    scripts = by_script(case for _, case in planned)
     print(f"Listed {len(planned)} cases of {len(scripts)} scripts in {time.monotonic() - began:.0f} s.")
     print(error or "Every script ran to its end.")
     return scripts
@@ -56,41 +70,100 @@ def cases_by_script(patterns):
 
 def evenly(cases, count):
     count = min(count, len(cases))
-    return [cases[number * len(cases) // count] for number in range(count)]
+    return [cases[(2 * number + 1) * len(cases) // (2 * count)] for number in range(count)]
 
 
-def choosing(cases):
-    return [word for case in cases for word in ("-k", case.name)]
+def choosing(patterns):
+    return [word for pattern in patterns or () for word in ("-k", pattern)]
 
 
-def survey(scripts, each):
-    chosen = {file: evenly(cases, each) for file, cases in scripts.items()}
-    seconds = tracker("run", "--processes", "1", *choosing(case for own in chosen.values() for case in own))
-    last = {attempt.case: attempt for attempt in Store(".tracker").attempts()}
-    for file, cases in chosen.items():
-        attempts = [last[case.name] for case in cases if case.name in last]
-        outcomes = Counter(str(own.outcome) for own in attempts) + Counter(missing=len(cases) - len(attempts))
-        print(f"{file}: {len(scripts[file])} listed; {dict(outcomes)}")
-        for message in {own.message[:200] for own in attempts if own.message}:
-            print(f"    {message}")
-    timed = [own for own in last.values() if own.measurements]
-    ends = sorted(own.started + own.duration for own in timed)
+def survey(patterns, each):
+    """In one session, since a second would list the scripts again. The smallest go first."""
+    revision, began = working_tree(project := open_project()), time.monotonic()
+    revision.patterns = patterns or ()
+    with open_session(project) as session:
+        [target] = session.targets(None, revision)
+        [listing] = session.list_cases(target, [revision])
+        scripts = by_script(choose(listing.cases, patterns, quick=False))
+        print(f"Listed {len(listing.cases)} cases on {target} in {time.monotonic() - began:.0f} s.")
+        for problem in listing.problems:
+            print(f"{problem.outcome}: {problem.message[:300]}")
+        for file in sorted(scripts, key=lambda file: max(case.memory for case in scripts[file])):
+            cases, began = evenly(scripts[file], each), time.monotonic()
+            session.plan(target, revision, cases, complete=False)
+            session.spread(
+                target, cases, lambda device, batch: device.measure([WorkItem(revision, c, 1) for c in batch])
+            )
+            last = {attempt.case: attempt for attempt in session.attempts(revision)}
+            attempts = [last[case.name] for case in cases if case.name in last]
+            found = Counter(str(own.outcome) for own in attempts) + Counter(lost=len(cases) - len(attempts))
+            print(f"{file}: {len(scripts[file])} listed; {dict(found)} in {time.monotonic() - began:.0f} s")
+            for message, case in {own.message[:200]: own.case for own in attempts if own.message}.items():
+                print(f"    {case}: {message}")
+
+
+@contextlib.contextmanager
+def watching_memory():
+    readings, done = [], threading.Event()
+    query = ["nvidia-smi", "-i", "0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+
+    def watch():
+        while shutil.which(query[0]) and not done.wait(2):
+            readings.append((time.time(), int(subprocess.check_output(query))))
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield readings
+    done.set()
+
+
+def scale(patterns, _):
+    with watching_memory() as readings:
+        seconds = tracker("run", "--processes", "1", *choosing(patterns))
+    timed = [own for own in Store(".tracker").attempts() if own.measurements] or sys.exit("Nothing ran.")
+    start, ends = min(own.started for own in timed), sorted(own.started + own.duration for own in timed)
     print(f"Measured {len(timed)} cases in {seconds:.0f} s, on {timed[0].environment['device']}.")
-    for count in sorted({max(1, part * len(ends) // PARTS) for part in range(1, PARTS + 1)}):
-        print(f"    {count} after {ends[count - 1] - min(own.started for own in timed):.0f} s")
+    cuts = sorted({max(1, part * len(ends) // PARTS) for part in range(1, PARTS + 1)})
+    for count, (begin, end) in zip(
+        cuts, itertools.pairwise([start, *(ends[n - 1] for n in cuts)]), strict=True
+    ):
+        most = max((used for when, used in readings if begin <= when <= end), default=0)
+        print(f"    {count} after {end - start:.0f} s; at most {most} MiB on the card")
+    files, began = list(listed(patterns)), time.monotonic()
+    with multiprocessing.get_context("spawn").Pool(WAVE, maxtasksperchild=1) as pool:
+        pool.map(set_up_only, files, chunksize=1)
+    print(f"Their set-up alone, {WAVE} at a time as in a listing, took {time.monotonic() - began:.0f} s.")
 
 
-def time_script(cases, turn):
+def run_script(file, do_bench):
     """Runs the script by itself, with none of our stand-ins. Its calls come in the order of the listing."""
     import triton.testing
 
-    wanted = {Locator.parse(case.locator).position: case.name for case in cases}
-    real, found, positions = triton.testing.do_bench, {}, itertools.count()
+    real = triton.testing.do_bench
 
-    def do_bench(*args, **kwargs):
-        if is_inside_autotuner():
-            return real(*args, **kwargs)
+    def unless_autotuning(*args, **kwargs):
         given = inspect.signature(real).bind(*args, **kwargs).arguments
+        return real(**given) if is_inside_autotuner() else do_bench(real, given)
+
+    triton.testing.do_bench = unless_autotuning
+    config = open_project().config
+    os.chdir(shutil.copytree(".", Path("..", str(os.getpid())), ignore=shutil.ignore_patterns(".tracker")))
+    file = Path(file).resolve()
+    write_metadata(Path.cwd(), Path(".metadata"))  # as if the library were installed
+    sys.path[:0] = map(os.path.abspath, [file.parent, *config.pythonpath, ".metadata"])
+    sys.argv[:] = [str(file), *next(iter(config.scripts.values())).args]
+    with contextlib.suppress(AllTimed), contextlib.redirect_stdout(None):
+        runpy.run_path(str(file), run_name="__main__")
+
+
+def set_up_only(file):
+    run_script(file, lambda _, given: [1.0] * len(given["quantiles"]) if given.get("quantiles") else 1.0)
+
+
+def time_script(cases, turn):
+    wanted = {Locator.parse(case.locator).position: case.name for case in cases}
+    found, positions = {}, itertools.count()
+
+    def do_bench(real, given):
         answer = real(**given | {"warmup": 0, "rep": 0})  # compiles, outside any turn
         if name := wanted.get(next(positions)):
             samples = turn(real, **given | {"quantiles": None, "return_mode": "all"})
@@ -99,31 +172,24 @@ def time_script(cases, turn):
             raise AllTimed
         return answer
 
-    triton.testing.do_bench = do_bench
-    config = open_project().config
-    os.chdir(shutil.copytree(".", Path("..", str(os.getpid())), ignore=shutil.ignore_patterns(".tracker")))
-    file = Path(cases[0].file).resolve()
-    write_metadata(Path.cwd(), Path(".metadata"))  # as if the library were installed
-    sys.path[:0] = map(os.path.abspath, [file.parent, *config.pythonpath, ".metadata"])
-    sys.argv[:] = [str(file), *next(iter(config.scripts.values())).args]
-    with contextlib.suppress(AllTimed), contextlib.redirect_stdout(None):
-        runpy.run_path(str(file), run_name="__main__")
+    run_script(cases[0].file, do_bench)
     return found
 
 
-def spread(scripts, each):
-    if len(scripts) != 1:
+def spread(patterns, each):
+    if len(scripts := listed(patterns)) != 1:
         sys.exit("`spread` takes one script. Choose it with -k.")
     cases = evenly(*scripts.values(), each)
-    rows = timer_spread.our_rows(Path.cwd(), 1, choosing(cases))
+    rows = timer_spread.our_rows(Path.cwd(), 1, choosing(case.name for case in cases))
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     timer_spread.report(rows + timer_spread.peer_rows("do_bench", functools.partial(time_script, cases)))
 
 
 def main():
+    checks = {check.__name__: check for check in (survey, scale, spread)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("clone", type=Path)
-    parser.add_argument("check", choices=["survey", "spread"])
+    parser.add_argument("check", choices=checks)
     parser.add_argument("--each", type=int, default=12, metavar="N")
     parser.add_argument("-k", action="append", dest="patterns", metavar="PATTERN")
     arguments = parser.parse_args()
@@ -137,8 +203,7 @@ def main():
         )
         if not Path("tracker.toml").exists():
             tracker("init")
-        check = survey if arguments.check == "survey" else spread
-        check(cases_by_script(arguments.patterns), arguments.each)
+        checks[arguments.check](arguments.patterns, arguments.each)
 
 
 if __name__ == "__main__":

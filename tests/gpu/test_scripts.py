@@ -1,0 +1,63 @@
+"""Each built-in timing function on a real card, where its call is captured, replayed and fingerprinted."""
+
+import pytest
+
+from tracker.measure.listing import local_target
+
+pytestmark = pytest.mark.skipif(local_target() == "cpu", reason="needs a GPU")
+
+SCRIPT = """
+    import torch
+    from torch.utils.benchmark import Timer
+    from triton.testing import Benchmark, do_bench, do_bench_cudagraph, perf_report
+
+    def bench(timer):
+        x = torch.randn(1 << 22, device="cuda", requires_grad=timer == "backward")
+        if timer == "plain":
+            return do_bench(lambda: x.sin())
+        if timer == "graph":
+            return do_bench_cudagraph(lambda: x.sin())
+        if timer == "backward":
+            y = x.sum()
+            return do_bench(lambda: y.backward(retain_graph=True), grad_to_none=[x])
+        return Timer("x.sin()", globals={"x": x}).blocked_autorange().median
+
+    @perf_report(Benchmark(["offset"], [0, 1 << 40, 1], "kind", ["take"], ["take"], "take", {}))
+    def report(offset, kind):
+        x, at = torch.randn(1 << 20, device="cuda"), torch.arange(1 << 10, device="cuda") + offset
+        return do_bench(lambda: x[at])
+
+    for timer in ("plain", "graph", "backward", "statement"):
+        print(1 / bench(timer))
+    report.run()
+"""
+
+
+@pytest.fixture(scope="module")
+def results(make_subject):
+    subject = make_subject()
+    subject.write("tracker.toml", 'retries = 0\n[scripts.all]\nfiles = ["timers.py"]')
+    subject.write("timers.py", SCRIPT)
+    subject.commit()
+    return {own["case"]: own for own in subject.json("run", "--processes", "2", code=1)["results"]}
+
+
+def of_timer(results, timer):
+    [found] = [own for case, own in results.items() if f"timer={timer}" in case]
+    return found
+
+
+def test_a_crash_on_the_card_costs_one_case(results):
+    failed = [case for case, own in results.items() if own["outcome"] != "passed"]
+    assert (failed, len(results)) == ([f"timers.report[kind=take,offset={1 << 40}]"], 7)
+
+
+def test_every_timer_sees_the_same_kernel(results):
+    found = [of_timer(results, timer) for timer in ("plain", "graph", "statement")]
+    assert [own["metrics"]["launches"]["value"] for own in found] == [1, 1, 1]
+    assert len({own["kernels"][0]["name"] for own in found}) == 1
+    assert found[0]["details"]["fingerprint"] == found[2]["details"]["fingerprint"]
+
+
+def test_gradients_are_not_accumulated(results):
+    assert not any("add" in own["name"].lower() for own in of_timer(results, "backward")["kernels"])
