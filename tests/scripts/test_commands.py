@@ -1,5 +1,6 @@
 """Any program that writes results, through `run`, `compare` and `bisect`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -97,3 +98,14 @@ def test_a_command_that_fails_at_the_head_blocks_all_its_cases(make_library):
 def test_an_unknown_format_is_refused_before_anything_runs(make_library):
     library = make_library(f'{GEMM}\nformat = "nvbnech"', {})
     assert "[commands.gemm]: Unknown format" in library.tracker("run", "--target", "cpu", code=2).stderr
+
+
+@pytest.mark.parametrize(("target", "expected"), [("h100", "held"), ("cpu", "free")])
+def test_listing_holds_the_gpu_that_it_uses(make_library, target, expected):
+    lock = "/tmp/kernel-tracker-gpu-$CUDA_VISIBLE_DEVICES.lock"
+    run = f"{TABLE} $(flock -n {lock} echo free || echo held) > lock.csv"
+    library = make_library(f'[commands.lock]\nrun = "{run}"\nresults = "lock.csv"\nunit = "ms"', {})
+    smi = library.write("bin/nvidia-smi", "#!/bin/sh\necho 'NVIDIA H100 80GB HBM3, GPU-1, 580, Disabled'")
+    smi.chmod(0o755)
+    env = {"PATH": f"{smi.parent}:{library.env['PATH']}", "CUDA_VISIBLE_DEVICES": f"test-{os.getpid()}"}
+    assert [own["case"] for own in library.json("list", "--target", target, env=env)["cases"]] == [expected]

@@ -28,6 +28,13 @@ def amd_gpus() -> dict[str, kfd.AmdGpu]:
     return {number: gpu for number, gpu in gpus.items() if not gpu.is_integrated}
 
 
+def first_gpu() -> str | None:
+    """The one that torch would use, by the number that Ray gives it. For a machine that has a GPU."""
+    if is_amd_host():
+        return next(iter(amd_gpus()), None)
+    return None if _are_hidden() else os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+
+
 def describe_gpu(number: str | None = None) -> dict[str, str] | None:
     """The GPU that this process was given, or else its first. None where only torch can tell."""
     if gpu := next(iter(amd_gpus().values()), None):

@@ -84,6 +84,7 @@ class EventTimer:
         turn = Turn()
         for round_ in rounds:
             first, *later = self._times(round_, repeats)
+            _check_once_more(round_, repeats)
             turn.first_calls.append(first)
             turn.rounds.append(later or [first])
             del round_  # its inputs go before the next round's come
@@ -91,14 +92,14 @@ class EventTimer:
 
     def _times(self, round_: Round, repeats: int) -> list[float]:
         times = []
-        for checked in _calls(round_, repeats):
+        for number in range(1 + repeats):
             round_.before_call()
             self._pacer.cool(self._pause)
             start = time.perf_counter()
             seconds, result = _elapsed(round_.run)
             # The pause itself is part of the wait, and must not lengthen the next one.
             self._pause = max(seconds, time.perf_counter() - start - 1.5 * self._pause - _SHORTEST_PAUSE)
-            if checked:
+            if number == repeats:
                 round_.after_call(result)
             del result
             times.append(seconds)
@@ -129,10 +130,11 @@ class TraceTimer:
         is_sample = []
         with _trace() as trace:
             for round_ in rounds:
-                for number, checked in enumerate(_calls(round_, repeats)):
+                for number in range(1 + repeats):
                     paced = number > 0 or not repeats
-                    self._call(round_, paced=paced, checked=checked)
+                    self._call(round_, paced=paced, checked=number == repeats)
                     is_sample.append(paced)
+                _check_once_more(round_, repeats)
                 del round_  # its inputs go before the next round's come
         spans, turn, times = (
             split_calls(trace.activities, self._opening, self._closing),
@@ -183,14 +185,12 @@ class TraceTimer:
         return len(trace.activities) == 1
 
 
-def _calls(round_: Round, repeats: int) -> Iterator[bool]:
-    """For a round's first call and each repeat, whether its result is to be checked.
+def _check_once_more(round_: Round, repeats: int) -> None:
+    """Of a round's samples only the last is checked, against this one more call.
 
     A check launches kernels of its own. A short call that follows them is up to 4% slower, by an amount that
-    differs from process to process. So only the last sample is checked, against one more call after it.
+    differs from process to process.
     """
-    for number in range(1 + repeats):
-        yield number == repeats
     if repeats and round_.on_result:
         result = round_.call()
         torch.cuda.synchronize()

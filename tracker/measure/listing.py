@@ -1,11 +1,12 @@
 """Which cases a run would plan, worked out on this machine."""
 
 import contextlib
+import functools
 import importlib.util
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,14 +15,15 @@ from tracker.cluster.command_runs import CommandRuns
 from tracker.cluster.nodes import UNCOUNTED_AMD
 from tracker.config import FILE_NAME
 from tracker.errors import InfraError, InputError, suggestion
-from tracker.gpus.this_host import denied_access, describe_gpu, torch_advice, why_no_gpu
+from tracker.gpus.this_host import denied_access, describe_gpu, first_gpu, torch_advice, why_no_gpu
 from tracker.importers.options import options_of
 from tracker.measure.command_output import read_output
 from tracker.measure.environments import check_variables, find_interpreter
-from tracker.model.work import Case, Listing
+from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import check_script_files
 from tracker.node.device import Device
 from tracker.node.fork_servers import StartError
+from tracker.output.progress import RunProgress
 from tracker.patterns import matches
 from tracker.project.project import Project
 from tracker.project.revision import Revision, working_tree
@@ -39,7 +41,8 @@ def planned_cases(
     check_settings(revision)
     names = check_targets(project, targets) if targets else list(project.config.targets) or [local_target()]
     try:
-        listings = _list_here(revision, names)
+        with contextlib.closing(RunProgress("starting torch")) as progress:
+            listings = _list_here(revision, names, functools.partial(_show, progress))
     except StartError as error:
         raise InputError(f"Cannot import the suites: {error}.") from None
     pairs = list(zip(names, listings, strict=True))
@@ -52,6 +55,11 @@ def planned_cases(
     if not planned:
         raise nothing_to_run(revision, [case for listing in listings for case in listing.cases], patterns)
     return planned, None
+
+
+def _show(progress: RunProgress, event: NodeEvent) -> None:
+    if isinstance(event, Progress):
+        progress.update(status=event.text)
 
 
 def check_settings(revision: Revision) -> None:
@@ -166,14 +174,26 @@ def _as_runs_here(revision: Revision, target: str) -> Revision:
     return replace(revision, config=replace(config, targets={target: replace(own, python=None)}))
 
 
-def _list_here(revision: Revision, targets: Sequence[str]) -> list[Listing]:
+def _gpu_to_list_on(revision: Revision, targets: Sequence[str]) -> str | None:
+    """Scripts and commands use the GPU as they are listed, and would disturb a run that has it."""
+    if not (revision.config.scripts or revision.config.commands) or (here := local_target()) == "cpu":
+        return None
+    return first_gpu() if any(device_serves(here, target) for target in targets) else None
+
+
+def _list_here(
+    revision: Revision, targets: Sequence[str], emit: Callable[[NodeEvent], None] = lambda _: None
+) -> list[Listing]:
+    gpu = _gpu_to_list_on(revision, targets)
     try:
-        with contextlib.closing(Device(gpu=None)) as device:
+        with contextlib.closing(Device(gpu=gpu, emit=emit)) as device:
             listings = []
             for target in targets:
                 spec = _as_runs_here(revision, target).checkout_spec(target, same_machine=True)
                 if not device.has(spec) and (failure := device.install(spec, revision.archive())):
                     return [Listing(problems=[failure]) for _ in targets]
+                if gpu:
+                    device.describe(spec)  # takes the GPU's lock, and learns how much memory there is
                 listings += device.list_cases([spec], target)
                 runs = CommandRuns(lambda call: call.run(device), read_output)
                 runs.add_cases(listings[-1], revision, spec)

@@ -16,9 +16,9 @@ _LOG_INTERVAL = 10.0
 
 
 class RunProgress:
-    def __init__(self) -> None:
+    def __init__(self, status: str = "starting Ray") -> None:
         self._done = self._total = 0
-        self._status = "starting Ray"
+        self._status = status
         self._start = time.monotonic()
         self._closed = threading.Event()
         self._bar = Progress(
