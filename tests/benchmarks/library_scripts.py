@@ -156,7 +156,8 @@ def run_script(file, do_bench):
 
 
 def set_up_only(file):
-    run_script(file, lambda _, given: [1.0] * len(given["quantiles"]) if given.get("quantiles") else 1.0)
+    with contextlib.suppress(Exception, SystemExit):  # the listing has said why
+        run_script(file, lambda _, given: [1.0] * len(given["quantiles"]) if given.get("quantiles") else 1.0)
 
 
 def time_script(cases, turn):

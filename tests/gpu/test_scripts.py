@@ -59,5 +59,9 @@ def test_every_timer_sees_the_same_kernel(results):
     assert found[0]["details"]["fingerprint"] == found[2]["details"]["fingerprint"]
 
 
+def test_peak_memory_is_that_of_the_call_alone(results):
+    assert of_timer(results, "plain")["metrics"]["peak_memory"]["value"] == 4 << 22
+
+
 def test_gradients_are_not_accumulated(results):
     assert not any("add" in own["name"].lower() for own in of_timer(results, "backward")["kernels"])

@@ -285,3 +285,29 @@ def test_a_schedule_searches_older_commits_with_todays_script_and_runs_no_other(
     report = library.json("schedule", "-k", "a.bench", "--suites-from", "main", "--target", "cpu")
     assert [(own["first_bad"], own["provisional"]) for own in report["incidents"]] == [(commits[-1], False)]
     assert notes_of(library, "") == {"a"}
+
+
+COUNTS_ITS_INPUTS = """
+    import gc, os, weakref
+    import torch
+    from triton.testing import do_bench
+
+    gc.disable()
+    made = []
+
+    def bench(n):
+        with open(os.environ["NOTES"], "a") as notes:
+            print(sum(own() is not None for own in made), file=notes)
+        x = torch.randn(n)
+        made.append(weakref.ref(x))
+        return do_bench(lambda: x.sin())
+
+    bench(8)
+"""
+
+
+def test_a_rounds_inputs_are_freed_without_a_collection(make_library):
+    library = make_library('[scripts.all]\nfiles = ["counts.py"]', {"counts.py": COUNTS_ITS_INPUTS})
+    library.tracker("run", "--processes", "1", "--target", "cpu")
+    alive = list(map(int, Path(library.env["NOTES"]).read_text().split()))
+    assert len(alive) > 5 and max(alive) == 1  # the script's own

@@ -1,5 +1,6 @@
 """One process's try at one case: compile, check, then time it turn by turn."""
 
+import contextlib
 import gc
 import statistics
 import time
@@ -86,7 +87,8 @@ class CaseMeasurement:
         self.footprint = self._device.footprint()
 
     def rehearse(self) -> None:
-        self._measurements += self._device.rehearse(lambda: self.build(self._seed + _REHEARSAL_SEED))
+        with _without_collections():  # freeing an earlier round's tensors would hide what this call allocates
+            self._measurements += self._device.rehearse(lambda: self.build(self._seed + _REHEARSAL_SEED))
 
     def take_turn(self, rounds: int | None = None) -> TurnTaken:
         """`rounds` is how many the other side of a pair made, so that both are timed on the same inputs."""
@@ -110,16 +112,13 @@ class CaseMeasurement:
         return TurnTaken(self._wants_more(), len(turn.rounds), value_of(self._samples) if is_open else None)
 
     def _timed_turn(self, count: int | None) -> Turn:
-        start, collecting = self._clock(), gc.isenabled()
-        gc.disable()
-        try:
-            return self._device.take_turn(
+        start = self._clock()
+        with _without_collections():
+            turn = self._device.take_turn(
                 lambda: self._new_rounds(count), first_calls_only=self._first_calls_only
             )
-        finally:
-            self._seconds += self._clock() - start
-            if collecting:
-                gc.enable()
+        self._seconds += self._clock() - start
+        return turn
 
     def _clock(self) -> float:
         """It stands still during checks, so that they cost no samples."""
@@ -195,3 +194,14 @@ class CaseMeasurement:
         round_ = self.build(seed)
         while True:
             yield round_
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -30,19 +30,20 @@ def situation_of(callers: Sequence[Caller], call: TimedCall) -> object:
 def on_new_inputs(make: Callable[[], Any], number: int, situation: object, listen: Listen) -> TimedCall:
     """The `number`th timing call that `make` makes. Raises LookupError if that is another one this time."""
     calls: list[TimedCall | None] = []
-    start = sys._getframe()
+    start = [sys._getframe()]
 
     def note(call: TimedCall) -> None:
-        is_wanted = len(calls) + 1 == number and situation_of(callers_up_to(start), call) == situation
+        is_wanted = len(calls) + 1 == number and situation_of(callers_up_to(start[0]), call) == situation
         calls.append(call if is_wanted else None)
         if len(calls) >= number:
             raise _Reached
 
-    with listen(note), contextlib.suppress(_Reached):
-        make()
-    found = calls[number - 1]
-    calls.clear()  # or a cycle would keep the inputs until the next collection
-    if found is None:
+    try:
+        with listen(note), contextlib.suppress(_Reached):
+            make()
+    finally:
+        start.clear()  # a frame that holds itself would keep the inputs until the next collection
+    if (found := calls[number - 1]) is None:
         raise LookupError("it made another call")
     return found
 
