@@ -287,6 +287,27 @@ def test_a_schedule_searches_older_commits_with_todays_script_and_runs_no_other(
     assert notes_of(library, "") == {"a"}
 
 
+def test_a_script_that_begins_to_die_is_bisected_though_another_never_ran(make_library):
+    script = (
+        PRELUDE + "import library\nlibrary.load()\nfor n in (1, 2):\n    do_bench(lambda: library.load())"
+    )
+    files = {
+        "bench/_notes.py": LIBRARY["bench/_notes.py"],
+        "bench/a.py": script,
+        "bench/b.py": "import absent",
+    }
+    library = make_library(
+        'processes = 1\n[scripts.all]\nfiles = "bench"', files | {"library.py": "load = int"}
+    )
+    library.tracker("run", "--target", "cpu", code=1)
+    library.write("library.py", "")
+    culprit = library.commit()
+    library.commit()
+    report = library.json("schedule", "--commits", "1", "--target", "cpu")
+    [new] = [own for own in report["incidents"] if own["last_good"]]
+    assert (new["first_bad"], new["untested"], len(new["cases"])) == (culprit, [], 2)
+
+
 COUNTS_ITS_INPUTS = """
     import gc, os, weakref
     import torch

@@ -158,10 +158,10 @@ def list_without_device(project: Project, revision: Revision, target: str) -> Li
             listing = _list_here(revision, [target])[0]
             if not listing.problems or listing.mistakes:  # a suite may import only beside its GPU
                 return listing
-    return Listing(last_planned(project, target) or [Case("(all cases)", "")])
+    return Listing(_last_planned(project, target) or [Case("(all cases)", "")])
 
 
-def last_planned(project: Project, target: str) -> list[Case]:
+def _last_planned(project: Project, target: str) -> list[Case]:
     plans = [plan for plan in project.store.plans(targets=[target]) if plan.complete]
     return [Case(*pair) for pair in zip(plans[-1].cases, plans[-1].suites, strict=True)] if plans else []
 
