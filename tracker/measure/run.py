@@ -102,7 +102,7 @@ def _telling_plans(project: Project, target: str) -> list[Plan]:
 
     Where one script always fails, or every run has `-k`, no plan is complete.
     """
-    later = []
+    later: list[Plan] = []
     for plan in reversed(project.store.plans(targets=[target])):
         if plan.complete:
             return [plan, *later]
