@@ -15,6 +15,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import logging
 import multiprocessing
 import os
 import runpy
@@ -195,6 +196,8 @@ def main():
     parser.add_argument("-k", action="append", dest="patterns", metavar="PATTERN")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("tracker").setLevel(logging.INFO)  # a listing's progress names the slow script
     os.environ.pop("TRACKER_STORE", None)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(

@@ -131,14 +131,14 @@ def report(rows):
     table = spreads(rows)
     print(f"{'':60}" + "".join(f"{timer:>14}" for timer in table))
     for case in table[OURS]:
-        print(f"{case[:60]:60}" + "".join(f"{own[case]:14.2%}" for own in table.values()))
+        print(f"{case[-60:]:60}" + "".join(f"{own[case]:14.2%}" for own in table.values()))
     for timer, own in table.items():
         ratios = [own[case] / ours for case, ours in table[OURS].items()]
-        print(
-            f"{timer}: median {statistics.median(own.values()):.2%}, worst {max(own.values()):.2%}; "
-            f"ours is {statistics.median(ratios):.1f}× tighter, and tighter in {sum(r > 1 for r in ratios)}",
-            flush=True,
-        )
+        line = f"{timer}: median {statistics.median(own.values()):.2%}, worst {max(own.values()):.2%}"
+        if timer != OURS:
+            tighter = sum(ratio > 1 for ratio in ratios)
+            line += f"; ours is {statistics.median(ratios):.1f}× tighter, and tighter in {tighter}"
+        print(line, flush=True)
 
 
 def main():

@@ -60,12 +60,21 @@ class Lister:
 
     def _ask(self, files: Mapping[_FileKey, CaseFile], parallel: int) -> dict[_FileKey, _ListingCall]:
         queue, calls = deque(files.items()), {}
+        under_way: list[str] = []
+
+        def announce() -> None:
+            """The oldest is the one that a user is waiting for."""
+            if under_way:
+                others = len(under_way) + len(queue) - 1
+                more = f" and {others} more" if others else ""
+                self._emit(Progress(f"listing the cases of {under_way[0]}{more}"))
 
         def start_next(running: Sequence[_ListingCall]) -> _ListingCall | None:
             if not queue:
                 return None
             (checkout, name), file = queue.popleft()
-            self._emit(Progress(f"listing the cases of {name}"))
+            under_way.append(name)
+            announce()
             need = WorkerNeed(checkout, name, untimed=bool(file.script))
             call = calls[checkout, name] = _ListingCall(
                 self._pool.claim([need], [own.process for own in running])[0]
@@ -75,6 +84,8 @@ class Lister:
             return call
 
         for call in run_in_parallel(start_next, min(parallel, self._pool.size), self._stop):
+            under_way.remove(call.file.name)
+            announce()
             if isinstance(found := call.reply, CaseList):
                 call.cases, call.fault, call.lacked_memory = found.cases, found.fault, found.lacked_memory
             if call.fault and call.fault.is_stale:
