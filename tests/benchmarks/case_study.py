@@ -19,6 +19,7 @@ from pathlib import Path
 
 from tests.github.stage import stand_in
 from tests.github.stand_in import REPOSITORY, TOKEN
+from tracker.patterns import selection_options
 
 PROJECT = Path(__file__).resolve().parents[2]
 MOST_CASES = 3  # of an incident, worst first
@@ -80,7 +81,7 @@ class Replay:
 
 def patterns_of(incident):
     cases = list(dict.fromkeys(own["case"] for own in incident["cases"]))
-    return [word for case in cases[:MOST_CASES] for word in ("-k", case)]
+    return selection_options(None, cases[:MOST_CASES])
 
 
 def main():

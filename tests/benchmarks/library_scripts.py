@@ -36,6 +36,7 @@ from tracker.harness.scripts.script import Locator, is_inside_autotuner
 from tracker.measure.listing import choose, planned_cases
 from tracker.measure.session import open_session
 from tracker.model.work import WorkItem
+from tracker.patterns import selection_options
 from tracker.project.revision import working_tree
 from tracker.store import Store
 
@@ -72,10 +73,6 @@ def listed(patterns):
 def evenly(cases, count):
     count = min(count, len(cases))
     return [cases[(2 * number + 1) * len(cases) // (2 * count)] for number in range(count)]
-
-
-def choosing(patterns):
-    return [word for pattern in patterns or () for word in ("-k", pattern)]
 
 
 def survey(patterns, each):
@@ -119,7 +116,7 @@ def watching_memory():
 
 def scale(patterns, _):
     with watching_memory() as readings:
-        seconds = tracker("run", "--processes", "1", *choosing(patterns))
+        seconds = tracker("run", "--processes", "1", *selection_options(None, patterns))
     timed = [own for own in Store(".tracker").attempts() if own.measurements] or sys.exit("Nothing ran.")
     start, ends = min(own.started for own in timed), sorted(own.started + own.duration for own in timed)
     print(f"Measured {len(timed)} cases in {seconds:.0f} s, on {timed[0].environment['device']}.")
@@ -182,7 +179,7 @@ def spread(patterns, each):
     if len(scripts := listed(patterns)) != 1:
         sys.exit("`spread` takes one script. Choose it with -k.")
     cases = evenly(*scripts.values(), each)
-    rows = timer_spread.our_rows(Path.cwd(), 1, choosing(case.name for case in cases))
+    rows = timer_spread.our_rows(Path.cwd(), 1, selection_options(None, [case.name for case in cases]))
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     timer_spread.report(rows + timer_spread.peer_rows("do_bench", functools.partial(time_script, cases)))
 

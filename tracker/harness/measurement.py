@@ -1,13 +1,12 @@
 """One process's try at one case: compile, check, then time it turn by turn."""
 
-import contextlib
-import gc
 import statistics
 import time
 from collections.abc import Callable, Iterator
 
 import torch
 
+from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases import CaseDefinition, dtype_name
 from tracker.harness.hardware import Hardware
 from tracker.harness.kept_answers import keeps_its_answer
@@ -87,7 +86,8 @@ class CaseMeasurement:
         self.footprint = self._device.footprint()
 
     def rehearse(self) -> None:
-        with _without_collections():  # freeing an earlier round's tensors would hide what this call allocates
+        # Freeing an earlier round's tensors would hide what this call allocates.
+        with without_garbage_collection():
             self._measurements += self._device.rehearse(lambda: self.build(self._seed + _REHEARSAL_SEED))
 
     def take_turn(self, rounds: int | None = None) -> TurnTaken:
@@ -113,7 +113,7 @@ class CaseMeasurement:
 
     def _timed_turn(self, count: int | None) -> Turn:
         start = self._clock()
-        with _without_collections():
+        with without_garbage_collection():
             turn = self._device.take_turn(
                 lambda: self._new_rounds(count), first_calls_only=self._first_calls_only
             )
@@ -194,14 +194,3 @@ class CaseMeasurement:
         round_ = self.build(seed)
         while True:
             yield round_
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()

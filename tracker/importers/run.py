@@ -3,8 +3,6 @@
 Files go in batches, so that their cases are named together and the store is read once for all of them.
 """
 
-import contextlib
-import gc
 import itertools
 import logging
 import time
@@ -13,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tracker.errors import InputError
+from tracker.garbage_collection import without_garbage_collection
 from tracker.importers.commits import NamedCommits
 from tracker.importers.dedup import ImportedFiles, StoredResults, merged_spans, same_path, spans_without
 from tracker.importers.detect_format import check_options, read_input
@@ -77,7 +76,8 @@ class _Importer:
         """Reads the next batch of files, and names their cases."""
         batch: list[tuple[FoundFile, _Step]] = []
         size = 0
-        with _without_garbage_collection():
+        # The collector would scan a large file's live rows again and again, to find no cycle in them.
+        with without_garbage_collection():
             while len(batch) < _BATCH_FILES and size < _BATCH_CHARACTERS and (found := next(files, None)):
                 batch.append((found, step := self._open(found)))
                 size += len(step.file.text) if isinstance(step, PendingFile) else 0
@@ -160,7 +160,7 @@ class _Importer:
         if self._is_complete(pending, kept):
             return imported
         try:
-            with _without_garbage_collection():
+            with without_garbage_collection():
                 attempts = self._not_yet_stored(pending, kept, corrected, imported)
                 self._store.add_attempts(self._counted(attempts, entry, imported))
         except FileError as error:
@@ -290,13 +290,3 @@ def _handle_dirty_tree(attempt: Attempt, file: InputFile) -> None:
 
 def _notice(path: Path, text: str) -> None:
     _log.info("%s", printable(f"{path}: {text}"))
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """The collector would scan a large file's live rows again and again, to find no cycle in them."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

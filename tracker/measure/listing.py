@@ -18,6 +18,7 @@ from tracker.errors import InfraError, InputError, suggestion
 from tracker.gpus.this_host import denied_access, describe_gpu, first_gpu, torch_advice, why_no_gpu
 from tracker.importers.options import options_of
 from tracker.measure.command_output import read_output
+from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.environments import check_variables, find_interpreter
 from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import check_script_files
@@ -158,12 +159,8 @@ def list_without_device(project: Project, revision: Revision, target: str) -> Li
             listing = _list_here(revision, [target])[0]
             if not listing.problems or listing.mistakes:  # a suite may import only beside its GPU
                 return listing
-    return Listing(_last_planned(project, target) or [Case("(all cases)", "")])
-
-
-def _last_planned(project: Project, target: str) -> list[Case]:
-    plans = [plan for plan in project.store.plans(targets=[target]) if plan.complete]
-    return [Case(*pair) for pair in zip(plans[-1].cases, plans[-1].suites, strict=True)] if plans else []
+    complete = (cases_of(plan) for plan in earlier_plans(project.store, target) if plan.complete)
+    return Listing(next(complete, []) or [Case("(all cases)", "")])
 
 
 def _as_runs_here(revision: Revision, target: str) -> Revision:

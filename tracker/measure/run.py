@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.errors import InputError
+from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
-from tracker.model.facts import AttemptReport, Outcome, Plan, Purpose
+from tracker.model.facts import AttemptReport, Outcome, Plan
 from tracker.model.work import Case, Listing, WorkItem
 from tracker.project.project import Project
 from tracker.project.results import Result
@@ -87,34 +88,19 @@ def chosen_cases(
 
 def _lost_to_problems(project: Project, target: str, listing: Listing, selection: Selection) -> list[Case]:
     """The cases that a failed build or import costs: those last planned, or one that stands for them."""
-    plans = _telling_plans(project, target) if listing.problems else []
+    plans = earlier_plans(project.store, target) if listing.problems else []
     listed = {case.name for case in listing.cases}
     lost = []
     for problem in listing.problems:
-        each = (choose(_cases_hit(plan, problem), selection.patterns, quick=False) for plan in plans)
+        each = (choose(_affected_cases(plan, problem), selection.patterns, quick=False) for plan in plans)
         earlier = next(filter(None, each), [])
         lost += [case for case in earlier if case.name not in listed] or [Case(problem.case, problem.suite)]
     return lost
 
 
-def _telling_plans(project: Project, target: str) -> list[Plan]:
-    """The last complete plan, then later runs', newest first.
-
-    Where one script always fails, or every run has `-k`, no plan is complete.
-    """
-    later: list[Plan] = []
-    for plan in reversed(project.store.plans(targets=[target])):
-        if plan.complete:
-            return [plan, *later]
-        if plan.purpose is Purpose.RUN and not plan.snapshot:
-            later.append(plan)
-    return later
-
-
-def _cases_hit(plan: Plan, problem: AttemptReport) -> list[Case]:
-    pairs = zip(plan.cases, plan.suites, strict=True)
+def _affected_cases(plan: Plan, problem: AttemptReport) -> list[Case]:
     return [
-        Case(name, suite) for name, suite in pairs if problem.suite in ("", suite) and name != problem.case
+        case for case in cases_of(plan) if problem.suite in ("", case.suite) and case.name != problem.case
     ]
 
 
