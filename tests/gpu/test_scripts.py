@@ -65,3 +65,38 @@ def test_peak_memory_is_that_of_the_call_alone(results):
 
 def test_gradients_are_not_accumulated(results):
     assert not any("add" in own["name"].lower() for own in of_timer(results, "backward")["kernels"])
+
+
+TUNED = """
+    import torch, triton, triton.language as tl
+
+    # The first needs more shared memory than any card has, and the second is far the slower of the rest.
+    @triton.autotune([triton.Config({"K": k, "STEPS": n}, num_stages=4) for k, n in CANDIDATES], key=[])
+    @triton.jit
+    def product(x, y, K: tl.constexpr, STEPS: tl.constexpr):
+        side, inner = tl.arange(0, 64), tl.arange(0, K)
+        total = tl.zeros((64, 64), tl.float32)
+        for step in range(STEPS):
+            left = tl.load(x + step % 2 * 64 + side[:, None] * K + inner[None, :])
+            total += tl.dot(left, tl.load(x + step % 2 * 64 + inner[:, None] * 64 + side[None, :]))
+        tl.store(y + side[:, None] * 64 + side[None, :], total)
+
+    x, y = torch.randn(1 << 17, device="cuda").half(), torch.empty(64, 64, device="cuda")
+    shifted = torch.compile(lambda x: x.sin() + 1)
+    for name, call in {"triton": lambda: product[(1,)](x, y), "inductor": lambda: shifted(x)}.items():
+        call()
+        triton.testing.do_bench(call)
+""".replace("CANDIDATES", "[(512, 64), (16, 4096), (16, 1)]")
+
+
+def test_a_listing_runs_no_race_and_its_guess_is_never_timed(make_subject, tmp_path):
+    subject = make_subject()
+    subject.write("tracker.toml", '[scripts.all]\nfiles = ["tuned.py"]')
+    subject.write("tuned.py", TUNED)
+    subject.commit()
+    listed, measured = tmp_path / "listed", tmp_path / "measured"
+    assert len(subject.json("list", env={"TRACKER_CACHE": str(listed)})["cases"]) == 2
+    assert not [*listed.rglob("autotune/*"), *listed.rglob("*.best_config")]
+    found = subject.json("run", "--processes", "1", env={"TRACKER_CACHE": str(measured)})["results"]
+    assert any("K=16, STEPS=1," in own["details"].get("autotune", "") for own in found)
+    assert len(list(measured.rglob("autotune/*"))) == 2

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SCRIPT = """
-import contextlib, json, sys
+import contextlib, json, sys, types
 sys.modules["torch._inductor"] = None  # slow to import, and not under test
 from pathlib import Path
 import triton
@@ -27,20 +27,22 @@ class Kernel:
     fn = staticmethod(fn)
     def run(self, n, BLOCK, warmup=False, **options):
         events.append(f"{'compile' if warmup else 'launch'} {BLOCK}")
+        return types.SimpleNamespace(_init_handles=lambda: 1 / (BLOCK != 32))  # 32 does not fit the card
 
 def race(call, quantiles):
     call()
     return [1.0 if events[-1] == f"launch {quickest}" else 2.0] * 3
 
 autotuning = Autotuning(folder, "card", lambda note: note and events.append(note), hold_card)
-configs = [triton.Config({"BLOCK": size}) for size in (64, 128)]
-Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
-print(json.dumps({"events": events, "summary": autotuning.summary()}))
+configs = [triton.Config({"BLOCK": size}) for size in (32, 64, 128)]
+with autotuning.guessing() if "guess" in sys.argv else contextlib.nullcontext():
+    Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
+print(json.dumps({"events": events, "summary": autotuning.summary(), "guessed": autotuning.has_guessed}))
 """
 
 
-def tune(folder, source, quickest):
-    command = [sys.executable, "-c", SCRIPT, str(folder), source, str(quickest)]
+def tune(folder, source, quickest, *words):
+    command = [sys.executable, "-c", SCRIPT, str(folder), source, str(quickest), *words]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
@@ -53,5 +55,13 @@ def test_a_choice_is_made_once_with_the_card_held_and_lasts_until_the_kernel_cha
     )
     assert events[events.index("launch 64") - 1].startswith("autotune candidate BLOCK=64")
 
-    assert tune(tmp_path, "one", 64) == {"events": ["launch 128"], "summary": first["summary"]}
+    kept = {"events": ["launch 128"], "summary": first["summary"], "guessed": False}
+    assert tune(tmp_path, "one", 64) == tune(tmp_path, "one", 64, "guess") == kept
     assert "BLOCK=64" in tune(tmp_path, "two", 64)["summary"]
+
+
+def test_a_guess_takes_the_first_candidate_that_fits_and_is_not_kept(tmp_path):
+    found = tune(tmp_path, "one", 128, "guess")
+    events = [event for event in found["events"] if not event.startswith("autotune")]
+    assert (events, found["guessed"]) == (["compile 32", "compile 64", "launch 64"], True)
+    assert not list(tmp_path.iterdir())

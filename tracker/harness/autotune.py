@@ -11,7 +11,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ class Autotuning:
         self._used: dict[tuple[str, int], Any] = {}
         self._undecided = ""  # the question that the autotuner is answering now
         self._held = contextlib.ExitStack()
+        self._may_guess = False
+        self.has_guessed = False  # an autotuner keeps its guess, so this process must time nothing
         with contextlib.suppress(ImportError, AttributeError):  # `unpinned_autotuners` tells of it
             self._watch_triton()
         with contextlib.suppress(ImportError, AttributeError):
@@ -57,6 +59,15 @@ class Autotuning:
 
     def reset(self) -> None:
         self._used.clear()
+
+    @contextlib.contextmanager
+    def guessing(self) -> Iterator[None]:
+        """Where nothing is timed, any candidate will do, and a race would stall every other process."""
+        self._may_guess = True
+        try:
+            yield
+        finally:
+            self._may_guess = False
 
     def summary(self) -> str:
         """The configurations that `triton.autotune` kernels have used since the reset."""
@@ -88,7 +99,11 @@ class Autotuning:
                 return candidates
             question = _triton_question(tuner, kwargs, candidates)
             if self._recall(question) is None:
-                self._precompile(tuner, kwargs, candidates)
+                # Compiles while other processes do, so that the card is held only for the race.
+                for config in candidates:
+                    if self._compiles(tuner, kwargs, config) and self._may_guess:
+                        self.has_guessed = True
+                        return [config]
                 self._held.enter_context(self._hold_device())
                 self._undecided = question
             chosen = self._recall(question)  # another process may have decided while this one waited
@@ -104,15 +119,18 @@ class Autotuning:
 
         Autotuner.run, Autotuner.prune_configs, Autotuner._bench = watched_run, pinned_prune, noted_bench
 
-    def _precompile(self, tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) -> None:
-        """Compiles while other processes do, so that the card is held only for the race."""
-        for config in candidates:
-            self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
-            with contextlib.suppress(Exception):  # the autotuner meets it again, and decides
-                if config.pre_hook:  # it may change the arguments, and so the code
-                    config.pre_hook(tuner.nargs | kwargs | config.all_kwargs())
-                tuner.fn.run(*tuner.nargs.values(), **kwargs | config.all_kwargs() | {"warmup": True})
-        self._note("")
+    def _compiles(self, tuner: Any, kwargs: dict[str, Any], config: Any) -> bool:
+        self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
+        try:
+            if config.pre_hook:  # it may change the arguments, and so the code
+                config.pre_hook(tuner.nargs | kwargs | config.all_kwargs())
+            kernel = tuner.fn.run(*tuner.nargs.values(), **kwargs | config.all_kwargs() | {"warmup": True})
+            kernel._init_handles()  # raises if it needs more than the card has
+        except Exception:  # a race meets it again, and decides
+            return False
+        finally:
+            self._note("")
+        return True
 
     def _watch_inductor(self) -> None:
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner
@@ -123,6 +141,9 @@ class Autotuning:
             names = {launcher: str(launcher.config) for launcher in tuner.launchers}
             question = repr((getattr(tuner.fn, "src", ""), tuner.size_hints, sorted(names.values())))
             if self._recall(question) is None:
+                if self._may_guess:
+                    self.has_guessed, tuner.save_cache_hook = True, None  # or Inductor would store the guess
+                    return dict.fromkeys(names, 1.0)
                 with self._hold_device():
                     if self._recall(question) is None:
                         timings = race(tuner, *args, **kwargs)

@@ -74,6 +74,7 @@ class CaseList(Message):
     cases: list[Case]
     fault: "Fault | None" = None  # of a script that died after these cases
     lacked_memory: bool = False  # so it may have left cases out
+    is_reusable: bool = True
 
 
 @dataclass

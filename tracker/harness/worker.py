@@ -138,7 +138,8 @@ class Worker:
     def _list_script(self, file: messages.CaseFile) -> messages.CaseList:
         script, fault = self._script_of(file), None
         try:
-            script.list_calls()
+            with self._autotuning.guessing():
+                script.list_calls()
             self._imports.verify()
             self._report_imports()
         except Exception as error:
@@ -159,7 +160,9 @@ class Worker:
         ]
         if not fault:
             self._release()
-        return messages.CaseList(cases, fault, lacked_memory=self._device.shortages() > 0)
+        return messages.CaseList(
+            cases, fault, self._device.shortages() > 0, is_reusable=not self._autotuning.has_guessed
+        )
 
     def _script_of(self, file: messages.CaseFile) -> Script:
         assert file.script

@@ -93,6 +93,7 @@ class Lister:
             if call.fault:
                 call.lacked_memory |= call.fault.outcome is Outcome.OUT_OF_MEMORY
                 call.keep_log()
+            if call.fault or (isinstance(found, CaseList) and not found.is_reusable):
                 self._pool.retire([call.process])
         return calls
 
