@@ -98,7 +98,7 @@ def test_search_and_compare_keep_their_state_in_the_address(story, page):
     fill(page, "Only cases with", "n=64")
     page.keyboard.press("Enter")
     expect(title(page)).to_have_text("Blocked: 1 regression")
-    settle(page)  # a script that is still running draws the list again
+    settle(page)  # a script that is still running may draw the list again
     page.get_by_role("combobox", name="Head").click()
     page.get_by_role("option", name="c21 Change 21").click()
     expect(page).to_have_url(f"{story.address}compare?base=c19&q=n%3D64&head=c21")

@@ -71,6 +71,8 @@ TUNED = """
     import torch, triton, triton.language as tl
 
     # The first needs more shared memory than any card has, and the second is far the slower of the rest.
+    CANDIDATES = [(512, 64), (16, 4096), (16, 1)]
+
     @triton.autotune([triton.Config({"K": k, "STEPS": n}, num_stages=4) for k, n in CANDIDATES], key=[])
     @triton.jit
     def product(x, y, K: tl.constexpr, STEPS: tl.constexpr):
@@ -86,7 +88,7 @@ TUNED = """
     for name, call in {"triton": lambda: product[(1,)](x, y), "inductor": lambda: shifted(x)}.items():
         call()
         triton.testing.do_bench(call)
-""".replace("CANDIDATES", "[(512, 64), (16, 4096), (16, 1)]")
+"""
 
 
 def test_a_listing_runs_no_race_and_its_guess_is_never_timed(make_subject, tmp_path):

@@ -161,7 +161,10 @@ class Worker:
         if not fault:
             self._release()
         return messages.CaseList(
-            cases, fault, self._device.shortages() > 0, is_reusable=not self._autotuning.has_guessed
+            cases,
+            fault,
+            lacked_memory=self._device.shortages() > 0,
+            is_reusable=not self._autotuning.has_guessed,
         )
 
     def _script_of(self, file: messages.CaseFile) -> Script:

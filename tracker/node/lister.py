@@ -20,6 +20,7 @@ class _ListingCall(WorkerCall):
     file: CaseFile
     cases: Sequence[Case] = ()
     lacked_memory = False
+    is_reusable = True
 
 
 class Lister:
@@ -88,12 +89,13 @@ class Lister:
             announce()
             if isinstance(found := call.reply, CaseList):
                 call.cases, call.fault, call.lacked_memory = found.cases, found.fault, found.lacked_memory
+                call.is_reusable = found.is_reusable
             if call.fault and call.fault.is_stale:
                 queue.append(((call.process.checkout, call.file.name), call.file))
             if call.fault:
                 call.lacked_memory |= call.fault.outcome is Outcome.OUT_OF_MEMORY
                 call.keep_log()
-            if call.fault or (isinstance(found, CaseList) and not found.is_reusable):
+            if call.fault or not call.is_reusable:
                 self._pool.retire([call.process])
         return calls
 
