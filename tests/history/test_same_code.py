@@ -38,6 +38,22 @@ def test_any_other_step_opens_an_incident_at_once(timeline, metric, details):
     assert (incident.first_bad, incident.shifts) == ("c30", [])
 
 
+@pytest.mark.parametrize("recoded", [30, 31])
+def test_a_step_with_a_doubtful_point_stands_where_the_code_changed(timeline, recoded):
+    """The card's own speed moves too, and can hide most of a step at its first commit."""
+    for share in (0.25, 0.75):
+        values = [*STEP[:30], 1 + 0.1 * share, *STEP[31:]]
+        timeline.add(f"at{share}", values, details=lambda at: {"fingerprint": "ab"[at >= recoded]})
+    [incident] = timeline.history().incidents()
+    assert (incident.first_bad, len(incident.members)) == (f"c{recoded}", 2)
+
+
+@pytest.mark.parametrize("recoded", [28, 29, 31])
+def test_a_clear_step_does_not_move_to_a_change_of_code_nearby(timeline, recoded):
+    timeline.add("case", STEP, details=lambda at: {"fingerprint": "ab"[at >= recoded]})
+    assert [(change.commit, change.same_code) for change in timeline.history().changes()] == [("c30", True)]
+
+
 def test_baselines_and_cases_that_do_not_block_open_no_incident(timeline):
     for case in ("a[provider=torch]", "quiet", "coarse"):
         timeline.add(case, STEP)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
@@ -74,8 +73,7 @@ def series_points(scanned: Scanned, index: SeriesIndex, trunk: Trunk) -> list[Po
     contexts = list(
         zip(fields[PointField.ENVIRONMENT].tolist(), fields[PointField.DETAILS].tolist(), strict=True)
     )
-    codes = [(at, code) for at, own in enumerate(contexts) if (code := detail(own[1]).get("fingerprint"))]
-    recoded = {at for (_, before), (at, after) in pairwise(codes) if before != after}
+    recoded = set(scanned.batch.recoded.tolist())
     rows = zip(
         index.positions[fields[PointField.COMMIT]].tolist(),
         fields[PointField.STARTED].view(np.uint32).tolist(),

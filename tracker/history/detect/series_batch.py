@@ -28,6 +28,7 @@ class SeriesBatch:
     devices: Integers  # which device or host measured it
     trusted: Integers  # the indices of points that are known not to be outliers
     confirmed: Integers  # a row for each two points between which a paired measurement found a regression
+    recoded: Integers  # the indices of points whose GPU code differs from the last that is known
 
     @classmethod
     def of(cls, series: list[Any], threshold: float, worse: Any = 1) -> "SeriesBatch":
@@ -38,7 +39,7 @@ class SeriesBatch:
         thresholds, worse = np.full(len(series), threshold), np.broadcast_to(worse, len(series))
         errors, none = np.zeros(len(values)), np.zeros(0, np.intp)
         return cls(
-            offsets, thresholds, thresholds, worse, values, ones, errors, ones, none, none.reshape(0, 2)
+            offsets, thresholds, thresholds, worse, values, ones, errors, ones, none, none.reshape(0, 2), none
         )
 
     @cached_property

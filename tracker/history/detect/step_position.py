@@ -19,6 +19,7 @@ _MOVES = np.arange(-_NEAR, _NEAR + 1)
 _SMOOTHING = 0.5  # of the noise's own distribution, in units of noise
 _OUTLIER_DENSITY = 0.05
 _PLAUSIBLE = 6.0  # how much worse another place may fit, in squared units of noise
+_OFF_LEVEL = 0.2  # of a step: a point this far towards the other level may belong to it
 
 
 def relocated(batch: SeriesBatch, noise: Floats, cuts: Integers, movable: Flags) -> Integers:
@@ -63,3 +64,23 @@ def plausible_range(batch: SeriesBatch, noise: Floats, cuts: Integers) -> tuple[
     distances = _MOVES[_NEAR + 1 :]
     earliest = np.maximum(cuts - (earlier * distances).max(axis=1), lefts + 1)
     return earliest, np.minimum(cuts + (later * distances).max(axis=1), rights - 1)
+
+
+def at_code_change(batch: SeriesBatch, cuts: Integers) -> Integers:
+    """Moves each cut to the nearest change of GPU code, if the points on the way are off their level.
+
+    The card's own speed moves too. That can hide most of a small step at its first commit, or fake it early.
+    """
+    if not len(batch.recoded):
+        return cuts
+    lefts, rights = batch.neighbours(cuts)
+    old = level_before(batch.scaled, lefts, cuts)[:, None]
+    new = level_after(batch.scaled, cuts, rights)[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shares = (batch.scaled.take(cuts[:, None] + _MOVES[:-1], mode="clip") - old) / (new - old)
+    earlier = np.logical_and.accumulate(shares[:, _NEAR - 1 :: -1] > _OFF_LEVEL, axis=1).sum(axis=1)
+    later = np.logical_and.accumulate(shares[:, _NEAR:] < 1 - _OFF_LEVEL, axis=1).sum(axis=1)
+    earliest, latest = np.maximum(cuts - earlier, lefts + 1), np.minimum(cuts + later, rights - 1)
+    places = cuts[:, None] + _MOVES[np.argsort(np.abs(_MOVES), kind="stable")]
+    fits = np.isin(places, batch.recoded) & (earliest[:, None] <= places) & (places <= latest[:, None])
+    return places[np.arange(len(cuts)), fits.argmax(axis=1)]  # the cut itself where none fits

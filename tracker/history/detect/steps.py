@@ -21,7 +21,7 @@ from tracker.history.detect.series_batch import (
 )
 from tracker.history.detect.short_steps import find_jumps, find_separations
 from tracker.history.detect.small_steps import add_up
-from tracker.history.detect.step_position import plausible_range, relocated
+from tracker.history.detect.step_position import at_code_change, plausible_range, relocated
 
 PROVISIONAL_POINTS = 5
 _DEVICE_POINTS = 12
@@ -66,6 +66,8 @@ def detect(
     cuts = np.union1d(jumps, _apart_from(batch, segments.cuts, jumps))
     cuts = relocated(batch, noise, cuts, ~np.isin(cuts, jumps))
     cuts = np.union1d(cuts, find_separations(batch, cuts))
+    moved = at_code_change(batch, cuts)
+    jumps, cuts = moved[np.isin(cuts, jumps)], np.unique(moved)
     lefts, rights = batch.neighbours(cuts)
     sizes = level_after(batch.scaled, cuts, rights) - level_before(batch.scaled, lefts, cuts)
     ramps = find_ramps(batch, noise, cuts, sizes, np.isin(cuts, jumps))

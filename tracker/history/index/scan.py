@@ -15,7 +15,7 @@ from tracker.config import Config, MetricConfig
 from tracker.history.detect.segmentation import SOLVED
 from tracker.history.detect.series_batch import Integers, SeriesBatch
 from tracker.history.detect.steps import FOUND, Detection, detect
-from tracker.history.index.points import ENVIRONMENT, Matrix, Numbering, PointField, Series
+from tracker.history.index.points import DETAILS, ENVIRONMENT, Matrix, Numbering, PointField, Series
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.facts import GUARD_METRICS
 from tracker.thresholds import Rule, case_settings, rule_with
@@ -61,6 +61,9 @@ class Scanner:
             next(filter(None, (values[p] for p in places)), "") for values in index.names.environments.names
         )
         self._devices = np.array(list(map(devices.number, known_as)), np.int32)
+        codes: Numbering[str] = Numbering()
+        fingerprints = (values[DETAILS.index("fingerprint")] for values in index.names.details.names)
+        self._codes = np.array([codes.number(own) if own else -1 for own in fingerprints], np.int32)
 
     def rule(self, series: Series, beside: tuple[tuple[str, str], ...] = ()) -> Rule:
         own = case_settings(self._config, series.case)
@@ -109,6 +112,7 @@ class Scanner:
             # A lone odd point is an outlier, unless it was confirmed or the next commit reverts it.
             trusted=np.union1d(np.flatnonzero(np.isin(commits, self._reverted)), confirmed[:, 1]),
             confirmed=confirmed,
+            recoded=_recoded(keys, self._codes[points[PointField.DETAILS]]),
         )
         return Scanned(series, points, batch, detect(batch, solved))
 
@@ -125,6 +129,12 @@ class Scanner:
             if (number, old) in last and first.get((number, new), -1) > last[number, old]
         ]
         return np.array(ends, np.intp).reshape(-1, 2)
+
+
+def _recoded(series: Integers, codes: Integers) -> Integers:
+    known = np.flatnonzero(codes >= 0)
+    recoded: Integers = known[1:][(np.diff(codes[known]) != 0) & (np.diff(series[known]) == 0)]
+    return recoded
 
 
 def _in_order(points: list[Matrix]) -> list[Matrix]:
