@@ -22,13 +22,12 @@ def test_the_recording_is_small_and_from_an_h100():
     assert sum(map(len, contents().values())) < 1_000_000
     assert len({attempt.commit for attempt in attempts}) >= 30
     assert all("H100" in attempt.environment["device"] for attempt in attempts)
+    assert all(attempt.details["fingerprint"] for attempt in attempts)
 
 
 def test_in_the_recording_only_the_planted_commits_change_anything(subject):
     subjects = {commit.id: commit.subject for commit in Store(str(RECORDING)).commits().values()}
     changes = subject.json("changes", "--store", RECORDING)["changes"]
-    disturbed = ("axpy[cols=3072,rows=4096]", "wall_time")  # by the host, at two commits in a row
-    changes = [change for change in changes if (change["case"], change["metric"]) != disturbed]
     found = {(change["case"].partition("[")[0], subjects[change["commit"]]) for change in changes}
     assert len(found) == 4
     assert [(benchmark, words) for benchmark, words in found if benchmark not in words] == []
