@@ -83,4 +83,5 @@ def at_code_change(batch: SeriesBatch, cuts: Integers) -> Integers:
     earliest, latest = np.maximum(cuts - earlier, lefts + 1), np.minimum(cuts + later, rights - 1)
     places = cuts[:, None] + _MOVES[np.argsort(np.abs(_MOVES), kind="stable")]
     fits = np.isin(places, batch.recoded) & (earliest[:, None] <= places) & (places <= latest[:, None])
-    return places[np.arange(len(cuts)), fits.argmax(axis=1)]  # the cut itself where none fits
+    moved: Integers = places[np.arange(len(cuts)), fits.argmax(axis=1)]  # the cut itself where none fits
+    return moved
