@@ -22,6 +22,8 @@ def display_unit(value: float, unit: str, slack: float = 1) -> tuple[float, str]
 
 
 def format_value(value: float, unit: str) -> str:
+    if unit == "×":
+        return format_speedup(value)
     # 999.99 ms would round to 1000 ms, so it is shown as 1 s.
     size, unit = display_unit(value, unit, slack=0.99995) if value else (1.0, unit)
     return f"{format_number(value / size)} {unit}".rstrip()

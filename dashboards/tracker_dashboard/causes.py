@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tracker.compare.explain import explain
 from tracker.model.facts import Attempt
 from tracker.model.kernel_code import KernelCode, kernel_code_of, short_kernel_name
-from tracker.output.kernel_changes import changed_facts, changed_kernels
+from tracker.output.kernel_changes import changed_facts, changed_kernels, code_changes
 
 
 class KernelDifference(NamedTuple):
@@ -29,7 +29,10 @@ def cause_between(before: Sequence[Attempt], after: Sequence[Attempt], *, metric
     moved = sorted(times[1], key=lambda name: -abs(times[1][name] - times[0].get(name, 0)))
     pairs = changed_kernels(kernel_code_of(old.details), kernel_code_of(new.details), first=moved)
     kernels = [found for pair in pairs if (found := _difference(*pair)).facts or found.instructions]
-    return Cause(explain(before, after, metric=metric), kernels, all(times))
+    # A table of instructions says all that its kernel's sentence does.
+    tabled = [code_changes([was], [now]) for was, now in pairs if _difference(was, now).instructions]
+    sentences = [sentence for sentence in explain(before, after, metric=metric) if [sentence] not in tabled]
+    return Cause(sentences, kernels, all(times))
 
 
 def _difference(old: KernelCode, new: KernelCode) -> KernelDifference:

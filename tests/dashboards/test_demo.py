@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.dashboards.browsing import follow
 from tests.history.timeline import Timeline
 from tracker.bundled import bundled_folder
 from tracker.model.facts import Attempt, Outcome
@@ -46,10 +48,16 @@ def test_the_demo_runs_on_a_copy_without_git_torch_or_ray(subject, serving, page
         expect(main).to_contain_text("The changes were planted")
         expect(main).to_contain_text("up to date")
         page.locator("a.incident", has_text="Use smaller matmul tiles").click()
+        expect(page.locator(".kernel tr", has_text="grid")).to_contain_text("32×64")
         page.get_by_label("Reason").fill("Trying it out")
         page.get_by_label("Your name").fill("Tester")
         page.get_by_role("button", name="Call it noise").click()
         expect(main).to_contain_text("Called noise by Tester")
+        page.get_by_test_id("stTopNavLink").filter(has_text="Incidents").click()
+        page.locator("a.incident", has_text="equilibrium").click()
+        expect(main).to_contain_text("argument 5 = 50 → 51")
+        follow(page, "./benchmark?name=rms_norm_by_width&y=speedup")
+        expect(main).to_contain_text(re.compile(r"4\.\d+×"))
     assert contents() == before
     assert not list(scratch.iterdir())
 

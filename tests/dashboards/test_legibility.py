@@ -162,6 +162,7 @@ def test_a_wide_incident_expands_names_its_instructions_and_leads_back_to_the_li
     look("incident", "Regressions or failures").locator("a.incident", has_text="attention").click()
     expect(page.locator(".kernel tr", has_text="128-bit loads").locator(".numeric")).to_have_text(["4", "0"])
     expect(page.locator(".kernel tr", has_text="registers").locator(".numeric")).to_have_text(["32", "96"])
+    expect(page.get_by_text("registers 32 → 96")).to_have_count(0)  # the table has said it
     expect(page.locator(".figures td.name")).to_have_count(10)
     page.get_by_role("link", name="Show 16 more").click()
     expect(page.locator(".figures td.name")).to_have_count(26)
@@ -201,12 +202,12 @@ def test_a_benchmark_has_a_line_for_each_provider_and_target(look, page):
     page.get_by_role("link", name="GB/s").click()
     expect(page.locator(".sweep td a").first).to_contain_text("GB/s")
     page.get_by_role("link", name="speed-up").click()
-    expect(page.locator(".sweep td a").nth(1)).to_have_text("1.6 ×")
+    expect(page.locator(".sweep td a").nth(1)).to_have_text("1.60×")
     page.get_by_role("link", name="h100", exact=True).click()
     expect(lines).to_have_count(2)
     follow(page, f"{page.url}&base=c{STEP - 1}")
     expect(lines).to_have_count(4)
-    expect(page.locator(".sweep")).to_contain_text("was 2 × (-20.0%)")
+    expect(page.locator(".sweep")).to_contain_text("was 2.00× (-20.0%)")
     chart(page).locator(".mark-symbol").last.locator("path").nth(2).click(force=True)
     expect(page.locator("h1")).to_have_text(FUSED)
 

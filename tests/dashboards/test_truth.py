@@ -239,7 +239,7 @@ def test_a_plot_says_what_failed_and_what_is_old(tmp_path, reader):
     site = reader(line.project())
     text = site.text("./benchmark?name=f&y=speedup&commit=c4")
     assert "h100: at c4" in text and "h200: at c1 3 commits older" in text
-    assert "ours on h100 2 ×" in text and "ours on h100 no baseline" in text
+    assert "ours on h100 2.00×" in text and "ours on h100 no baseline" in text
     text = site.text("./benchmark?name=f&base=c4&target=h100")
     assert "wrong result was 1.5 s" in text and "not run was 1 s" in text
     assert "No figure of time here" in site.text("./benchmark?name=f&target=h200&commit=c0")

@@ -100,7 +100,7 @@ def metrics_of(comparison, case):
         ("precision_lost", "error", False, "faster, but"),
         ("overlap_lost", "time", False, "overlap lost"),
         ("graph[changed=True]", "time", False, "20 → 21"),
-        ("argument_raised", "time", False, "argument 3 100 → 105"),
+        ("argument_raised", "time", False, "argument 3 = 100 → 105"),
         ("helper_changed", "time", False, "fp64 instructions"),
         ("data_changed", "time", True, "the same GPU code"),
         ("extension[kernel=changed]", "time", False, "roots<48>"),

@@ -43,7 +43,7 @@ def _differences(old: KernelCode, new: KernelCode) -> Iterator[str]:
     changed = [f"{what} {before} → {after}" for what, before, after in changed_facts(old, new)]
     for position, value in new.scalars.items() if old.code == new.code else ():
         if (earlier := old.scalars.get(position, value)) != value:
-            change = f"{earlier:,} → {value:,}" if max(earlier, value) < _LARGEST_INTEGER else "differs"
+            change = f"= {earlier:,} → {value:,}" if max(earlier, value) < _LARGEST_INTEGER else "differs"
             changed.append(f"argument {int(position) + 1} {change}")
     if changed:
         yield ", ".join(changed)
