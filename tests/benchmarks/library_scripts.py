@@ -5,7 +5,8 @@
     python tests/benchmarks/library_scripts.py CLONE spread [--each N] -k SCRIPT.
 
 `survey` lists every script, measures N cases of each in one process, and says what failed. `scale` runs all
-the chosen cases, says how the time grew, and sets the cost of listing beside that of the scripts' own set-up.
+the chosen cases, says how the time grew, and sets the cost of listing beside that of the scripts' own set-up;
+one Ctrl-C ends its measuring early.
 `spread` times N cases of one script in ten processes, and then runs that script ten times with its own
 `do_bench`. A clone with no tracker.toml gets the one that `tracker init` writes.
 """
@@ -35,6 +36,7 @@ from tracker.harness.scripts.private_copy import write_metadata
 from tracker.harness.scripts.script import Locator, is_inside_autotuner
 from tracker.measure.listing import choose, planned_cases
 from tracker.measure.session import open_session
+from tracker.model.facts import Outcome
 from tracker.model.work import WorkItem
 from tracker.patterns import selection_options
 from tracker.project.revision import working_tree
@@ -50,7 +52,10 @@ class AllTimed(BaseException):
 
 def tracker(*words):
     began = time.monotonic()
-    subprocess.run([sys.executable, "-m", "tracker", *words])
+    command = subprocess.Popen([sys.executable, "-m", "tracker", *words])
+    with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C reaches the command too, which keeps its results
+        command.wait()
+    command.wait()
     return time.monotonic() - began
 
 
@@ -86,6 +91,8 @@ def survey(patterns, each):
         print(f"Listed {len(listing.cases)} cases on {target} in {time.monotonic() - began:.0f} s.")
         for problem in listing.problems:
             print(f"{problem.outcome}: {problem.message[:300]}")
+            if problem.outcome is Outcome.TIMED_OUT:
+                print(problem.log[-3000:])  # where it was
         for file in sorted(scripts, key=lambda file: max(case.memory for case in scripts[file])):
             cases, began = evenly(scripts[file], each), time.monotonic()
             session.plan(target, revision, cases, complete=False)
@@ -117,9 +124,11 @@ def watching_memory():
 def scale(patterns, _):
     with watching_memory() as readings:
         seconds = tracker("run", "--processes", "1", *selection_options(None, patterns))
-    timed = [own for own in Store(".tracker").attempts() if own.measurements] or sys.exit("Nothing ran.")
+    attempts = Store(".tracker").attempts()
+    timed = [own for own in attempts if own.measurements] or sys.exit("Nothing ran.")
     start, ends = min(own.started for own in timed), sorted(own.started + own.duration for own in timed)
     print(f"Measured {len(timed)} cases in {seconds:.0f} s, on {timed[0].environment['device']}.")
+    print("Attempts:", dict(Counter(str(own.outcome) for own in attempts)))
     cuts = sorted({max(1, part * len(ends) // PARTS) for part in range(1, PARTS + 1)})
     for count, (begin, end) in zip(
         cuts, itertools.pairwise([start, *(ends[n - 1] for n in cuts)]), strict=True

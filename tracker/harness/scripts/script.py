@@ -127,7 +127,10 @@ class Script:
         self._run_either_way()
         if not self.listed:
             unused = set(filter(self._stand_ins.is_missing, self._settings.timers)) - self._program.own_timers
-            hint = f"It never imports {min(unused)}" if unused else "Name its timing function under `timers`"
+            usual = (
+                "Name its timing function under `timers`; calls in other processes or threads are not seen"
+            )
+            hint = f"It never imports {min(unused)}" if unused else usual
             raise ScriptError(f"it times nothing. {hint}")
 
     def visit(self, locator: str, at_case: AtCase) -> None:
