@@ -28,10 +28,14 @@ def cause_between(before: Sequence[Attempt], after: Sequence[Attempt], *, metric
     times = [{kernel.name: kernel.time for kernel in side.kernels} for side in (old, new)]
     moved = sorted(times[1], key=lambda name: -abs(times[1][name] - times[0].get(name, 0)))
     pairs = changed_kernels(kernel_code_of(old.details), kernel_code_of(new.details), first=moved)
-    kernels = [found for pair in pairs if (found := _difference(*pair)).facts or found.instructions]
-    # A table of instructions says all that its kernel's sentence does.
-    tabled = [code_changes([was], [now]) for was, now in pairs if _difference(was, now).instructions]
-    sentences = [sentence for sentence in explain(before, after, metric=metric) if [sentence] not in tabled]
+    kernels, tabled = [], []
+    for was, now in pairs:
+        found = _difference(was, now)
+        if found.facts or found.instructions:
+            kernels.append(found)
+        if found.instructions:  # then its table says all that its sentence does
+            tabled += code_changes([was], [now])
+    sentences = [sentence for sentence in explain(before, after, metric=metric) if sentence not in tabled]
     return Cause(sentences, kernels, all(times))
 
 

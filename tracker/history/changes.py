@@ -34,7 +34,7 @@ def shifts_between(names: Names, environments: Sequence[int], details: Sequence[
 
 
 def _same_code(names: Names, details: Sequence[int]) -> bool | None:
-    before, after = (names.detail(number).get("fingerprint") for number in details)
+    before, after = (names.fingerprint(number) for number in details)
     return before == after if before and after else None
 
 

@@ -10,7 +10,6 @@ from tracker.case_names import benchmark_of
 from tracker.history.changes import rounded_as_indexed, shifts_between
 from tracker.history.coverage import Lost
 from tracker.history.index.points import (
-    DETAILS,
     OUTCOME_KINDS,
     OUTCOMES,
     PASSED,
@@ -235,7 +234,7 @@ def _paired_points(parent: str, commit: str, index: SeriesIndex) -> tuple[Matrix
 
 def _step(parent: Commit, old: Matrix, new: Matrix, names: Names) -> TargetStep:
     series = [names.series.names[number] for number in new[0].tolist()]
-    code_of = cache(lambda number: names.details.names[number][DETAILS.index("fingerprint")])
+    code_of = cache(names.fingerprint)
     codes = (map(code_of, side[PointField.DETAILS].tolist()) for side in (old, new))
     pairs = dict.fromkeys(zip(*(side[PointField.ENVIRONMENT].tolist() for side in (old, new)), strict=True))
     named = [[names.environment(side).keys() & SOFTWARE for side in pair] for pair in pairs]

@@ -17,7 +17,6 @@ from tracker.thresholds import least_comparable, rounding_error
 SOFTWARE = ("driver", "torch", "triton", "python")
 SETUP = (*SOFTWARE, "variables")  # attempts that differ in these never share a point
 ENVIRONMENT = (*SETUP, "device", "host", "gpu_id", "node")
-# A point's GPU code is `names.detail(point[PointField.DETAILS]).get("fingerprint")`, where that is known.
 DETAILS = (
     *("variant", "autotune", "source", "throttled"),
     *("flops", "bytes", "dtype", "output_types", "fingerprint"),
@@ -112,6 +111,10 @@ class Names:
 
     def detail(self, number: int) -> dict[str, str]:
         return {key: value for key, value in zip(DETAILS, self.details.names[number], strict=True) if value}
+
+    def fingerprint(self, details: int) -> str:
+        """The GPU code of the points with these details. Empty where it is not known."""
+        return self.details.names[details][DETAILS.index("fingerprint")]
 
 
 def points_and_outcomes(

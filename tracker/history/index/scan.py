@@ -15,7 +15,7 @@ from tracker.config import Config, MetricConfig
 from tracker.history.detect.segmentation import SOLVED
 from tracker.history.detect.series_batch import Integers, SeriesBatch
 from tracker.history.detect.steps import FOUND, Detection, detect
-from tracker.history.index.points import DETAILS, ENVIRONMENT, Matrix, Numbering, PointField, Series
+from tracker.history.index.points import ENVIRONMENT, Matrix, Numbering, PointField, Series
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.facts import GUARD_METRICS
 from tracker.thresholds import Rule, case_settings, rule_with
@@ -62,7 +62,7 @@ class Scanner:
         )
         self._devices = np.array(list(map(devices.number, known_as)), np.int32)
         codes: Numbering[str] = Numbering()
-        fingerprints = (values[DETAILS.index("fingerprint")] for values in index.names.details.names)
+        fingerprints = map(index.names.fingerprint, range(len(index.names.details.names)))
         self._codes = np.array([codes.number(own) if own else -1 for own in fingerprints], np.int32)
 
     def rule(self, series: Series, beside: tuple[tuple[str, str], ...] = ()) -> Rule:
