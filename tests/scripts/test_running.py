@@ -287,6 +287,26 @@ def test_a_schedule_searches_older_commits_with_todays_script_and_runs_no_other(
     assert notes_of(library, "") == {"a"}
 
 
+def test_a_schedule_does_not_blame_old_commits_for_lacking_what_a_newer_script_needs(make_library):
+    script = "from triton.testing import do_bench\nfrom library import {0}\ndo_bench({0})"
+    config = 'processes = 1\n[metrics.time]\nblocks = false\n[scripts.all]\nfiles = "bench"'
+    library = make_library(config, {"library.py": "", "bench/old.py": script.format("old")})
+    library.write("library.py", "def old(): pass")
+    library.commit()
+    library.write("library.py", "def old(): pass\ndef new(): pass")
+    library.write("bench/new.py", script.format("new"))
+    library.commit()
+    words = "schedule", "--suites-from", "main", "--target", "cpu"
+    library.json(*words)
+    outcomes = [
+        {own["case"][:3]: own["outcome"] for own in library.json("show", commit, code=None)["results"]}
+        for commit in ("main^^", "main^", "main")
+    ]
+    assert outcomes == [{"old": "failed"}, {"old": "passed"}, {"old": "passed", "new": "passed"}]
+    [report] = library.json(*words, "-k", "new[", "--store", "../other")["targets"]
+    assert (len(report["measured"]), report["lacking"]) == (1, 0)
+
+
 def test_a_script_that_begins_to_die_is_bisected_though_another_never_ran(make_library):
     script = (
         PRELUDE + "import library\nlibrary.load()\nfor n in (1, 2):\n    do_bench(lambda: library.load())"

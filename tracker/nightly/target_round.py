@@ -4,7 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.commit_ids import short_commit
@@ -79,6 +79,14 @@ class TargetRound:
     def _revision(self, commit: str) -> Revision:
         return revision_at(self.session.project, commit, self.suites_from, self.selection.patterns)
 
+    def _is_borrowed(self, file: str, commit: str) -> bool:
+        """A benchmark that is newer than the commit may need a kernel that is newer too, and so fail."""
+        if not self.suites_from:
+            return False
+        project = self.session.project
+        read, path = project.require_repository("A schedule").read_file, project.folder + file
+        return read(commit, path) is None and read(self.suites_from, path) is not None
+
     def _notice_upgrade(self) -> None:
         """Asks what the last measured commit would run with today: its own torch may be under test."""
         target = self.report.target
@@ -115,6 +123,9 @@ class TargetRound:
             return
         revision, earlier = self._revision(commit), backlog.attempts(commit, since)
         [listing] = session.list_cases(target, [revision])
+        if commit != self.line[-1]:
+            problems = [own for own in listing.problems if not self._is_borrowed(own.case, commit)]
+            listing = replace(listing, problems=problems)
         cases, complete = chosen_cases(session.project, target, listing, self.selection)
         if not cases and commit == self.line[-1]:
             raise nothing_to_run(revision, listing.cases, self.selection.patterns)
