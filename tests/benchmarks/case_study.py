@@ -19,6 +19,7 @@ from pathlib import Path
 
 from tests.github.stage import stand_in
 from tests.github.stand_in import REPOSITORY, TOKEN
+from tracker.model.placeholders import is_placeholder
 from tracker.patterns import selection_options
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -68,7 +69,7 @@ class Replay:
 
     def as_pull_request(self, incident, *, whole_script):
         """A pull request runs its own scripts, whose cases may have other names than the replay's."""
-        script = re.match(r"[^.\[]*", incident["cases"][0]["case"])[0]
+        script = re.match(r"[^.\[]*", cases_of(incident)[0])[0]
         patterns = ["-k", f"{script}."] if whole_script else patterns_of(incident)
         with stand_in() as github:
             github.push(
@@ -80,8 +81,11 @@ class Replay:
 
 
 def patterns_of(incident):
-    cases = list(dict.fromkeys(own["case"] for own in incident["cases"]))
-    return selection_options(None, cases[:MOST_CASES])
+    return selection_options(None, cases_of(incident)[:MOST_CASES])
+
+
+def cases_of(incident):
+    return sorted(dict.fromkeys(own["case"] for own in incident["cases"]), key=is_placeholder)
 
 
 def main():

@@ -155,6 +155,37 @@ def test_breakages_are_incidents_and_flakes_are_not(tmp_path):
     }
 
 
+@pytest.mark.parametrize("complete", [False, True])
+@pytest.mark.parametrize(
+    ("placeholder", "suite"),
+    [
+        ("bench/kernels.py", "kernels"),
+        ("bench/kernels.py in [scripts.large]", "kernels"),
+        ("(command kernels)", "kernels"),
+        ("(build)", ""),
+    ],
+)
+def test_a_placeholders_failure_ends_when_its_cases_are_listed_again(tmp_path, placeholder, suite, complete):
+    line, broken = Timeline(tmp_path, 40), (5, 6, 7, 20, 21, 22)
+    line.add(placeholder, dict.fromkeys(broken, Outcome.FAILED), suite=suite, repeats=2)
+    line.add("a", [1.0] * 40)
+    for position in set(range(40)) - {8}:  # only a bisect saw that one, and it plans no placeholder
+        line.plan(position, ["a"], complete=complete and position not in broken)
+    history = line.history()
+    found = {(i.state, i.last_good, i.first_bad, i.fixed_by) for i in history.incidents()}
+    assert found == {("fixed", None, "c5", "c9"), ("fixed", "c19", "c20", "c23")}
+    assert not history.alarms()
+
+
+def test_a_placeholders_failure_lasts_while_only_other_suites_run(tmp_path):
+    line = Timeline(tmp_path, 20)
+    line.add("bench/other.py", {5: Outcome.FAILED}, suite="other", repeats=3)
+    line.add("a", [1.0] * 20)
+    for position in range(20):
+        line.plan(position, ["a"], complete=False)
+    assert [(i.state, i.first_bad) for i in line.history().incidents()] == [("open", "c5")]
+
+
 @pytest.mark.parametrize("how", ["squash", "merge subject", "parent", "itself", "rebase", "link"])
 def test_a_slowdown_accepted_on_a_pull_request_opens_no_incident(tmp_path, how):
     line = Timeline(tmp_path, 20)

@@ -1,4 +1,4 @@
-"""Turns what the scan found into changes and breakages, and attaches the decisions about them."""
+"""Turns what the scan found into changes, and attaches the decisions about them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,17 +6,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tracker.aliases import aliased
 from tracker.history.acceptances import Acceptances
-from tracker.history.detect.breakages import find_breakages
-from tracker.history.detect.series_batch import Integers
-from tracker.history.index.points import OUTCOMES, SETUP, Names, OutcomeField
+from tracker.history.index.points import SETUP, Names
 from tracker.history.index.scan import Scanner
 from tracker.history.index.series_index import SeriesIndex
-from tracker.model.changes import Breakage, Change, SeriesName, Shift, Span
+from tracker.model.changes import Change, SeriesName, Shift, Span
 from tracker.model.records import ChangeChecked, ChangeConfirmed, ChangeRefuted, Record
 from tracker.project.trunk import Trunk
 from tracker.thresholds import Rule
@@ -144,44 +141,3 @@ def _with_check(change: Change, records: Sequence[ChangeChecked], trunk: Trunk) 
         ):
             return replace(change, refuted=record)
     return change
-
-
-def _often_failing(index: SeriesIndex, last_result: Integers) -> Integers:
-    """The cases worth a closer look: one failed attempt, with a pass after it, is never a breakage."""
-    weights = np.zeros(len(last_result), np.int64)
-    for block in index.outcomes.blocks.values():
-        cases, commits, _, passes, failures = block[:, np.flatnonzero(block[OutcomeField.FAILURES])]
-        newest = index.positions[commits] >= last_result[cases]
-        np.add.at(weights, cases, (failures + newest) * (passes == 0))
-    return np.flatnonzero(weights > 1)
-
-
-def build_breakages(index: SeriesIndex, trunk: Trunk, last_result: Integers) -> list[Breakage]:
-    """`last_result` is each case's newest position with a pass or a failure."""
-    rows = index.outcomes.of_keys(_often_failing(index, last_result), index.positions, list(OutcomeField))
-    decided = (rows[OutcomeField.PASSES] | rows[OutcomeField.FAILURES]) > 0
-    cases, commits, outcomes, passes, failures = (field[decided] for field in rows)
-    positions = index.positions[commits]
-    numbers, starts, counts = np.unique(cases, return_index=True, return_counts=True)
-    breakages = []
-    for number, start, end in zip(numbers.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True):
-        case, target = index.names.cases.names[number]
-        for stretch in find_breakages(passes[start:end], failures[start:end]):
-            first, after = start + stretch.first, start + stretch.end
-            position = int(positions[first])
-            previous = int(positions[first - 1]) if stretch.first else position - 1
-            breakages.append(
-                Breakage(
-                    case=case,
-                    target=target,
-                    suite=index.names.suites[number],
-                    outcome=OUTCOMES[outcomes[first]],
-                    commit=trunk.commits[position].id,
-                    previous=trunk.commits[previous].id if stretch.first else None,
-                    fixed_by=trunk.commits[positions[after]].id if after < end else None,
-                    failures=stretch.failures,
-                    provisional=stretch.provisional,
-                    span=Span.between(previous, position),
-                )
-            )
-    return breakages

@@ -14,6 +14,7 @@ import numpy as np
 from tracker.history.detect.series_batch import Flags, Integers
 from tracker.history.index.points import OUTCOME_KINDS, SKIPPED, OutcomeField
 from tracker.history.index.series_index import SeriesIndex
+from tracker.model.placeholders import is_placeholder
 from tracker.model.records import AlarmDecided, AlarmPartDecided, Record
 from tracker.project.trunk import Trunk
 from tracker.units import counted
@@ -95,6 +96,19 @@ class CoverageIndex:
             for last, counts in ((self.last_result, kind > 1), (self.last_listed, kind != 1)):
                 newest = np.maximum.reduceat(np.where(counts, positions, -1), firsts)
                 last[cases[firsts]] = np.maximum(last[cases[firsts]], newest)
+        # A placeholder is planned only while its file, command or build fails, so its absence is good news.
+        self.is_placeholder = np.array([is_placeholder(case) for case, _ in names.cases.names], bool)
+        cases, passes = index.outcomes.of_keys(
+            np.flatnonzero(self.is_placeholder), index.positions, [OutcomeField.CASE, OutcomeField.PASSES]
+        )
+        self.is_placeholder[cases[passes > 0]] = False  # an imported test may have such a name
+
+    def commits_that_listed(self, placeholder: int) -> list[int]:
+        """The commits, by number, at which a run passed some of the cases that the placeholder stands for."""
+        suite, target = self.columns[column := self.column_of[placeholder]]
+        passes = self.counts[:, [column] if suite else self._targets[target], -1].sum(axis=1)
+        entries, named = self._index.entries, self._index.names.commits.names
+        return [number for number in self._in_order(passes > 0) if target in entries[named[number]].planned]
 
     def coverage(self, configured: Collection[str]) -> list[Coverage]:
         targets, gone = sorted({*self._targets, *configured}), self.vanished()
@@ -170,7 +184,7 @@ class CoverageIndex:
         lost = {}
         for number, rounds in earlier.items():
             here, *before = states[np.searchsorted(needed, [number, *rounds])]
-            gone = np.flatnonzero((np.max(before, axis=0) == 2) & (here < 2))
+            gone = np.flatnonzero((np.max(before, axis=0) == 2) & (here < 2) & ~self.is_placeholder)
             lost[named[number]] = Lost(gone, here[gone] == 1)
         return lost
 
@@ -205,7 +219,8 @@ class CoverageIndex:
                 has_stopped = _has_stopped(places, rounds_of(self.columns[column][1]))
                 due[column] = places[-1] + 1 if has_stopped else places[-ROUNDS]
         gone: dict[tuple[str, str], list[str]] = {}
-        for number in np.flatnonzero((self.last_result >= 0) & (self.last_listed < due[self.column_of])):
+        once_ran = (self.last_result >= 0) & ~self.is_placeholder
+        for number in np.flatnonzero(once_ran & (self.last_listed < due[self.column_of])):
             case, target = index.names.cases.names[number]
             gone.setdefault((target, self._trunk.commits[self.last_result[number]].id), []).append(case)
         return gone

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracker.history.changes import build_breakages, build_changes, checks_by_series
+from tracker.history.broken_cases import build_breakages
+from tracker.history.changes import build_changes, checks_by_series
 from tracker.history.coverage import Coverage, CoverageIndex
 from tracker.history.detect.segmentation import SOLVED
 from tracker.history.incidents import build_incidents, incident_record
@@ -119,7 +120,7 @@ class HistoryState:
 
     @cached_property
     def breakages(self) -> list[Breakage]:
-        return build_breakages(self.index, self.trunk, self.coverage_index.last_result)
+        return build_breakages(self.index, self.trunk, self.coverage_index)
 
     @cached_property
     def coverage_index(self) -> CoverageIndex:

@@ -20,6 +20,7 @@ from tracker.importers.options import options_of
 from tracker.measure.command_output import read_output
 from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.environments import check_variables, find_interpreter
+from tracker.model.placeholders import ALL_CASES
 from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import check_script_files
 from tracker.node.device import Device
@@ -160,7 +161,7 @@ def list_without_device(project: Project, revision: Revision, target: str) -> Li
             if not listing.problems or listing.mistakes:  # a suite may import only beside its GPU
                 return listing
     complete = (cases_of(plan) for plan in earlier_plans(project.store, target) if plan.complete)
-    return Listing(next(complete, []) or [Case("(all cases)", "")])
+    return Listing(next(complete, []) or [Case(ALL_CASES, "")])
 
 
 def _as_runs_here(revision: Revision, target: str) -> Revision:

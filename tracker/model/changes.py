@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tracker.model.facts import Outcome
+from tracker.model.placeholders import is_placeholder
 from tracker.model.records import ChangeConfirmed, ChangeRefuted, IncidentSeen, SlowdownAccepted
 
 SeriesName = tuple[str, str, str]  # case, target and metric; the metric is empty for a breakage
@@ -157,9 +158,9 @@ class Incident:
 
     @property
     def members(self) -> list[Change | Breakage]:
-        """Worst first, and those that have recovered last."""
+        """Worst first, then placeholders, and those that have recovered last."""
         members: list[Change | Breakage] = [*self.breakages, *self.changes]
-        return sorted(members, key=lambda member: series_name(member) in self.recovered)
+        return sorted(members, key=lambda own: (series_name(own) in self.recovered, is_placeholder(own.case)))
 
     @property
     def unrecovered(self) -> tuple[list[Breakage], list[Change]]:

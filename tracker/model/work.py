@@ -6,8 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tracker.errors import InfraError
 from tracker.model.facts import AttemptReport
-
-BUILD_CASE = "(build)"  # stands for cases that are unknown because their commit does not build
+from tracker.model.placeholders import command_case
 
 Version = TypeVar("Version")
 
@@ -52,8 +51,7 @@ class CommandSpec:
 
     @property
     def case(self) -> str:
-        """Stands for its cases where they are unknown."""
-        return f"(command {self.name})"
+        return command_case(self.name)
 
 
 @dataclass(frozen=True)

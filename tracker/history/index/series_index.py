@@ -99,7 +99,8 @@ class CommitEntry:
     version: int
     arrived: str = "~"  # the first write that stored an attempt of it; these sort by time
     newest: dict[str, float] = field(default_factory=dict)  # by target: when a result last came
-    complete: list[str] = field(default_factory=list)  # the targets on which the full set was planned
+    planned: list[str] = field(default_factory=list)  # the targets on which a run was planned
+    complete: list[str] = field(default_factory=list)  # those on which that was the full set
 
 
 class SeriesIndex:
@@ -183,6 +184,9 @@ def _entries(
     for commit, target in zip(*np.nonzero(newest > -np.inf), strict=True):
         entries[commits.values[commit]].newest[targets[target]] = float(newest[commit, target])
     for plan in plans:
-        if plan.complete and plan.purpose is Purpose.RUN and plan.target not in entries[plan.commit].complete:
-            entries[plan.commit].complete.append(plan.target)
+        if plan.purpose is Purpose.RUN:
+            entry = entries[plan.commit]
+            entry.planned = sorted({*entry.planned, plan.target})
+            if plan.complete:
+                entry.complete = sorted({*entry.complete, plan.target})
     return entries

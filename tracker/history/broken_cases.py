@@ -1,0 +1,67 @@
+"""Turns the trunk's outcomes into breakages."""
+
+import numpy as np
+
+from tracker.history.coverage import CoverageIndex
+from tracker.history.detect.breakages import find_breakages
+from tracker.history.detect.series_batch import Integers
+from tracker.history.index.points import OUTCOMES, PASSED, Matrix, OutcomeField
+from tracker.history.index.series_index import SeriesIndex
+from tracker.model.changes import Breakage, Span
+from tracker.project.trunk import Trunk
+
+
+def _often_failing(index: SeriesIndex, last_result: Integers) -> Integers:
+    """The cases worth a closer look: one failed attempt, with a pass after it, is never a breakage."""
+    weights = np.zeros(len(last_result), np.int64)
+    for block in index.outcomes.blocks.values():
+        cases, commits, _, passes, failures = block[:, np.flatnonzero(block[OutcomeField.FAILURES])]
+        newest = index.positions[commits] >= last_result[cases]
+        np.add.at(weights, cases, (failures + newest) * (passes == 0))
+    return np.flatnonzero(weights > 1)
+
+
+def _with_placeholders_passing(rows: Matrix, index: SeriesIndex, coverage: CoverageIndex) -> Matrix:
+    """No pass is ever stored for one. It passes wherever a later run has listed its cases without it."""
+    cases = np.unique(rows[OutcomeField.CASE])
+    passes = []
+    for case in cases[coverage.is_placeholder[cases]].tolist():
+        failed = rows[OutcomeField.COMMIT, rows[OutcomeField.CASE] == case]
+        listed = np.setdiff1d(coverage.commits_that_listed(case), failed).astype(int)
+        later = listed[index.positions[listed] > index.positions[failed[0]]]
+        passes += [(case, commit, PASSED, 1, 0) for commit in later.tolist()]
+    if not passes:
+        return rows
+    rows = np.hstack([rows, np.array(passes, np.int32).T])
+    return rows[:, np.lexsort((index.positions[rows[OutcomeField.COMMIT]], rows[OutcomeField.CASE]))]
+
+
+def build_breakages(index: SeriesIndex, trunk: Trunk, coverage: CoverageIndex) -> list[Breakage]:
+    suspects = _often_failing(index, coverage.last_result)
+    rows = np.array(index.outcomes.of_keys(suspects, index.positions, list(OutcomeField)))
+    rows = rows[:, (rows[OutcomeField.PASSES] | rows[OutcomeField.FAILURES]) > 0]
+    cases, commits, outcomes, passes, failures = _with_placeholders_passing(rows, index, coverage)
+    positions = index.positions[commits]
+    numbers, starts, counts = np.unique(cases, return_index=True, return_counts=True)
+    breakages = []
+    for number, start, end in zip(numbers.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True):
+        case, target = index.names.cases.names[number]
+        for stretch in find_breakages(passes[start:end], failures[start:end]):
+            first, after = start + stretch.first, start + stretch.end
+            position = int(positions[first])
+            previous = int(positions[first - 1]) if stretch.first else position - 1
+            breakages.append(
+                Breakage(
+                    case=case,
+                    target=target,
+                    suite=index.names.suites[number],
+                    outcome=OUTCOMES[outcomes[first]],
+                    commit=trunk.commits[position].id,
+                    previous=trunk.commits[previous].id if stretch.first else None,
+                    fixed_by=trunk.commits[positions[after]].id if after < end else None,
+                    failures=stretch.failures,
+                    provisional=stretch.provisional,
+                    span=Span.between(previous, position),
+                )
+            )
+    return breakages
