@@ -8,7 +8,7 @@ from tests.history.timeline import HOUR, Timeline, noisy
 from tracker.history.decisions import accept_slowdown, pin, triage
 from tracker.history.report.incidents import incident_headline
 from tracker.model.changes import State
-from tracker.model.facts import Commit, Outcome
+from tracker.model.facts import Commit, Outcome, Purpose
 from tracker.model.records import PullRequestMerged, SeriesChange, TrunkTip
 
 
@@ -155,6 +155,16 @@ def test_breakages_are_incidents_and_flakes_are_not(tmp_path):
     }
 
 
+@pytest.mark.parametrize("bad", [2.0, Outcome.CRASHED])
+@pytest.mark.parametrize(
+    ("unmeasured", "said"), [(0, "Fixed at c30"), (4, "Fixed in one of 5 commits, c29..c34")]
+)
+def test_a_fix_is_credited_to_one_commit_only_if_its_parent_was_measured(subject, bad, unmeasured, said):
+    line = Timeline(subject.root, 50)
+    line.add("a", [1.0] * 20 + [bad] * 10 + [None] * unmeasured + [1.0] * (20 - unmeasured), repeats=3)
+    assert said in subject.tracker("regressions", "--all").stdout
+
+
 @pytest.mark.parametrize("complete", [False, True])
 @pytest.mark.parametrize(
     ("placeholder", "suite"),
@@ -175,6 +185,19 @@ def test_a_placeholders_failure_ends_when_its_cases_are_listed_again(tmp_path, p
     found = {(i.state, i.last_good, i.first_bad, i.fixed_by) for i in history.incidents()}
     assert found == {("fixed", None, "c5", "c9"), ("fixed", "c19", "c20", "c23")}
     assert not history.alarms()
+
+
+@pytest.mark.parametrize(("purpose", "missed"), [(Purpose.COMPARE, []), (Purpose.RUN, [["b"]])])
+def test_a_case_that_only_a_comparison_ran_has_not_vanished(tmp_path, purpose, missed):
+    line = Timeline(tmp_path, 20)
+    line.add("a", [1.0] * 20)
+    for position in range(20):
+        line.plan(position, ["a"], complete=False)
+    line.add("b", {5: 1.0, 6: 1.0}, purpose=purpose)
+    for position in (5, 6):
+        line.plan(position, ["a", "b"], complete=False, purpose=purpose)
+    for history in (line.history(), line.history()):  # the second reads the cache
+        assert [alarm.cases for alarm in history.alarms()] == missed
 
 
 def test_a_placeholders_failure_lasts_while_only_other_suites_run(tmp_path):

@@ -54,6 +54,19 @@ def test_a_clear_step_does_not_move_to_a_change_of_code_nearby(timeline, recoded
     assert [(change.commit, change.same_code) for change in timeline.history().changes()] == [("c30", True)]
 
 
+@pytest.mark.parametrize(
+    ("metric", "recoded", "expected"), [("time", 1, ["c1"]), ("time", 9, []), ("wall_time", 1, [])]
+)
+@pytest.mark.parametrize(
+    "values", [noisy((1, 1.0), (39, 1.6)), [1.0, 1.6, 1.65, 1.7, 1.62, *noisy((20, 1.0))]]
+)
+def test_a_first_point_is_no_outlier_if_the_gpu_code_then_changes(
+    timeline, values, metric, recoded, expected
+):
+    timeline.add("case", values, metric=metric, details=lambda at: {"fingerprint": "ab"[at >= recoded]})
+    assert [incident.first_bad for incident in timeline.history().incidents()] == expected
+
+
 def test_baselines_and_cases_that_do_not_block_open_no_incident(timeline):
     for case in ("a[provider=torch]", "quiet", "coarse"):
         timeline.add(case, STEP)

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from tracker.history.history import History
-from tracker.model.facts import Attempt, Commit, Measurement, Outcome, Plan, new_run_id
+from tracker.model.facts import Attempt, Commit, Measurement, Outcome, Plan, Purpose, new_run_id
 from tracker.model.records import TrunkTip
 from tracker.project.project import Project
 
@@ -62,7 +62,7 @@ class Timeline:
         self.store.add_attempts(attempts)
         return run
 
-    def plan(self, position, cases, *, target="h100", complete=True):
+    def plan(self, position, cases, *, target="h100", complete=True, purpose=Purpose.RUN):
         suites = ["kernels"] * len(cases)
         own = {"run": new_run_id(), "commit": f"c{position}", "target": target, "started": time.time()}
-        self.store.add_plans([Plan(cases=cases, suites=suites, complete=complete, **own)])
+        self.store.add_plans([Plan(cases=cases, suites=suites, complete=complete, purpose=purpose, **own)])

@@ -80,7 +80,10 @@ def compare_commits(
         notes = tuple(dict.fromkeys([*experiment.notes(*sides), *notes]))
         comparison = replace(comparison, failures=tuple(map(experiment.debugging, comparison.failures)))
     if not any(paired.pairs.values()) and not comparison.interrupted:
-        notes += ("Neither side has a case that was asked for: `tracker list` shows the cases.",)
+        notes += (
+            "Neither side has a case that was asked for: `tracker list` shows the cases, "
+            "and --suites-from runs today's on older commits.",
+        )
     return replace(comparison, notes=notes, reproduce=shlex.join(words))
 
 

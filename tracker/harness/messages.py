@@ -239,7 +239,7 @@ class Phase(Message):
 
 @dataclass
 class Doing(Message):
-    """Added to the message of a failure, such as the autotune candidate that crashed."""
+    """The autotune candidate that is compiling or racing, or none. A failure's message names it."""
 
     text: str
 

@@ -58,6 +58,7 @@ def build_breakages(index: SeriesIndex, trunk: Trunk, coverage: CoverageIndex) -
                     outcome=OUTCOMES[outcomes[first]],
                     commit=trunk.commits[position].id,
                     previous=trunk.commits[previous].id if stretch.first else None,
+                    last_bad=trunk.commits[positions[after - 1]].id,
                     fixed_by=trunk.commits[positions[after]].id if after < end else None,
                     failures=stretch.failures,
                     provisional=stretch.provisional,

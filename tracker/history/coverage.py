@@ -102,6 +102,8 @@ class CoverageIndex:
             np.flatnonzero(self.is_placeholder), index.positions, [OutcomeField.CASE, OutcomeField.PASSES]
         )
         self.is_placeholder[cases[passes > 0]] = False  # an imported test may have such a name
+        # Only these can be missed: a comparison of more cases than usual is no promise to run them again.
+        self._is_expected = np.isin(np.arange(len(columns)), list(names.routine)) & ~self.is_placeholder
 
     def commits_that_listed(self, placeholder: int) -> list[int]:
         """The commits, by number, at which a run passed some of the cases that the placeholder stands for."""
@@ -184,7 +186,7 @@ class CoverageIndex:
         lost = {}
         for number, rounds in earlier.items():
             here, *before = states[np.searchsorted(needed, [number, *rounds])]
-            gone = np.flatnonzero((np.max(before, axis=0) == 2) & (here < 2) & ~self.is_placeholder)
+            gone = np.flatnonzero((np.max(before, axis=0) == 2) & (here < 2) & self._is_expected)
             lost[named[number]] = Lost(gone, here[gone] == 1)
         return lost
 
@@ -219,7 +221,7 @@ class CoverageIndex:
                 has_stopped = _has_stopped(places, rounds_of(self.columns[column][1]))
                 due[column] = places[-1] + 1 if has_stopped else places[-ROUNDS]
         gone: dict[tuple[str, str], list[str]] = {}
-        once_ran = (self.last_result >= 0) & ~self.is_placeholder
+        once_ran = (self.last_result >= 0) & self._is_expected
         for number in np.flatnonzero(once_ran & (self.last_listed < due[self.column_of])):
             case, target = index.names.cases.names[number]
             gone.setdefault((target, self._trunk.commits[self.last_result[number]].id), []).append(case)

@@ -220,14 +220,16 @@ def _incident(
         (m for m in group.members if isinstance(m, Breakage)), key=attrgetter("case", "target")
     )
     live = [change for change in changes if not change.refuted]
-    fixing = {series_name(c): fixes[id(c)].commit for c in live if id(c) in fixes}
-    fixing |= {series_name(breakage): breakage.fixed_by for breakage in breakages if breakage.fixed_by}
+    fixing = {series_name(c): (fixes[id(c)].previous, fixes[id(c)].commit) for c in live if id(c) in fixes}
+    fixing |= {series_name(own): (own.last_bad, own.fixed_by) for own in breakages if own.fixed_by}
     # A noisy series may not show the fix as a step of its own.
     recovered = {*fixing, *(series_name(change) for change in live if fixing and is_back(change, change.now))}
     affected = {*map(series_name, live), *map(series_name, breakages)}
-    fixed_by = (
-        max(fixing.values(), key=trunk.positions.__getitem__) if fixing and affected <= recovered else None
-    )
+    last_bad = fixed_by = None
+    if fixing and affected <= recovered:
+        last_bad, fixed_by = (
+            max(ends, key=trunk.positions.__getitem__) for ends in zip(*fixing.values(), strict=True)
+        )
 
     decided = [match for match in matches if match.record.state]
     state = State.FIXED if fixed_by else State.OPEN if affected else State.NOISE
@@ -249,6 +251,7 @@ def _incident(
         breakages=breakages,
         recovered=frozenset(recovered),
         fixed_by=fixed_by,
+        last_bad=last_bad,
         decisions=[match.record for match in decided],
         span=group.span,
         other_id=other_id,

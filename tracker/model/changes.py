@@ -116,7 +116,8 @@ class Breakage:
     outcome: Outcome
     commit: str
     previous: str | None  # the last that passed; None if it never did
-    fixed_by: str | None
+    last_bad: str
+    fixed_by: str | None  # the next that passed
     failures: int  # attempts
     provisional: bool  # too few attempts so far to rule out a flake
     span: Span
@@ -143,7 +144,8 @@ class Incident:
     changes: Sequence[Change]  # worst first
     breakages: Sequence[Breakage]
     recovered: frozenset[SeriesName]
-    fixed_by: str | None
+    fixed_by: str | None  # the first commit that was measured as fixed
+    last_bad: str | None  # the one measured before it; the fix may be any commit between them
     decisions: Sequence[IncidentSeen]  # oldest first; each has a `state`
     span: Span
     other_id: str  # its id for a reader with no cache and no stored record of it

@@ -33,6 +33,7 @@ class WorkerCall:
         self._started, self._duration = time.time(), 0.0
         self._timeout = timeout
         self._left: float = START_SECONDS  # until the case's own code starts
+        self._left_to_case = 0.0  # put by while an autotuner's candidate runs
         self._since = time.monotonic()
         self._doing = self._log = ""
         self._expected: KnownFailure | None = None
@@ -65,7 +66,7 @@ class WorkerCall:
                 if name == "setup":
                     self._left, self._duration = self._timeout, 0.0
             case messages.Doing(text):
-                self._doing = text
+                self._note_candidate(text)
             case messages.ExpectsFailure(known):
                 self._expected = known
             case messages.Imported(modules):
@@ -122,11 +123,22 @@ class WorkerCall:
             details=(measured.details if measured else {}) | {k: text for k, text in details.items() if text},
         )
 
+    def _note_candidate(self, text: str) -> None:
+        """Each of an autotuner's candidates has a limit of its own: dozens may compile, with none hanging."""
+        if text and not self._doing:
+            self._left_to_case, self._left = self._left, self._limit
+        elif self._doing and not text:
+            self._left = self._left_to_case
+        self._doing = text
+
+    @property
+    def _limit(self) -> float:
+        return START_SECONDS if self.phase in ("import", "timer") else self._timeout
+
     def _time_out(self) -> Fault:
         self.process.kill(signal.SIGABRT)  # faulthandler writes where it hung into the log
         self.process.await_exit(1)
-        limit = START_SECONDS if self.phase in ("import", "timer") else self._timeout
-        return Fault(Outcome.TIMED_OUT, f"no result within {limit:g} s, during {self.phase}")
+        return Fault(Outcome.TIMED_OUT, f"no result within {self._limit:g} s, during {self.phase}")
 
     def _died(self, code: int | None) -> Fault:
         self.process.note_gone()

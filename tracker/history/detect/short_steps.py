@@ -82,6 +82,17 @@ def _ratios(batch: SeriesBatch, cuts: Integers, sizes: Floats, places: Integers,
     return gathered(heights, first, last, 2 * _PEERS) / sizes[:, None]
 
 
+def find_opening_jumps(batch: SeriesBatch, noise: Floats, cuts: Integers, height: float) -> Integers:
+    """The jumps from a trusted first point to a level that only segmentation found, since it is noisier."""
+    seconds = np.intersect1d(batch.offsets, batch.trusted) + 1
+    edges = np.union1d(batch.offsets, cuts)
+    seconds = np.setdiff1d(seconds, edges)
+    level = gathered(batch.scaled, seconds, edges[np.searchsorted(edges, seconds)], _SIDE)
+    sizes = np.abs(row_medians(level) - batch.scaled[seconds - 1])
+    scatter = np.nanmax(level, axis=1) - np.nanmin(level, axis=1)
+    return np.compress((sizes > height * noise[seconds]) & (scatter < sizes / 4), seconds)
+
+
 def find_separations(batch: SeriesBatch, cuts: Integers) -> Integers:
     """Splits each series' first and last segment where the values before and after do not overlap.
 

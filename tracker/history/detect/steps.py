@@ -19,7 +19,7 @@ from tracker.history.detect.series_batch import (
     level_before,
     row_medians,
 )
-from tracker.history.detect.short_steps import find_jumps, find_separations
+from tracker.history.detect.short_steps import find_jumps, find_opening_jumps, find_separations
 from tracker.history.detect.small_steps import add_up
 from tracker.history.detect.step_position import at_code_change, plausible_range, relocated
 
@@ -65,6 +65,8 @@ def detect(
     jumps = find_jumps(batch, noise, settings.jump)
     cuts = np.union1d(jumps, _apart_from(batch, segments.cuts, jumps))
     cuts = relocated(batch, noise, cuts, ~np.isin(cuts, jumps))
+    jumps = np.union1d(jumps, find_opening_jumps(batch, noise, cuts, settings.jump))
+    cuts = np.union1d(cuts, jumps)
     cuts = np.union1d(cuts, find_separations(batch, cuts))
     moved = at_code_change(batch, cuts)
     jumps, cuts = moved[np.isin(cuts, jumps)], np.unique(moved)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracker.aliases import aliased
-from tracker.model.facts import Outcome, Plan
+from tracker.model.facts import Outcome, Plan, Purpose
 from tracker.store.columns import AttemptColumns
 from tracker.thresholds import least_comparable, rounding_error
 
@@ -30,6 +30,7 @@ OUTCOMES = (
 SKIPPED, PASSED = OUTCOMES.index(Outcome.SKIPPED), OUTCOMES.index(Outcome.PASSED)
 # For each of OUTCOMES: 0 missing, 1 skipped, 2 failed, 3 passed.
 OUTCOME_KINDS = np.array([0] * SKIPPED + [1] + [2] * (PASSED - SKIPPED - 1) + [3], np.int32)
+_PAIRED = (Purpose.COMPARE, Purpose.BISECT)
 
 Matrix = NDArray[np.int32]
 Name = TypeVar("Name")
@@ -87,11 +88,11 @@ class Names:
     environments: Numbering[tuple[str, ...]] = field(default_factory=Numbering)
     details: Numbering[tuple[str, ...]] = field(default_factory=Numbering)
     suites: dict[int, str] = field(default_factory=dict)  # by case
+    routine: set[int] = field(default_factory=set)  # cases that a run or an import had, not only a comparison
 
     def document(self) -> dict[str, Any]:
-        return {key: value.names for key, value in vars(self).items() if key != "suites"} | {
-            "suites": list(self.suites.items())
-        }
+        numbered = {key: value.names for key, value in vars(self).items() if isinstance(value, Numbering)}
+        return numbered | {"suites": list(self.suites.items()), "routine": sorted(self.routine)}
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "Names":
@@ -102,6 +103,7 @@ class Names:
             Numbering(map(tuple, document["environments"])),
             Numbering(map(tuple, document["details"])),
             dict(document["suites"]),
+            set(document["routine"]),
         )
 
     def environment(self, number: int) -> dict[str, str]:
@@ -133,10 +135,16 @@ def points_and_outcomes(
     cases = attempts.case.mapped(list(map(case_number, attempts.case.values)))
     commits = attempts.commit.mapped(list(map(names.commits.number, attempts.commit.values)))
     ranks = attempts.outcome.mapped([OUTCOMES.index(Outcome(name)) for name in attempts.outcome.values])
-    planned = _planned(plans, names, case_number)
-    return _points(attempts, names, cases, commits, ranks), _outcomes(
-        attempts, planned, cases, commits, ranks
-    )
+    compared = _planned([own for own in plans if own.purpose in _PAIRED], names, case_number)
+    routine = _planned([own for own in plans if own.purpose not in _PAIRED], names, case_number)
+    outcomes = _outcomes(attempts, np.hstack([compared, routine]), cases, commits, ranks)
+    unpaired = outcomes[OutcomeField.CASE, ~np.isin(_keys(*outcomes[:2]), _keys(*compared))]
+    names.routine.update(np.flatnonzero(np.bincount(np.append(unpaired, routine[0]))).tolist())
+    return _points(attempts, names, cases, commits, ranks), outcomes
+
+
+def _keys(cases: Matrix, commits: Matrix) -> NDArray[np.int64]:
+    return cases.astype(np.int64) << 32 | commits
 
 
 def _planned(plans: Sequence[Plan], names: Names, case_number: Callable[[tuple[str, ...]], int]) -> Matrix:
@@ -155,7 +163,7 @@ def _planned(plans: Sequence[Plan], names: Names, case_number: Callable[[tuple[s
 def _outcomes(
     attempts: AttemptColumns, planned: Matrix, cases: Matrix, commits: Matrix, ranks: Matrix
 ) -> Matrix:
-    keys = np.append(cases, planned[0]).astype(np.int64) << 32 | np.append(commits, planned[1])
+    keys = np.append(_keys(cases, commits), _keys(*planned))
     keys, groups = np.unique(keys, return_inverse=True)
     groups = groups[: len(cases)]
     outcomes = np.zeros(len(keys), np.int32)

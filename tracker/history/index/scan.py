@@ -100,6 +100,11 @@ class Scanner:
         named = [self._index.names.series.names[number] for number in series.tolist()]
         rules = list(map(self.rule, named))
         confirmed = self._confirmed_points(keys, commits)
+        recoded = _recoded(keys, self._codes[points[PointField.DETAILS]])
+        # A lone odd point is an outlier, unless it was confirmed or the next commit reverts it. Nor is a
+        # first time, where the GPU code then changes: nothing else tells the level that the series began at.
+        reverted = np.flatnonzero(np.isin(commits, self._reverted))
+        first_times = offsets[:-1][[own.metric == "time" for own in named]]
         batch = SeriesBatch(
             offsets=offsets,
             thresholds=np.array([rule.reported_from or rule.threshold for rule in rules]),
@@ -109,10 +114,9 @@ class Scanner:
             attempts=points[PointField.ATTEMPTS],
             errors=points[PointField.ERROR].view(np.float32),
             devices=self._devices[points[PointField.ENVIRONMENT]],
-            # A lone odd point is an outlier, unless it was confirmed or the next commit reverts it.
-            trusted=np.union1d(np.flatnonzero(np.isin(commits, self._reverted)), confirmed[:, 1]),
+            trusted=np.concatenate([reverted, confirmed[:, 1], np.intersect1d(first_times, recoded - 1)]),
             confirmed=confirmed,
-            recoded=_recoded(keys, self._codes[points[PointField.DETAILS]]),
+            recoded=recoded,
         )
         return Scanned(series, points, batch, detect(batch, solved))
 

@@ -9,7 +9,6 @@ from typing import Any
 from tracker.commit_ids import short_commit
 from tracker.history.coverage import Alarm
 from tracker.history.report.changes import (
-    commit_words,
     partial_fix_words,
     place_words,
     print_no_results,
@@ -144,7 +143,7 @@ def print_incident(
             f"{counted(wider, 'series', 'series')} had no results so close, and may have another cause"
         )
     if incident.fixed_by:
-        lines.append(f"Fixed at {commit_words(incident.fixed_by, trunk)}")
+        lines.append(f"Fixed {place_words(incident.last_bad, incident.fixed_by, trunk)}")
     refuted = (f"Closed as noise by {r.author}: {r.reason}" for c in incident.changes if (r := c.refuted))
     for line in (*lines, *dict.fromkeys(refuted), *map(decision_words, incident.decisions)):
         console.print(cell(f"  {line}"))
