@@ -200,6 +200,27 @@ def test_a_case_that_only_a_comparison_ran_has_not_vanished(tmp_path, purpose, m
         assert [alarm.cases for alarm in history.alarms()] == missed
 
 
+def test_one_wide_comparison_does_not_make_a_targets_usual_runs_look_partial(tmp_path):
+    line, more = Timeline(tmp_path, 10), [f"b[n={n}]" for n in range(5)]
+    line.add("a", [1.0] * 10)
+    for position in range(10):
+        line.plan(position, ["a"], complete=False)
+    for case in more:
+        line.add(case, {5: 1.0}, purpose=Purpose.COMPARE)
+    line.plan(5, ["a", *more], complete=False, purpose=Purpose.COMPARE)
+    [coverage] = line.history().coverage()
+    assert (coverage.commit, coverage.behind, coverage.lost) == ("c9", 0, [])
+
+
+def test_a_target_that_has_only_comparisons_is_held_to_them(tmp_path):
+    line = Timeline(tmp_path, 10)
+    line.add("a", [1.0] * 10, purpose=Purpose.COMPARE)
+    line.add("b", [1.0] * 5, purpose=Purpose.COMPARE)
+    for position in range(10):
+        line.plan(position, ["a", "b"][: 1 + (position < 5)], complete=False, purpose=Purpose.COMPARE)
+    assert [alarm.cases for alarm in line.history().alarms()] == [["b"]]
+
+
 def test_a_placeholders_failure_lasts_while_only_other_suites_run(tmp_path):
     line = Timeline(tmp_path, 20)
     line.add("bench/other.py", {5: Outcome.FAILED}, suite="other", repeats=3)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tracker.history.detect.series_batch import Flags, Integers
+from tracker.history.expected_cases import placeholders_in, routine_cases_in
 from tracker.history.index.points import OUTCOME_KINDS, SKIPPED, OutcomeField
 from tracker.history.index.series_index import SeriesIndex
-from tracker.model.placeholders import is_placeholder
 from tracker.model.records import AlarmDecided, AlarmPartDecided, Record
 from tracker.project.trunk import Trunk
 from tracker.units import counted
@@ -96,14 +96,18 @@ class CoverageIndex:
             for last, counts in ((self.last_result, kind > 1), (self.last_listed, kind != 1)):
                 newest = np.maximum.reduceat(np.where(counts, positions, -1), firsts)
                 last[cases[firsts]] = np.maximum(last[cases[firsts]], newest)
-        # A placeholder is planned only while its file, command or build fails, so its absence is good news.
-        self.is_placeholder = np.array([is_placeholder(case) for case, _ in names.cases.names], bool)
-        cases, passes = index.outcomes.of_keys(
-            np.flatnonzero(self.is_placeholder), index.positions, [OutcomeField.CASE, OutcomeField.PASSES]
+        self.is_placeholder = placeholders_in(index)
+        self._is_expected = routine_cases_in(index) & ~self.is_placeholder
+        self._expected_counts = self.counts.sum(axis=2)  # by commit number and column
+        cases, commits = index.outcomes.of_keys(
+            np.flatnonzero(~self._is_expected), index.positions, [OutcomeField.CASE, OutcomeField.COMMIT]
         )
-        self.is_placeholder[cases[passes > 0]] = False  # an imported test may have such a name
-        # Only these can be missed: a comparison of more cases than usual is no promise to run them again.
-        self._is_expected = np.isin(np.arange(len(columns)), list(names.routine)) & ~self.is_placeholder
+        np.subtract.at(self._expected_counts, (commits, self.column_of[cases]), 1)
+
+    def _expected_on(self, target: str) -> Integers:
+        """How many of the target's expected cases each commit has."""
+        totals: Integers = self._expected_counts[:, self._targets[target]].sum(axis=1)
+        return totals
 
     def commits_that_listed(self, placeholder: int) -> list[int]:
         """The commits, by number, at which a run passed some of the cases that the placeholder stands for."""
@@ -131,7 +135,7 @@ class CoverageIndex:
         # A result that a wrong clock dated in the future would keep the alarm off until then.
         past = sorted(when for when in times.values() if when < time.time() + _DAY) or sorted(times.values())
         gaps = [later - earlier for earlier, later in pairwise(past[-_USUAL:])]
-        substantial = index.names.commits.names[_substantial(numbers, counts.sum(axis=1))[-1]]
+        substantial = index.names.commits.names[_substantial(numbers, self._expected_on(target))[-1]]
         commit = max([substantial, *planned[-1:]], key=self._trunk.positions.__getitem__)
         missing, skipped, failed, passed = counts[entries[commit]].tolist()
         latest = index.names.commits.names[numbers[-1]]
@@ -170,6 +174,7 @@ class CoverageIndex:
         index, named = self._index, self._index.names.commits.names
         totals = self.counts[:, self._targets[target]].sum(axis=(1, 2))
         numbers, asked = self._in_order(totals > 0) if target != _CI_JOBS else [], set(commits)
+        expected = self._expected_on(target)
         earlier: dict[int, list[int]] = {}
         full = -1  # the place of the last full plan
         for place, number in enumerate(numbers):
@@ -177,7 +182,7 @@ class CoverageIndex:
                 full = place
             elif place and named[number] in asked:
                 since = numbers[max(full, place - _USUAL, 0) : place]
-                earlier[number] = _substantial(since, totals)[-ROUNDS:] + numbers[full : full + 1]
+                earlier[number] = _substantial(since, expected)[-ROUNDS:] + numbers[full : full + 1]
         needed = sorted({*earlier, *(number for rounds in earlier.values() for number in rounds)})
         cases, owners, outcomes = index.outcomes.of_commits(needed, len(OutcomeField))[:3]
         own = self._targets[target][self.column_of[cases]]
@@ -206,13 +211,12 @@ class CoverageIndex:
 
         @cache
         def rounds_of(target: str) -> Integers:
-            totals = self.counts[:, self._targets[target]].sum(axis=(1, 2))
-            return index.positions[self._in_order(totals > 0)]
+            return index.positions[self._in_order(self._expected_on(target) > 0)]
 
         for column in np.flatnonzero(due < 0):
             if self.columns[column][1] == _CI_JOBS:
                 continue
-            totals = self.counts[:, column].sum(axis=1)
+            totals = self._expected_counts[:, column]
             rounds = self._in_order(totals > 0)
             usual = np.median(totals[rounds[-_USUAL:]]) if rounds else 0
             rounds = [number for number in rounds if 3 * totals[number] >= usual]
