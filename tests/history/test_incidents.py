@@ -221,6 +221,16 @@ def test_a_target_that_has_only_comparisons_is_held_to_them(tmp_path):
     assert [alarm.cases for alarm in line.history().alarms()] == [["b"]]
 
 
+@pytest.mark.parametrize("outcome", [Outcome.CANCELLED, Outcome.INFRA, None])
+def test_a_placeholder_that_was_planned_and_not_reached_is_not_fixed(tmp_path, outcome):
+    line = Timeline(tmp_path, 10)
+    line.add("bench/kernels.py", [None] * 5 + [Outcome.FAILED] * 4 + [outcome], repeats=2)
+    line.add("a", [1.0] * 10)
+    for position in range(10):
+        line.plan(position, ["a", "bench/kernels.py"][: 1 + (position >= 5)], complete=False)
+    assert [(i.state, i.first_bad) for i in line.history().incidents()] == [("open", "c5")]
+
+
 def test_a_placeholders_failure_lasts_while_only_other_suites_run(tmp_path):
     line = Timeline(tmp_path, 20)
     line.add("bench/other.py", {5: Outcome.FAILED}, suite="other", repeats=3)

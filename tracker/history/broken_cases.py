@@ -26,9 +26,11 @@ def _with_placeholders_passing(rows: Matrix, index: SeriesIndex, coverage: Cover
     cases = np.unique(rows[OutcomeField.CASE])
     passes = []
     for case in cases[coverage.is_placeholder[cases]].tolist():
-        failed = rows[OutcomeField.COMMIT, rows[OutcomeField.CASE] == case]
-        listed = np.setdiff1d(coverage.commits_that_listed(case), failed).astype(int)
-        later = listed[index.positions[listed] > index.positions[failed[0]]]
+        _, planned, _, _, failures = rows[:, rows[OutcomeField.CASE] == case]
+        first_failure = index.positions[planned[failures.astype(bool).argmax()]]
+        # Where it was planned, the listing had failed, even if the run ended before saying so.
+        listed = np.setdiff1d(coverage.commits_that_listed(case), planned).astype(int)
+        later = listed[index.positions[listed] > first_failure]
         passes += [(case, commit, PASSED, 1, 0) for commit in later.tolist()]
     if not passes:
         return rows
@@ -39,8 +41,9 @@ def _with_placeholders_passing(rows: Matrix, index: SeriesIndex, coverage: Cover
 def build_breakages(index: SeriesIndex, trunk: Trunk, coverage: CoverageIndex) -> list[Breakage]:
     suspects = _often_failing(index, coverage.last_result)
     rows = np.array(index.outcomes.of_keys(suspects, index.positions, list(OutcomeField)))
-    rows = rows[:, (rows[OutcomeField.PASSES] | rows[OutcomeField.FAILURES]) > 0]
-    cases, commits, outcomes, passes, failures = _with_placeholders_passing(rows, index, coverage)
+    rows = _with_placeholders_passing(rows, index, coverage)
+    decided = (rows[OutcomeField.PASSES] | rows[OutcomeField.FAILURES]) > 0
+    cases, commits, outcomes, passes, failures = rows[:, decided]
     positions = index.positions[commits]
     numbers, starts, counts = np.unique(cases, return_index=True, return_counts=True)
     breakages = []
