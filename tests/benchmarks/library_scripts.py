@@ -70,7 +70,7 @@ def listed(patterns):
     began = time.monotonic()
     planned, error = planned_cases(open_project(), None, patterns, quick=False)
     scripts = by_script(case for _, case in planned)
-    print(f"Listed {len(planned)} cases of {len(scripts)} scripts in {time.monotonic() - began:.0f} s.")
+    print(f"Listed {len(planned)} cases of {len(scripts)} scripts in {time.monotonic() - began:.1f} s.")
     print(error or "Every script ran to its end.")
     return scripts
 
@@ -136,9 +136,9 @@ def scale(patterns, _):
         most = max((used for when, used in readings if begin <= when <= end), default=0)
         print(f"    {count} after {end - start:.0f} s; at most {most} MiB on the card")
     files, began = list(listed(patterns)), time.monotonic()
-    with multiprocessing.get_context("spawn").Pool(WAVE, maxtasksperchild=1) as pool:
+    with multiprocessing.get_context("spawn").Pool(min(WAVE, len(files)), maxtasksperchild=1) as pool:
         pool.map(set_up_only, files, chunksize=1)
-    print(f"Their set-up alone, {WAVE} at a time as in a listing, took {time.monotonic() - began:.0f} s.")
+    print(f"Their set-up alone, up to {WAVE} at a time, took {time.monotonic() - began:.1f} s.")
 
 
 def run_script(file, do_bench):

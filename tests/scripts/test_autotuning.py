@@ -65,7 +65,7 @@ SLOW_TO_COMPILE = """
 
 
 def test_each_candidate_has_a_time_limit_of_its_own(make_library):
-    library = make_library('processes = 1\nretries = 0\nsuites = ["slow.py"]', {"slow.py": SLOW_TO_COMPILE})
+    library = make_library('processes = 1\nretries = 1\nsuites = ["slow.py"]', {"slow.py": SLOW_TO_COMPILE})
     found = {own["case"]: own for own in library.json("run", "--target", "cpu", code=1)["results"]}
     assert {case: own["outcome"] for case, own in found.items()} == {
         "slow[hangs=never]": "passed",

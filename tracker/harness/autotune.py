@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tracker.harness.autotune_candidates import CandidateCompiler, spell
+
 HoldDevice = Callable[[], contextlib.AbstractContextManager[None]]
 
 # For each autotuner: its module, its class, and the methods that we wrap. None is a public interface.
@@ -43,10 +45,11 @@ def _has_methods(module: str, owner: str, *methods: str) -> bool:
 
 class Autotuning:
     def __init__(
-        self, folder: Path, scope: str, note: Callable[[str], None], hold_device: HoldDevice
+        self, folder: Path, scope: str, note: Callable[[str], None], hold_device: HoldDevice, cores: int = 1
     ) -> None:
         """`scope` is whatever else a choice depends on. `note` says what is about to be launched."""
         self._folder, self._scope, self._note, self._hold_device = folder, scope, note, hold_device
+        self._cores = cores
         self._used: dict[tuple[str, int], Any] = {}
         self._undecided = ""  # the question that the autotuner is answering now
         self._held = contextlib.ExitStack()
@@ -71,9 +74,7 @@ class Autotuning:
 
     def summary(self) -> str:
         """The configurations that `triton.autotune` kernels have used since the reset."""
-        return "; ".join(
-            sorted({f"{kernel}: {_spell(config)}" for (kernel, _), config in self._used.items()})
-        )
+        return "; ".join(sorted({f"{kernel}: {spell(config)}" for (kernel, _), config in self._used.items()}))
 
     def _watch_triton(self) -> None:
         from triton.runtime.autotuner import Autotuner
@@ -100,8 +101,11 @@ class Autotuning:
             question = _triton_question(tuner, kwargs, candidates)
             if self._recall(question) is None:
                 # Compiles while other processes do, so that the card is held only for the race.
+                compiler = CandidateCompiler(tuner, kwargs, self._note)
+                if self._cores > 1 and not self._may_guess and self._is_first_to_ask(question):
+                    compiler.compile_on_threads(candidates, self._cores)
                 for config in candidates:
-                    if self._compiles(tuner, kwargs, config) and self._may_guess:
+                    if compiler.compiles(config) and self._may_guess:
                         self.has_guessed = True
                         return [config]
                 self._held.enter_context(self._hold_device())
@@ -112,25 +116,19 @@ class Autotuning:
         def noted_bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
             if not self._undecided:
                 return [0.0, 0.0, 0.0]  # the only candidate left
-            self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
+            self._note(f"autotune candidate {spell(config)} of {tuner.base_fn.__name__}")
             timings = bench(tuner, *args, config=config, **kwargs)
             self._note("")
             return timings
 
         Autotuner.run, Autotuner.prune_configs, Autotuner._bench = watched_run, pinned_prune, noted_bench
 
-    def _compiles(self, tuner: Any, kwargs: dict[str, Any], config: Any) -> bool:
-        self._note(f"autotune candidate {_spell(config)} of {tuner.base_fn.__name__}")
-        try:
-            if config.pre_hook:  # it may change the arguments, and so the code
-                config.pre_hook(tuner.nargs | kwargs | config.all_kwargs())
-            kernel = tuner.fn.run(*tuner.nargs.values(), **kwargs | config.all_kwargs() | {"warmup": True})
-            kernel._init_handles()  # raises if it needs more than the card has
-        except Exception:  # a race meets it again, and decides
-            return False
-        finally:
-            self._note("")
-        return True
+    def _is_first_to_ask(self, question: str) -> bool:
+        """Only the first compiles on threads. If that crashes, the retry then names the candidate."""
+        with contextlib.suppress(FileExistsError):
+            (self._folder / "asked" / self._path(question).name).mkdir(parents=True)
+            return True
+        return False
 
     def _watch_inductor(self) -> None:
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner
@@ -181,8 +179,3 @@ def _triton_question(tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) 
     # Not `cache_key`, which changes when the kernel merely moves down its file.
     source = getattr(kernel, "src", tuner.base_fn.__name__)
     return repr((source, key, dtypes, [str(config) for config in candidates]))
-
-
-def _spell(config: Any) -> str:
-    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
-    return ", ".join(f"{name}={value}" for name, value in settings.items())

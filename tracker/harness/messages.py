@@ -52,6 +52,7 @@ class WorkerSettings(Message):
     log: str | None  # None in `tracker debug`, where the user sees the output
     scratch: str  # a folder of its own, which does not exist yet
     gpu: bool
+    cores: int = 1  # its device's share of the node's
 
 
 # Replies. Each command gets one, or a Fault.

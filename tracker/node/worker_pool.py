@@ -127,11 +127,8 @@ class WorkerPool:
     def _fork(self, checkout: Checkout) -> WorkerProcess:
         if self.server_spec(checkout) == (shared := _server_specs(checkout)[0]):
             self._server(shared).preload()  # the worker would take as long over these imports itself
-        self.alive.append(
-            WorkerProcess(
-                self._server(self.server_spec(checkout)), checkout, self.gpu, self._scratch, self._stop
-            )
-        )
+        server = self._server(self.server_spec(checkout))
+        self.alive.append(WorkerProcess(server, checkout, self.gpu, self.cores, self._scratch, self._stop))
         return self.alive[-1]
 
     def server_spec(self, checkout: Checkout) -> ServerSpec:

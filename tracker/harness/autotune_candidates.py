@@ -1,0 +1,59 @@
+"""Compiles the candidates of a `triton.autotune` kernel ahead of their race."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+_MOST_THREADS = 8  # other processes compile too, and each thread takes memory
+
+
+def spell(config: Any) -> str:
+    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+class CandidateCompiler:
+    def __init__(self, tuner: Any, kwargs: dict[str, Any], note: Callable[[str], None]) -> None:
+        """`kwargs` are those of the launch that is being tuned."""
+        self._tuner, self._kwargs, self._note = tuner, kwargs, note
+
+    def compiles(self, config: Any) -> bool:
+        with self._trying(f"autotune candidate {spell(config)}"):
+            self._compile(config)._init_handles()  # raises if it needs more than the card has
+            return True
+        return False
+
+    def compile_on_threads(self, configs: Sequence[Any], cores: int) -> None:
+        """Fills Triton's cache, so that `compiles` is quick. Before Triton 3.6, it does nothing."""
+        import triton
+
+        with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as threads:
+            try:
+                on_threads = triton.AsyncCompileMode(threads, ignore_errors=True)
+            except (AttributeError, TypeError):
+                return
+            with on_threads:
+                kernels = []
+                for config in configs:
+                    with self._trying("autotune candidates"):
+                        kernels.append(self._compile(config))
+                for kernel in kernels:
+                    if isinstance(kernel, triton.FutureKernel):
+                        with self._trying("autotune candidates"):  # each one gets its own time limit
+                            kernel.result()
+
+    def _compile(self, config: Any) -> Any:
+        tuner, options = self._tuner, self._kwargs | config.all_kwargs()
+        if config.pre_hook:  # it may change the arguments, and so the code
+            config.pre_hook(tuner.nargs | options)
+        return tuner.fn.run(*tuner.nargs.values(), **options | {"warmup": True})
+
+    @contextlib.contextmanager
+    def _trying(self, what: str) -> Iterator[None]:
+        self._note(f"{what} of {self._tuner.base_fn.__name__}")
+        try:
+            with contextlib.suppress(Exception):  # the race meets it again, and decides
+                yield
+        finally:
+            self._note("")
