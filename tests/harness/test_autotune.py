@@ -33,7 +33,7 @@ def race(call, quantiles):
     call()
     return [1.0 if events[-1] == f"launch {quickest}" else 2.0] * 3
 
-autotuning = Autotuning(folder, "card", lambda note: note and events.append(note), hold_card)
+autotuning = Autotuning(folder, "card", lambda note, **_: note and events.append(note), hold_card)
 configs = [triton.Config({"BLOCK": size}) for size in (32, 64, 128)]
 with autotuning.guessing() if "guess" in sys.argv else contextlib.nullcontext():
     Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)

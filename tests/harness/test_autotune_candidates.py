@@ -33,7 +33,7 @@ def test_threads_compile_each_candidate_once_and_a_broken_one_costs_no_other(mon
     configs = [triton.Config({"BLOCK": size}) for size in (32, 33, 64)]  # 33 is no power of two
     tuner = triton.autotune(configs, key=[])(triton.JITFunction(clear))
     tuner.nargs = {"x": torch.empty(64)}
-    compiler = CandidateCompiler(tuner, {"grid": (1,)}, notes.append)
+    compiler = CandidateCompiler(tuner, {"grid": (1,)}, lambda text, **_: notes.append(text))
     compiler.compile_on_threads(configs, cores=2)
     assert set(notes) == {"autotune candidates of clear", ""}
     for config in configs:

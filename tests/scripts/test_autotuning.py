@@ -43,33 +43,49 @@ def test_the_listing_gets_a_guess_and_the_measurement_gets_the_winner(make_libra
     assert "BLOCK=128" in result["details"]["autotune"]
 
 
-SLOW_TO_COMPILE = """
-    import time, types, triton
+TROUBLES = """
+    import os, time, types, triton
     from triton.runtime.autotuner import Autotuner
     from tracker import Workload, benchmark
 
-    @benchmark(grid={"hangs": ["never", "in_a_candidate", "afterwards"]}, timeout=3)
-    def slow(device, hangs):
+    @benchmark(grid={"trouble": TROUBLE}, timeout=3)
+    def tuned(device, trouble):
+        compiled = set()
+
         class Kernel:
-            src = cache_key = hangs
+            src = cache_key = trouble
             fn = staticmethod(lambda n: None)
             def run(self, n, BLOCK, warmup=False, **options):
-                time.sleep(600 if (hangs, BLOCK) == ("in_a_candidate", 2) else 0.5 * warmup)
+                if BLOCK == 2 and warmup and BLOCK not in compiled:
+                    compiled.add(BLOCK)
+                    time.sleep(3.5 * (trouble == "slow_compile"))
+                    trouble == "compiler_crash" and os.abort()
+                time.sleep(600 * (BLOCK == 2 and trouble == "hung_race" and not warmup))
                 return types.SimpleNamespace(_init_handles=int)
 
-        configs = [triton.Config({"BLOCK": size}) for size in range(7)]
-        Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=lambda *_, **__: [1] * 3)[(1,)](1)
-        time.sleep(600 * (hangs == "afterwards"))
+        configs = [triton.Config({"BLOCK": size}) for size in range(4)]
+        race = lambda call, **_: call() or [1] * 3
+        Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1)
+        time.sleep(600 * (trouble == "hang_afterwards"))
         return Workload(run=int)
 """
 
 
-def test_each_candidate_has_a_time_limit_of_its_own(make_library):
-    library = make_library('processes = 1\nretries = 1\nsuites = ["slow.py"]', {"slow.py": SLOW_TO_COMPILE})
+def run_with(make_library, troubles, retries):
+    config = f'processes = 1\nretries = {retries}\nsuites = ["tuned.py"]'
+    library = make_library(config, {"tuned.py": TROUBLES.replace("TROUBLE", repr(troubles))})
     found = {own["case"]: own for own in library.json("run", "--target", "cpu", code=1)["results"]}
-    assert {case: own["outcome"] for case, own in found.items()} == {
-        "slow[hangs=never]": "passed",
-        "slow[hangs=in_a_candidate]": "timed_out",
-        "slow[hangs=afterwards]": "timed_out",
-    }
-    assert "autotune candidate BLOCK=2" in found["slow[hangs=in_a_candidate]"]["message"]
+    return [found[f"tuned[trouble={trouble}]"] for trouble in troubles]
+
+
+def test_each_candidate_has_a_time_limit_of_its_own_and_a_longer_one_to_compile(make_library):
+    slow, hung, afterwards = run_with(make_library, ["slow_compile", "hung_race", "hang_afterwards"], 0)
+    assert [own["outcome"] for own in (slow, hung, afterwards)] == ["passed", "timed_out", "timed_out"]
+    assert "within 3 s" in hung["message"]
+    assert "autotune candidate BLOCK=2" in hung["message"]
+
+
+def test_a_retry_names_the_candidate_that_crashes_the_compiler(make_library):
+    [result] = run_with(make_library, ["compiler_crash"], 1)
+    assert result["outcome"] == "crashed"
+    assert "autotune candidate BLOCK=2" in result["message"]

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tracker.harness.autotune_candidates import CandidateCompiler, spell
+from tracker.harness.autotune_candidates import CandidateCompiler, Note, spell
 
 HoldDevice = Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -44,10 +44,8 @@ def _has_methods(module: str, owner: str, *methods: str) -> bool:
 
 
 class Autotuning:
-    def __init__(
-        self, folder: Path, scope: str, note: Callable[[str], None], hold_device: HoldDevice, cores: int = 1
-    ) -> None:
-        """`scope` is whatever else a choice depends on. `note` says what is about to be launched."""
+    def __init__(self, folder: Path, scope: str, note: Note, hold_device: HoldDevice, cores: int = 1) -> None:
+        """`scope` is whatever else a choice depends on."""
         self._folder, self._scope, self._note, self._hold_device = folder, scope, note, hold_device
         self._cores = cores
         self._used: dict[tuple[str, int], Any] = {}

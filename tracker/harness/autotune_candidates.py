@@ -1,11 +1,16 @@
 """Compiles the candidates of a `triton.autotune` kernel ahead of their race."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Protocol
 
 _MOST_THREADS = 8  # other processes compile too, and each thread takes memory
+
+
+class Note(Protocol):
+    def __call__(self, text: str, *, is_compiling: bool = False) -> None:
+        """Says which candidate is about to be compiled or launched. No text says that it has ended."""
 
 
 def spell(config: Any) -> str:
@@ -14,7 +19,7 @@ def spell(config: Any) -> str:
 
 
 class CandidateCompiler:
-    def __init__(self, tuner: Any, kwargs: dict[str, Any], note: Callable[[str], None]) -> None:
+    def __init__(self, tuner: Any, kwargs: dict[str, Any], note: Note) -> None:
         """`kwargs` are those of the launch that is being tuned."""
         self._tuner, self._kwargs, self._note = tuner, kwargs, note
 
@@ -51,7 +56,7 @@ class CandidateCompiler:
 
     @contextlib.contextmanager
     def _trying(self, what: str) -> Iterator[None]:
-        self._note(f"{what} of {self._tuner.base_fn.__name__}")
+        self._note(f"{what} of {self._tuner.base_fn.__name__}", is_compiling=True)
         try:
             with contextlib.suppress(Exception):  # the race meets it again, and decides
                 yield

@@ -87,8 +87,9 @@ class Gpu(Hardware):
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 
-    def release(self) -> None:
-        torch.cuda.empty_cache()
+    def release(self, spare: int = 0) -> None:
+        if not spare or _bytes("reserved_bytes", "current") - _requested("current") > spare:
+            torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
 
     def footprint(self) -> int:
@@ -163,4 +164,9 @@ def _why(error: Exception) -> str:
 
 def _requested(statistic: str) -> int:
     """Bytes asked for: the allocator's rounding depends on what ran before."""
-    return int(torch.cuda.memory_stats().get(f"requested_bytes.all.{statistic}", 0))
+    return _bytes("requested_bytes", statistic)
+
+
+def _bytes(kind: str, statistic: str) -> int:
+    """Not from `memory_stats`, which spends most of its time flattening these."""
+    return int(torch.cuda.memory_stats_as_nested_dict().get(kind, {}).get("all", {}).get(statistic, 0))

@@ -58,8 +58,8 @@ class Hardware(ABC):
     def synchronize(self) -> None:
         return None
 
-    def release(self) -> None:
-        """Gives back what the last case held."""
+    def release(self, spare: int = 0) -> None:
+        """Gives back what the last case held, unless that is at most `spare` bytes."""
         return
 
     def poison(self, sizes: Sequence[int]) -> None:

@@ -243,6 +243,7 @@ class Doing(Message):
     """The autotune candidate that is compiling or racing, or none. A failure's message names it."""
 
     text: str
+    is_compiling: bool = False
 
 
 @dataclass

@@ -301,8 +301,8 @@ class Worker:
     def _enter_phase(self, phase: str) -> None:
         self._channel.send(messages.Phase(phase))
 
-    def _note(self, text: str) -> None:
-        self._channel.send(messages.Doing(text))
+    def _note(self, text: str, *, is_compiling: bool = False) -> None:
+        self._channel.send(messages.Doing(text, is_compiling))
 
     @contextlib.contextmanager
     def _hold_device(self) -> Iterator[None]:

@@ -20,6 +20,8 @@ from tracker.node.receive import next_message
 from tracker.node.spawn import signal_name
 from tracker.node.worker_process import WorkerProcess
 
+_COMPILE_TIMEOUTS = 5  # a poor candidate, with a large block on one warp, can take minutes in the assembler
+
 
 class WorkerCall:
     """A worker's work on one case. The case's time limit runs only while the worker does."""
@@ -35,7 +37,7 @@ class WorkerCall:
         self._left: float = START_SECONDS  # until the case's own code starts
         self._left_to_case = 0.0  # put by while an autotuner's candidate runs
         self._since = time.monotonic()
-        self._doing = self._log = ""
+        self._doing, self._log = messages.Doing(""), ""
         self._expected: KnownFailure | None = None
         self._earlier_oom_kills = _oom_kills()
         process.clear_log()
@@ -65,8 +67,8 @@ class WorkerCall:
                 self.phase = name
                 if name == "setup":
                     self._left, self._duration = self._timeout, 0.0
-            case messages.Doing(text):
-                self._note_candidate(text)
+            case messages.Doing():
+                self._note_candidate(message)
             case messages.ExpectsFailure(known):
                 self._expected = known
             case messages.Imported(modules):
@@ -85,7 +87,8 @@ class WorkerCall:
     def failure_message(self) -> str:
         if self.fault is None:
             return ""
-        doing = f" ({self._doing})" if self._doing and self.fault.outcome is not Outcome.SKIPPED else ""
+        text = self._doing.text
+        doing = f" ({text})" if text and self.fault.outcome is not Outcome.SKIPPED else ""
         return self.fault.message.encode(errors="replace").decode() + doing
 
     def keep_log(self) -> None:
@@ -123,17 +126,19 @@ class WorkerCall:
             details=(measured.details if measured else {}) | {k: text for k, text in details.items() if text},
         )
 
-    def _note_candidate(self, text: str) -> None:
+    def _note_candidate(self, doing: messages.Doing) -> None:
         """Each of an autotuner's candidates has a limit of its own: dozens may compile, with none hanging."""
-        if text and not self._doing:
+        earlier, self._doing = self._doing, doing
+        if doing.text and not earlier.text:
             self._left_to_case, self._left = self._left, self._limit
-        elif self._doing and not text:
+        elif earlier.text and not doing.text:
             self._left = self._left_to_case
-        self._doing = text
 
     @property
     def _limit(self) -> float:
-        return START_SECONDS if self.phase in ("import", "timer") else self._timeout
+        if self.phase in ("import", "timer"):
+            return START_SECONDS
+        return self._timeout * (_COMPILE_TIMEOUTS if self._doing.is_compiling else 1)
 
     def _time_out(self) -> Fault:
         self.process.kill(signal.SIGABRT)  # faulthandler writes where it hung into the log

@@ -59,6 +59,7 @@ def install(torch):
         get_device_properties=_properties,
         mem_get_info=lambda: (_properties(0).total_memory,) * 2,
         memory_stats=dict,
+        memory_stats_as_nested_dict=dict,
         max_memory_reserved=int,
         Event=_Event,
         _sleep=lambda cycles: _profiles and _profiles[-1].launches.append("spin_kernel"),

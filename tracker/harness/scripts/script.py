@@ -37,6 +37,7 @@ from tracker.model.facts import Outcome
 
 MAX_CASES = 20_000
 _LARGE_INPUTS = 2 << 30  # bytes. A second set would crowd the device, and where they lie hardly matters
+_SPARE_WHILE_LISTING = 1 << 30  # bytes. Asking the driver anew for each point takes longer than the point
 _AUTOTUNERS = ("triton.runtime.autotuner", "torch._inductor")
 
 # Is given the way to the case, and returns the locator of the next that is wanted; None to leave the script.
@@ -199,7 +200,7 @@ class Script:
         if self._wanted and self._wanted.key != key:
             return
         state = ProcessState(self._own_modules) if self._wanted else None
-        self._device.release()
+        self._device.release(0 if self._wanted else _SPARE_WHILE_LISTING)
         self._point = _Point(name, key, functools.partial(function, **arguments), sys._getframe())
         try:
             with keeping_random_state():
