@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests.conftest import NO_COMPILERS
+from tracker.node import worker_call
 from tracker.node.device import Device
 from tracker.project.project import Project
 from tracker.project.revision import working_tree
@@ -27,3 +28,16 @@ def test_progress_names_the_file_that_is_awaited(subject, tmp_path, monkeypatch)
     with contextlib.closing(Device(gpu=None, emit=emit)) as device:
         device.list_cases([spec], "cpu")
     assert said == [*["listing the cases of slow.py and 1 more"] * 2, "listing the cases of slow.py"]
+
+
+def test_a_set_up_that_never_ends_is_called_that(subject, tmp_path, monkeypatch):
+    subject.write("tracker.toml", '[scripts.all]\nfiles = ["stuck.py"]')
+    subject.write("stuck.py", "import time\ntime.sleep(600)")
+    for name, value in (NO_COMPILERS | {"TRACKER_CACHE": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(worker_call, "START_SECONDS", 3)
+    spec = working_tree(Project.open(folder=subject.root)).checkout_spec_in_place("cpu")
+    with contextlib.closing(Device(gpu=None)) as device:
+        [problem] = device.list_cases([spec], "cpu")[0].problems
+    assert problem.message.startswith("stuck.py failed: its set-up did not end within 3 s.")
+    assert 'stuck.py", line 2' in problem.log

@@ -106,6 +106,11 @@ class Lister:
         if call.fault.is_misuse:
             call.fault = replace(call.fault, message=f"{name}: {call.fault.message}")
             listing.mistakes.append(call.failure_message)
+        elif call.file.script and call.fault.outcome is Outcome.TIMED_OUT:
+            message = (
+                f"{name} failed: its set-up did not end within {call.limit:g} s. The log says where it was"
+            )
+            call.fault = replace(call.fault, message=message)
         elif call.fault.outcome.is_failure:
             what = "failed" if call.file.script else "cannot be imported"
             line = f" ({call.fault.line})" if call.fault.line else ""

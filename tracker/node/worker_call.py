@@ -130,12 +130,12 @@ class WorkerCall:
         """Each of an autotuner's candidates has a limit of its own: dozens may compile, with none hanging."""
         earlier, self._doing = self._doing, doing
         if doing.text and not earlier.text:
-            self._left_to_case, self._left = self._left, self._limit
+            self._left_to_case, self._left = self._left, self.limit
         elif earlier.text and not doing.text:
             self._left = self._left_to_case
 
     @property
-    def _limit(self) -> float:
+    def limit(self) -> float:
         if self.phase in ("import", "timer"):
             return START_SECONDS
         return self._timeout * (_COMPILE_TIMEOUTS if self._doing.is_compiling else 1)
@@ -143,7 +143,7 @@ class WorkerCall:
     def _time_out(self) -> Fault:
         self.process.kill(signal.SIGABRT)  # faulthandler writes where it hung into the log
         self.process.await_exit(1)
-        return Fault(Outcome.TIMED_OUT, f"no result within {self._limit:g} s, during {self.phase}")
+        return Fault(Outcome.TIMED_OUT, f"no result within {self.limit:g} s, during {self.phase}")
 
     def _died(self, code: int | None) -> Fault:
         self.process.note_gone()
