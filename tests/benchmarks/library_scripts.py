@@ -1,12 +1,12 @@
 """Tries the tracker on a library's own scripts, in a copy of its clone. Needs the GPU that they need.
 
     python tests/benchmarks/library_scripts.py CLONE survey [--each N] [-k PATTERN ...]
-    python tests/benchmarks/library_scripts.py CLONE scale [-k PATTERN ...]
+    python tests/benchmarks/library_scripts.py CLONE scale|listing [-k PATTERN ...]
     python tests/benchmarks/library_scripts.py CLONE spread [--each N] -k SCRIPT.
 
 `survey` lists every script, measures N cases of each in one process, and says what failed. `scale` runs all
-the chosen cases, says how the time grew, and sets the cost of listing beside that of the scripts' own set-up;
-one Ctrl-C ends its measuring early.
+the chosen cases and says how the time grew; one Ctrl-C ends it early. `listing` sets the cost of listing
+beside that of the scripts' own set-up.
 `spread` times N cases of one script in ten processes, and then runs that script ten times with its own
 `do_bench`. A clone with no tracker.toml gets the one that `tracker init` writes.
 """
@@ -14,12 +14,9 @@ one Ctrl-C ends its measuring early.
 import argparse
 import contextlib
 import functools
-import inspect
 import itertools
 import logging
-import multiprocessing
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -27,13 +24,14 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import bare_script
 import timer_spread
 
 from tracker.cli.project import open_project
-from tracker.harness.scripts.private_copy import write_metadata
-from tracker.harness.scripts.script import Locator, is_inside_autotuner
+from tracker.harness.scripts.script import Locator
 from tracker.measure.listing import choose, planned_cases
 from tracker.measure.session import open_session
 from tracker.model.facts import Outcome
@@ -135,36 +133,25 @@ def scale(patterns, _):
     ):
         most = max((used for when, used in readings if begin <= when <= end), default=0)
         print(f"    {count} after {end - start:.0f} s; at most {most} MiB on the card")
+
+
+def listing(patterns, _):
     files, began = list(listed(patterns)), time.monotonic()
-    with multiprocessing.get_context("spawn").Pool(min(WAVE, len(files)), maxtasksperchild=1) as pool:
-        pool.map(set_up_only, files, chunksize=1)
+    with ThreadPoolExecutor(WAVE) as pool:
+        list(pool.map(set_up_only, files))
     print(f"Their set-up alone, up to {WAVE} at a time, took {time.monotonic() - began:.1f} s.")
 
 
-def run_script(file, do_bench):
-    """Runs the script by itself, with none of our stand-ins. Its calls come in the order of the listing."""
-    import triton.testing
-
-    real = triton.testing.do_bench
-
-    def unless_autotuning(*args, **kwargs):
-        given = inspect.signature(real).bind(*args, **kwargs).arguments
-        return real(**given) if is_inside_autotuner() else do_bench(real, given)
-
-    triton.testing.do_bench = unless_autotuning
+def script_settings():
     config = open_project().config
-    os.chdir(shutil.copytree(".", Path("..", str(os.getpid())), ignore=shutil.ignore_patterns(".tracker")))
-    file = Path(file).resolve()
-    write_metadata(Path.cwd(), Path(".metadata"))  # as if the library were installed
-    sys.path[:0] = map(os.path.abspath, [file.parent, *config.pythonpath, ".metadata"])
-    sys.argv[:] = [str(file), *next(iter(config.scripts.values())).args]
-    with contextlib.suppress(AllTimed), contextlib.redirect_stdout(None):
-        runpy.run_path(str(file), run_name="__main__")
+    return config.pythonpath, next(iter(config.scripts.values())).args
 
 
 def set_up_only(file):
-    with contextlib.suppress(Exception, SystemExit):  # the listing has said why
-        run_script(file, lambda _, given: [1.0] * len(given["quantiles"]) if given.get("quantiles") else 1.0)
+    pythonpath, args = script_settings()
+    command = [sys.executable, bare_script.__file__, file, os.pathsep.join(pythonpath), *args]
+    if subprocess.run(command, capture_output=True).returncode:
+        print(f"{file} does not run to its end by itself.")
 
 
 def time_script(cases, turn):
@@ -180,7 +167,8 @@ def time_script(cases, turn):
             raise AllTimed
         return answer
 
-    run_script(cases[0].file, do_bench)
+    with contextlib.suppress(AllTimed):
+        bare_script.run_script(cases[0].file, *script_settings(), do_bench)
     return found
 
 
@@ -194,7 +182,7 @@ def spread(patterns, each):
 
 
 def main():
-    checks = {check.__name__: check for check in (survey, scale, spread)}
+    checks = {check.__name__: check for check in (survey, scale, listing, spread)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("clone", type=Path)
     parser.add_argument("check", choices=checks)

@@ -140,6 +140,7 @@ class Worker:
         try:
             with self._autotuning.guessing():
                 script.list_calls()
+            self._device.synchronize()  # a fault in the set-up's last kernels is not the first case's
             self._imports.verify()
             self._report_imports()
         except Exception as error:
@@ -158,8 +159,6 @@ class Worker:
                 unique_names([call.name for call in script.listed]), script.listed, strict=True
             )
         ]
-        if not fault:
-            self._release()
         return messages.CaseList(
             cases,
             fault,

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from tracker.harness.messages import CaseFile, CaseList, ListCases
+from tracker.harness.messages import CaseFile, CaseList, ListCases, Release
 from tracker.model.facts import Outcome
 from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import files_to_list
@@ -97,6 +97,8 @@ class Lister:
                 call.keep_log()
             if call.fault or not call.is_reusable:
                 self._pool.retire([call.process])
+            elif call.file.script:
+                call.send(Release())
         return calls
 
     def _add_problem(self, listing: Listing, call: _ListingCall) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 import linecache
 import sys
 from collections.abc import Iterator
@@ -89,7 +90,7 @@ def _variables(frame: FrameType) -> dict[str, Any]:
 
 
 def _site(code: CodeType, instruction: int) -> CallSite:
-    return _site_at(code.co_filename, *list(code.co_positions())[instruction // 2])
+    return _site_at(code.co_filename, *next(itertools.islice(code.co_positions(), instruction // 2, None)))
 
 
 @cache

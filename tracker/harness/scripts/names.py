@@ -11,6 +11,7 @@ import inspect
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from tracker.harness.cases import case_name
@@ -132,7 +133,12 @@ def spare_params(callers: Sequence[Caller], call: TimedCall) -> list[Params]:
 def source_hash(callers: Sequence[Caller]) -> str:
     maker = callers[maker_of(callers)]
     node = maker.site.call if maker.is_module else maker.site.definition
-    return hashlib.sha256(ast.dump(node).encode()).hexdigest()[:12] if node else ""
+    return _hash_of(node) if node else ""
+
+
+@cache  # one function makes hundreds of cases
+def _hash_of(node: ast.AST) -> str:
+    return hashlib.sha256(ast.dump(node).encode()).hexdigest()[:12]
 
 
 def _timed_expression(caller: Caller) -> ast.expr | None:

@@ -1,0 +1,46 @@
+"""Runs a library's script by itself, in a copy of the current folder, with another `do_bench`.
+
+    python bare_script.py FILE PYTHONPATH [ARGS...]
+
+runs only its set-up. It imports little, since `library_scripts.py` holds our listing against its time.
+"""
+
+import contextlib
+import inspect
+import os
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+from tracker.harness.scripts.private_copy import write_metadata
+from tracker.harness.scripts.script import is_inside_autotuner
+
+
+def run_script(file, pythonpath, args, do_bench):
+    """The calls come in the order of the listing."""
+    import triton.testing
+
+    real = triton.testing.do_bench
+
+    def unless_autotuning(*args, **kwargs):
+        given = inspect.signature(real).bind(*args, **kwargs).arguments
+        return real(**given) if is_inside_autotuner() else do_bench(real, given)
+
+    triton.testing.do_bench = unless_autotuning
+    os.chdir(shutil.copytree(".", Path("..", str(os.getpid())), ignore=shutil.ignore_patterns(".tracker")))
+    file = Path(file).resolve()
+    write_metadata(Path.cwd(), Path(".metadata"))  # as if the library were installed
+    sys.path[:0] = map(os.path.abspath, [file.parent, *pythonpath, ".metadata"])
+    sys.argv[:] = [str(file), *args]
+    with contextlib.redirect_stdout(None):
+        runpy.run_path(str(file), run_name="__main__")
+
+
+def made_up_time(_, given):
+    return [1.0] * len(given["quantiles"]) if given.get("quantiles") else 1.0
+
+
+if __name__ == "__main__":
+    file, pythonpath, *args = sys.argv[1:]
+    run_script(file, pythonpath.split(os.pathsep), args, made_up_time)
