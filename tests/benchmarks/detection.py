@@ -77,6 +77,15 @@ def ours(values, worse, setting=None):
     }
 
 
+def peers(python, values):
+    """Each one's name, detections and CPU seconds."""
+    series = json.dumps(list(values.values()))
+    for name, code in PEERS.items() if python else ():
+        answer = subprocess.check_output([python, "-c", code + PEER_MAIN], input=series, text=True)
+        places, seconds = json.loads(answer)
+        yield name, dict(zip(values, places, strict=True)), seconds
+
+
 def f1(found, truth, dataset, distance):
     hits = total = 0
     for key in (key for key in found if key[0] == dataset):
@@ -89,14 +98,13 @@ def f1(found, truth, dataset, distance):
     return 2 * hits / total
 
 
-def scores(found, truth):
+def window_scores(found, truth):
     quiet = np.mean([len(places) for key, places in found.items() if key[0] == "ci-quiet"])
-    return (
-        f1(found, truth, "ci-injected", 5),
-        f1(found, truth, "ci-injected", 0),
-        quiet,
-        f1(found, truth, "rtt", 5),
-    )
+    return f1(found, truth, "ci-injected", 5), f1(found, truth, "ci-injected", 0), quiet
+
+
+def scores(found, truth):
+    return *window_scores(found, truth), f1(found, truth, "rtt", 5)
 
 
 def least_margin(found, truth):
@@ -137,17 +145,8 @@ def main():
     splits = [cross_validated(by_setting, truth, seed) for seed in range(10)]
     for name, summary in {"mean": np.mean, "lowest": np.min, "highest": np.max}.items():
         print_row(f"Kernel Tracker, cross-validated: {name} of 10 splits", summary(splits, axis=0))
-    for name, code in PEERS.items() if options.peers else ():
-        series = json.dumps(list(values.values()))
-        answer = subprocess.run(
-            [options.peers, "-c", code + PEER_MAIN],
-            input=series,
-            text=True,
-            stdout=subprocess.PIPE,
-            check=True,
-        )
-        places, seconds = json.loads(answer.stdout)
-        print_row(name, scores(dict(zip(values, places, strict=True)), truth), seconds)
+    for name, found, seconds in peers(options.peers, values):
+        print_row(name, scores(found, truth), seconds)
 
 
 if __name__ == "__main__":
