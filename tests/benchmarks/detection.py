@@ -98,13 +98,10 @@ def f1(found, truth, dataset, distance):
     return 2 * hits / total
 
 
-def window_scores(found, truth):
-    quiet = np.mean([len(places) for key, places in found.items() if key[0] == "ci-quiet"])
-    return f1(found, truth, "ci-injected", 5), f1(found, truth, "ci-injected", 0), quiet
-
-
 def scores(found, truth):
-    return *window_scores(found, truth), f1(found, truth, "rtt", 5)
+    quiet = np.mean([len(places) for key, places in found.items() if key[0] == "ci-quiet"])
+    planted = [f1(found, truth, "ci-injected", distance) for distance in (5, 0)]
+    return *planted, quiet, f1(found, truth, "rtt", 5)
 
 
 def least_margin(found, truth):

@@ -1,12 +1,14 @@
 """Scores change detection on histories that no rule was chosen with.
 
-    python tests/benchmarks/detection_unseen.py DATA_JS... [--peers PYTHON]
+    python tests/benchmarks/detection_unseen.py DATA_JS... --rtt CSV... [--peers PYTHON]
 
-Each file is one project's history from github-action-benchmark. Its quiet windows are scored as they are,
-and again with steps planted in them. Scoring and `--peers` are those of `detection.py`.
+Each DATA_JS is one project's history from github-action-benchmark. Its quiet windows are scored as they
+are, and again with steps planted in them. Each CSV is a labelled trace from WenqinSHAO/rtt. Scoring and
+`--peers` are those of `detection.py`.
 """
 
 import argparse
+import csv
 import json
 from collections import defaultdict
 from pathlib import Path
@@ -20,6 +22,7 @@ FEWEST_VALUES = 20  # distinct ones: a count or a size is not a timing
 MOST_MOVEMENT = 1.25  # between the blocks' medians, in units of noise, as in 90% of the tuning windows
 STEP_SIZES, SMALLEST_STEP = (2, 3, 5, 8), 0.02  # in units of noise, and as a share
 MARGIN = 12  # points between a step and its neighbours
+LOST_PROBE = 1000.0  # ms, as in the tuning traces
 HIGHER_IS_BETTER = ("customBiggerIsBetter", "benchmarkjs", "pytest")
 
 
@@ -74,17 +77,27 @@ def make_windows(files):
     return values, worse, truth
 
 
+def read_trace(file):
+    rows = list(csv.DictReader(file.read_text().splitlines(), delimiter=";"))
+    values = [float(row["rtt"]) if float(row["rtt"]) > 0 else LOST_PROBE for row in rows]
+    return values, [place for place, row in enumerate(rows) if int(row["cp"])]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", type=Path, nargs="+", metavar="DATA_JS")
+    parser.add_argument("--rtt", type=Path, nargs="+", required=True, metavar="CSV")
     parser.add_argument("--peers", metavar="PYTHON")
     options = parser.parse_args()
     values, worse, truth = make_windows(options.files)
     print(f"{len(truth)} windows, with {sum(map(len, truth.values()))} planted steps")
-    print(f"| Detector | {' | '.join(list(detection.GOALS)[:3])} | CPU s |\n|{'---|' * 5}")
-    detection.print_row("Kernel Tracker", detection.window_scores(detection.ours(values, worse), truth))
+    for file in options.rtt:
+        key = "rtt", file.stem
+        worse[key], (values[key], truth[key]) = 1, read_trace(file)
+    print(f"| Detector | {' | '.join(detection.GOALS)} | CPU s |\n|{'---|' * 6}")
+    detection.print_row("Kernel Tracker", detection.scores(detection.ours(values, worse), truth))
     for name, found, seconds in detection.peers(options.peers, values):
-        detection.print_row(name, detection.window_scores(found, truth), seconds)
+        detection.print_row(name, detection.scores(found, truth), seconds)
 
 
 if __name__ == "__main__":
