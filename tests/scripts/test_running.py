@@ -1,5 +1,6 @@
 """Scripts as people write them, through `tracker run`. One run serves most checks."""
 
+import shlex
 import textwrap
 from pathlib import Path
 
@@ -285,6 +286,8 @@ def test_a_schedule_searches_older_commits_with_todays_script_and_runs_no_other(
     report = library.json("schedule", "-k", "a.bench", "--suites-from", "main", "--target", "cpu")
     assert [(own["first_bad"], own["provisional"]) for own in report["incidents"]] == [(commits[-1], False)]
     assert notes_of(library, "") == {"a"}
+    suggested = library.tracker("regressions").stdout.partition("Next: tracker ")[2].partition("\n")[0]
+    assert "1 regression" in library.tracker(*shlex.split(suggested), code=1).stdout
 
 
 def test_a_schedule_does_not_blame_old_commits_for_lacking_what_a_newer_script_needs(make_library):

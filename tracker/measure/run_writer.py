@@ -60,6 +60,8 @@ class RunWriter:
         told |= {key: revision.masking_secrets(told[key], target) for key in ("message", "log")}
         told["started"] = report.started or time.time()
         told["environment"] = {**report.environment, "card": str(device)} if device else report.environment
+        if revision.suites_from:
+            told["details"] = {**report.details, "suites_from": revision.suites_from}
         attempt = Attempt(
             run=self._run,
             number=next(self._numbers),

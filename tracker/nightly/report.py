@@ -6,10 +6,10 @@ from typing import Any
 
 from tracker.errors import ExitCode
 from tracker.history.coverage import Alarm
+from tracker.history.history import History
 from tracker.history.report.incidents import incidents_document, print_alarm, print_incident
 from tracker.model.changes import Incident
 from tracker.output.console import cell, results_console
-from tracker.project.trunk import Trunk
 from tracker.units import counted
 
 
@@ -30,7 +30,7 @@ class TargetReport:
 @dataclass
 class RoundReport:
     reports: Sequence[TargetReport] = ()
-    trunk: Trunk = field(default_factory=Trunk)
+    history: History = field(init=False)  # as the round left it
     incidents: Sequence[Incident] = ()  # the open ones
     alarms: Sequence[Alarm] = ()
     announced: Sequence[str] = ()
@@ -59,7 +59,7 @@ def round_document(done: RoundReport) -> dict[str, Any]:
 def print_round(done: RoundReport) -> None:
     console = results_console()
     for incident in done.incidents:
-        print_incident(console, incident, done.trunk)
+        print_incident(console, incident, done.history)
     for alarm in done.alarms:
         print_alarm(console, alarm)
     cut_short = done.out_of_time or done.interrupted
@@ -76,7 +76,7 @@ def print_round(done: RoundReport) -> None:
         console.print(f"{cause}; the next round goes on from here.")
     found = counted(len(done.incidents), "open incident") if done.incidents else "No open incident"
     told = f"; {len(done.announced):,} announced" if done.announced else ""
-    console.print(cell(f"{found} on {done.trunk.branch}{told}."))
+    console.print(cell(f"{found} on {done.history.trunk.branch}{told}."))
 
 
 def _watch_words(report: TargetReport, cut_short: bool) -> str:

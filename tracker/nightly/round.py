@@ -90,7 +90,7 @@ def run_round(project: Project, options: ScheduleOptions) -> RoundReport:
     with _step(done, "Cannot compact the store"):
         if project.store.loose_files() > _LOOSE_FILES and not done.interrupted:
             project.store.compact()
-    done.trunk, done.alarms = history.trunk, history.alarms(options.patterns, options.targets)
+    done.history, done.alarms = history, history.alarms(options.patterns, options.targets)
     done.incidents = [
         i for i in history.incidents(options.patterns, options.targets) if i.state is State.OPEN
     ]

@@ -31,6 +31,7 @@ class Revision:
     environment: Environment = field(default_factory=Environment)
     patterns: Sequence[str] = ()  # as for -k; they may spare the listing of other scripts
     folder: str = ""  # where tracker.toml lies under the root
+    suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
 
     @property
     def is_working_tree(self) -> bool:
@@ -147,9 +148,9 @@ def revision_at(
             yield from git_folder_entries(repository, commit)
 
     identity = f"{commit} with suites of {donor}"
-    return Revision(
-        commit, "", config, repository.root, entries, identity, patterns=patterns or (), folder=folder
-    )
+    revision = Revision(commit, "", config, repository.root, entries, identity, folder=folder)
+    revision.patterns, revision.suites_from = patterns or (), "" if donor == commit else donor
+    return revision
 
 
 def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:

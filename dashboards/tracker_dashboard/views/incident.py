@@ -9,8 +9,8 @@ from typing import NamedTuple
 import streamlit as st
 
 from tracker.case_names import benchmark_of
-from tracker.commit_ids import short_commit
 from tracker.errors import InputError, TrackerError
+from tracker.history.incident_arguments import incident_arguments, incident_ends
 from tracker.model.changes import Breakage, Change, Incident, State, series_name
 from tracker_dashboard import address
 from tracker_dashboard.causes import Cause
@@ -143,11 +143,9 @@ def _heat_map(
 
 
 def _draw_commands(data: DashboardData, incident: Incident) -> None:
-    trunk, worst = data.trunk, incident.members[0]
-    ends = [end for end in dict.fromkeys([incident.last_good, incident.first_bad]) if end]
-    if not all(trunk.commits[trunk.positions[end]].in_git for end in ends):
-        return  # a plain label cannot be checked out
-    arguments = [*map(short_commit, ends), "-k", worst.case, "--target", worst.target]
+    if not (ends := incident_ends(data, incident)):
+        return
+    arguments = incident_arguments(data, incident)
     heading("Reproduce")
     command(shlex.join(["tracker", "compare" if ends[1:] else "run", *arguments]))
     if ends[1:] and incident.kind != "drift":

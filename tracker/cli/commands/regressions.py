@@ -34,7 +34,7 @@ def regressions(
         print_regressions(
             incidents,
             alarms,
-            history.trunk,
+            history,
             closed=closed,
             measured=measured,
             filtered=bool(patterns or targets),

@@ -69,9 +69,9 @@ def triage(
         print(strict_json(incidents_document(incidents, alarms)))
     elif id_ is None:
         measured, filtered = history.has_results(patterns, targets), bool(patterns or targets)
-        print_regressions(incidents, alarms, history.trunk, closed=True, measured=measured, filtered=filtered)
+        print_regressions(incidents, alarms, history, closed=True, measured=measured, filtered=filtered)
     else:
         for incident in incidents:
-            print_incident(results_console(), incident, history.trunk, rows=None)
+            print_incident(results_console(), incident, history, rows=None)
         for alarm in alarms:
             print_alarm(results_console(), alarm, rows=None)

@@ -8,6 +8,8 @@ from typing import Any
 
 from tracker.commit_ids import short_commit
 from tracker.history.coverage import Alarm
+from tracker.history.history import History
+from tracker.history.incident_arguments import incident_arguments, incident_ends
 from tracker.history.report.changes import (
     partial_fix_words,
     place_words,
@@ -73,18 +75,12 @@ def incident_place(incident: Incident, trunk: Trunk) -> str:
     return place_words(incident.last_good, incident.first_bad, trunk, drift=incident.kind == "drift")
 
 
-def next_command(incident: Incident, trunk: Trunk) -> str | None:
+def next_command(incident: Incident, history: History) -> str | None:
     """The command that narrows the range or reproduces the incident, where there is one."""
-    ends = incident.last_good or "", incident.first_bad
-    if (
-        not ends[0]
-        or ends[0] == ends[1]
-        or not all(trunk.commits[trunk.positions[end]].in_git for end in ends)
-    ):
+    if len(incident_ends(history, incident)) < 2:
         return None
-    worst = incident.members[0]
     verb = "bisect" if incident.untested and incident.kind != "drift" else "compare"
-    return shlex.join(["tracker", verb, *map(short_commit, ends), "-k", worst.case, "--target", worst.target])
+    return shlex.join(["tracker", verb, *incident_arguments(history, incident)])
 
 
 def decision_words(record: IncidentSeen | AlarmDecided) -> str:
@@ -97,16 +93,16 @@ def decision_words(record: IncidentSeen | AlarmDecided) -> str:
 def print_regressions(
     incidents: Sequence[Incident],
     alarms: Sequence[Alarm],
-    trunk: Trunk,
+    history: History,
     *,
     closed: bool,
     measured: bool,
     filtered: bool = False,
 ) -> None:
-    console = results_console()
+    console, trunk = results_console(), history.trunk
     for incident in incidents:
         if closed or incident.state is State.OPEN:
-            print_incident(console, incident, trunk)
+            print_incident(console, incident, history)
     for alarm in alarms:
         print_alarm(console, alarm)
     if not measured:
@@ -125,8 +121,9 @@ def print_regressions(
 
 
 def print_incident(
-    console: ResultsConsole, incident: Incident, trunk: Trunk, rows: int | None = _ROWS
+    console: ResultsConsole, incident: Incident, history: History, rows: int | None = _ROWS
 ) -> None:
+    trunk = history.trunk
     state = f"{incident.state}{', provisional' if incident.provisional else ''}"
     style = "bold red" if incident.state is State.OPEN else "bold"
     console.print(cell(f"{incident.id}  {state}  {incident_headline(incident)}", style))
@@ -162,7 +159,7 @@ def print_incident(
     print_table(console, table)
     if rows and described[rows:]:
         console.print(f"  and {len(described) - rows:,} more: tracker triage {incident.id}")
-    if incident.state is State.OPEN and (command := next_command(incident, trunk)):
+    if incident.state is State.OPEN and (command := next_command(incident, history)):
         console.print(cell(f"  Next: {command}"), soft_wrap=True)
     console.print()
 
