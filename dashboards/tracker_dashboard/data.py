@@ -38,6 +38,7 @@ from tracker.history.coverage import ROUNDS
 from tracker.history.coverage import Alarm as Alarm
 from tracker.history.coverage import Coverage as Coverage
 from tracker.history.history import History
+from tracker.history.incident_arguments import incident_arguments, incident_ends
 from tracker.history.index.points import OutcomeField
 from tracker.history.index.points import Series as Series
 from tracker.history.series_view import SeriesView as SeriesView
@@ -289,6 +290,9 @@ class DashboardData(History):
     def _stored_names(self, cases: Collection[str]) -> set[str]:
         aliases = self.project.config.aliases
         return {name for case in cases for name in former_names(case, aliases)} if aliases else set(cases)
+
+    def ends_and_arguments(self, incident: Incident) -> tuple[list[str], list[str]]:
+        return incident_ends(self, incident), incident_arguments(self, incident)
 
     def throughput(self, view: SeriesView) -> Throughput | None:
         newest, is_time = view.points[-1], view.series.metric in ("time", "wall_time")

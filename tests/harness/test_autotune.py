@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SCRIPT = """
-import contextlib, json, sys, types
+import contextlib, json, os, sys, types
 sys.modules["torch._inductor"] = None  # slow to import, and not under test
 from pathlib import Path
 import triton
@@ -27,6 +27,8 @@ class Kernel:
     fn = staticmethod(fn)
     def run(self, n, BLOCK, warmup=False, **options):
         events.append(f"{'compile' if warmup else 'launch'} {BLOCK}")
+        if "die" in sys.argv:
+            os._exit(0)
         return types.SimpleNamespace(_init_handles=lambda: 1 / (BLOCK != 32))  # 32 does not fit the card
 
 def race(call, quantiles):
@@ -34,6 +36,8 @@ def race(call, quantiles):
     return [1.0 if events[-1] == f"launch {quickest}" else 2.0] * 3
 
 autotuning = Autotuning(folder, "card", lambda note, **_: note and events.append(note), hold_card)
+if "threads" in sys.argv:
+    autotuning.cores = 2
 configs = [triton.Config({"BLOCK": size}) for size in (32, 64, 128)]
 with autotuning.guessing() if "guess" in sys.argv else contextlib.nullcontext():
     Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
@@ -65,3 +69,10 @@ def test_a_guess_takes_the_first_candidate_that_fits_and_is_not_kept(tmp_path):
     events = [event for event in found["events"] if not event.startswith("autotune")]
     assert (events, found["guessed"]) == (["compile 32", "compile 64", "launch 64"], True)
     assert not list(tmp_path.iterdir())
+
+
+def test_threads_are_used_again_after_a_process_died_among_them(tmp_path):
+    subprocess.run([sys.executable, "-c", SCRIPT, tmp_path, "one", "128", "threads", "die"], check=True)
+    found = tune(tmp_path, "one", 128, "threads")
+    assert found["events"][:2] == ["autotune candidates of fn", "compile 32"]
+    assert "BLOCK=128" in found["summary"]

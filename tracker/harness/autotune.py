@@ -7,6 +7,7 @@ therefore get the same choice, unless the kernel or its candidates differ.
 """
 
 import contextlib
+import fcntl
 import hashlib
 import importlib
 import importlib.util
@@ -44,12 +45,13 @@ def _has_methods(module: str, owner: str, *methods: str) -> bool:
 
 
 class Autotuning:
-    def __init__(self, folder: Path, scope: str, note: Note, hold_device: HoldDevice, cores: int = 1) -> None:
+    def __init__(self, folder: Path, scope: str, note: Note, hold_device: HoldDevice) -> None:
         """`scope` is whatever else a choice depends on."""
         self._folder, self._scope, self._note, self._hold_device = folder, scope, note, hold_device
-        self._cores = cores
+        self.cores = 1
         self._used: dict[tuple[str, int], Any] = {}
         self._undecided = ""  # the question that the autotuner is answering now
+        self._uncompiled: list[Any] = []  # its candidates that failed, and will be compiled again in the race
         self._held = contextlib.ExitStack()
         self._may_guess = False
         self.has_guessed = False  # an autotuner keeps its guess, so this process must time nothing
@@ -100,10 +102,14 @@ class Autotuning:
             if self._recall(question) is None:
                 # Compiles while other processes do, so that the card is held only for the race.
                 compiler = CandidateCompiler(tuner, kwargs, self._note)
-                if self._cores > 1 and not self._may_guess and self._is_first_to_ask(question):
-                    compiler.compile_on_threads(candidates, self._cores)
+                if self.cores > 1 and not self._may_guess:
+                    with self._claiming(question + str(getattr(_kernel_of(tuner), "cache_key", ""))) as first:
+                        compiler.compile_on_threads(candidates if first else (), self.cores)
+                self._uncompiled = []
                 for config in candidates:
-                    if compiler.compiles(config) and self._may_guess:
+                    if not compiler.compiles(config):
+                        self._uncompiled.append(config)
+                    elif self._may_guess:
                         self.has_guessed = True
                         return [config]
                 self._held.enter_context(self._hold_device())
@@ -114,19 +120,24 @@ class Autotuning:
         def noted_bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
             if not self._undecided:
                 return [0.0, 0.0, 0.0]  # the only candidate left
-            self._note(f"autotune candidate {spell(config)} of {tuner.base_fn.__name__}")
+            text = f"autotune candidate {spell(config)} of {tuner.base_fn.__name__}"
+            self._note(text, is_compiling=any(config is own for own in self._uncompiled))
             timings = bench(tuner, *args, config=config, **kwargs)
             self._note("")
             return timings
 
         Autotuner.run, Autotuner.prune_configs, Autotuner._bench = watched_run, pinned_prune, noted_bench
 
-    def _is_first_to_ask(self, question: str) -> bool:
-        """Only the first compiles on threads. If that crashes, the retry then names the candidate."""
-        with contextlib.suppress(FileExistsError):
-            (self._folder / "asked" / self._path(question).name).mkdir(parents=True)
-            return True
-        return False
+    @contextlib.contextmanager
+    def _claiming(self, work: str) -> Iterator[bool]:
+        """False while another process is at this work, whose results will then be in Triton's cache."""
+        (folder := self._folder / "locks").mkdir(parents=True, exist_ok=True)
+        with (folder / self._path(work).name).open("w") as lock:
+            is_free = False
+            with contextlib.suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                is_free = True
+            yield is_free
 
     def _watch_inductor(self) -> None:
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner
@@ -167,13 +178,17 @@ class Autotuning:
         draft.unlink()
 
 
-def _triton_question(tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) -> str:
+def _kernel_of(tuner: Any) -> Any:
     kernel = tuner.fn
     while not hasattr(kernel, "cache_key") and hasattr(kernel, "fn"):
         kernel = kernel.fn
+    return kernel
+
+
+def _triton_question(tuner: Any, kwargs: dict[str, Any], candidates: list[Any]) -> str:
     arguments = {**tuner.nargs, **kwargs}
     key = [str(arguments[name]) for name in tuner.keys if name in arguments]
     dtypes = [str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")]
     # Not `cache_key`, which changes when the kernel merely moves down its file.
-    source = getattr(kernel, "src", tuner.base_fn.__name__)
+    source = getattr(_kernel_of(tuner), "src", tuner.base_fn.__name__)
     return repr((source, key, dtypes, [str(config) for config in candidates]))

@@ -52,7 +52,6 @@ class WorkerSettings(Message):
     log: str | None  # None in `tracker debug`, where the user sees the output
     scratch: str  # a folder of its own, which does not exist yet
     gpu: bool
-    cores: int = 1  # its device's share of the node's
 
 
 # Replies. Each command gets one, or a Fault.
@@ -195,6 +194,7 @@ class Prepare(Command[Prepared | Evidence]):
     goal: Goal
     seed: int
     brief: bool = False
+    cores: int = 1  # for compiling an autotuner's candidates
 
     @property
     def needs_profiler(self) -> bool:

@@ -86,7 +86,7 @@ class Worker:
             self._channel.send(self._fault(error))
 
     def _carry_out(self, command: Message) -> Message | None:
-        self._set_up_recorder(command)
+        self._begin(command)
         match command:
             case messages.Describe():
                 return messages.Description(self._environment, *self._device.memory())
@@ -189,13 +189,18 @@ class Worker:
         self._next_command = command
         if not isinstance(command, messages.Prepare):
             return None
-        self._set_up_recorder(command)
+        self._begin(command)
         return command.case.locator
 
     def _suite_case(self, command: messages.Prepare) -> CaseDefinition:
         if case := self._cases(command.file).get(command.case.name):
             return case
         raise InputError(f"{Path(command.file.path).name} gives other cases each time that it is imported")
+
+    def _begin(self, command: Message) -> None:
+        self._set_up_recorder(command)
+        if isinstance(command, messages.Prepare):
+            self._autotuning.cores = command.cores
 
     def _set_up_recorder(self, command: Message) -> None:
         """It must start before CUDA does, and end before the profiler starts."""
@@ -289,7 +294,7 @@ class Worker:
     def _autotuning(self) -> Autotuning:
         scope = repr([self._environment.get(name) for name in ("device", "torch", "triton")])
         folder = Path(self._settings.cache, "autotune")
-        return Autotuning(folder, scope, self._note, self._hold_device, self._settings.cores)
+        return Autotuning(folder, scope, self._note, self._hold_device)
 
     def _cases(self, file: messages.CaseFile) -> Mapping[str, CaseDefinition]:
         if (file.path, file.target) not in self._files:

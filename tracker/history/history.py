@@ -235,11 +235,11 @@ class History:
             changes = state.changes_of(number) if changes is None else changes
             return SeriesView(series, points, changes, failed_points)
 
-    def attempts(self, case: str, target: str, commit: str) -> list[Attempt]:
-        """The attempts behind one point, with samples and logs."""
+    def attempts(self, case: str, target: str, commit: str, *, samples: bool = True) -> list[Attempt]:
+        """The attempts behind one point, with their logs."""
         aliases = self.project.config.aliases
         found = self.project.store.attempts(
-            commits=[commit], targets=[target], cases=former_names(case, aliases), samples=True
+            commits=[commit], targets=[target], cases=former_names(case, aliases), samples=samples
         )
         return list(filter(self.trunk.holds, found))
 

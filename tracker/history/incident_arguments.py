@@ -1,6 +1,9 @@
 """The arguments with which `run`, `compare` and `bisect` measure an incident again."""
 
+import contextlib
+
 from tracker.commit_ids import short_commit
+from tracker.errors import InfraError
 from tracker.history.history import History
 from tracker.model.changes import Incident
 
@@ -16,10 +19,9 @@ def incident_arguments(history: History, incident: Incident) -> list[str]:
     """For its worst case. An end that has run only another commit's benchmark may have none of its own."""
     worst, ends = incident.members[0], incident_ends(history, incident)
     words = [*map(short_commit, ends), "-k", worst.case, "--target", worst.target]
-    for end in ends:
-        donors = [
-            own.details.get("suites_from", "") for own in history.attempts(worst.case, worst.target, end)
-        ]
-        if donors and all(donors):
-            return [*words, "--suites-from", short_commit(donors[-1])]
+    with contextlib.suppress(InfraError):  # a store that has just gone away must not end a schedule
+        for end in ends:
+            attempts = history.attempts(worst.case, worst.target, end, samples=False)
+            if attempts and all("suites_from" in own.details for own in attempts):
+                return [*words, "--suites-from", short_commit(attempts[-1].details["suites_from"])]
     return words

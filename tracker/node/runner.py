@@ -298,6 +298,7 @@ class Runner:
                 Goal.TIME if will_time else Goal.FINGERPRINT,
                 attempt.seed,
                 progress.screened,
+                1 if attempt.is_retry else self._pool.cores,  # one at a time, a candidate's crash names it
             )
         )
         return attempt

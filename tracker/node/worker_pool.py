@@ -127,8 +127,11 @@ class WorkerPool:
     def _fork(self, checkout: Checkout) -> WorkerProcess:
         if self.server_spec(checkout) == (shared := _server_specs(checkout)[0]):
             self._server(shared).preload()  # the worker would take as long over these imports itself
-        server = self._server(self.server_spec(checkout))
-        self.alive.append(WorkerProcess(server, checkout, self.gpu, self.cores, self._scratch, self._stop))
+        self.alive.append(
+            WorkerProcess(
+                self._server(self.server_spec(checkout)), checkout, self.gpu, self._scratch, self._stop
+            )
+        )
         return self.alive[-1]
 
     def server_spec(self, checkout: Checkout) -> ServerSpec:

@@ -28,13 +28,7 @@ class WorkerProcess:
     """A worker, which serves one checkout."""
 
     def __init__(
-        self,
-        server: ForkServer,
-        checkout: Checkout,
-        gpu: bool,
-        cores: int,
-        scratch: Path,
-        stop: threading.Event,
+        self, server: ForkServer, checkout: Checkout, gpu: bool, scratch: Path, stop: threading.Event
     ):
         self.checkout, self._server = checkout, server
         self.name = secrets.token_hex(6)
@@ -55,7 +49,6 @@ class WorkerProcess:
             log=str(self._log),
             scratch=str(self._log.with_suffix("")),
             gpu=gpu,
-            cores=cores,
         )
         self.channel.send(settings)
 

@@ -10,7 +10,6 @@ import streamlit as st
 
 from tracker.case_names import benchmark_of
 from tracker.errors import InputError, TrackerError
-from tracker.history.incident_arguments import incident_arguments, incident_ends
 from tracker.model.changes import Breakage, Change, Incident, State, series_name
 from tracker_dashboard import address
 from tracker_dashboard.causes import Cause
@@ -143,9 +142,9 @@ def _heat_map(
 
 
 def _draw_commands(data: DashboardData, incident: Incident) -> None:
-    if not (ends := incident_ends(data, incident)):
+    ends, arguments = data.ends_and_arguments(incident)
+    if not ends:
         return
-    arguments = incident_arguments(data, incident)
     heading("Reproduce")
     command(shlex.join(["tracker", "compare" if ends[1:] else "run", *arguments]))
     if ends[1:] and incident.kind != "drift":
