@@ -28,6 +28,10 @@ class InfraError(TrackerError):
     exit_code = ExitCode.NO_VERDICT
 
 
+class Interrupted(BaseException):
+    """The command no longer wants this work."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a mistyped word to the nearest known one."""
     choices = sorted(known)

@@ -1,7 +1,5 @@
 """Each built-in timing function on a real card, where its call is captured, replayed and fingerprinted."""
 
-from pathlib import Path
-
 import pytest
 
 from tracker.measure.listing import local_target
@@ -103,4 +101,4 @@ def test_a_listing_runs_no_race_and_its_guess_is_never_timed(make_subject, tmp_p
     assert not [*listed.rglob("autotune/*"), *listed.rglob("*.best_config")]
     found = subject.json("run", "--processes", "1", env={"TRACKER_CACHE": str(measured)})["results"]
     assert any("K=16, STEPS=1," in own["details"].get("autotune", "") for own in found)
-    assert len(list(filter(Path.is_file, measured.rglob("autotune/*")))) == 2
+    assert len(list(measured.rglob("autotune/*"))) == 2

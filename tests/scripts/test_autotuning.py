@@ -58,7 +58,7 @@ TROUBLES = """
             def run(self, n, BLOCK, warmup=False, **options):
                 if BLOCK == 2 and warmup and BLOCK not in compiled:
                     compiled.add(BLOCK)
-                    time.sleep(3.5 * (trouble == "slow_compile"))
+                    time.sleep({"slow_compile": 3.5, "hung_compile": 600}.get(trouble, 0))
                     trouble == "compiler_crash" and os.abort()
                 time.sleep(600 * (BLOCK == 2 and trouble == "hung_race" and not warmup))
                 return types.SimpleNamespace(_init_handles=int)
@@ -79,7 +79,10 @@ def run_with(make_library, troubles, retries):
 
 
 def test_each_candidate_has_a_time_limit_of_its_own_and_a_longer_one_to_compile(make_library):
-    slow, hung, afterwards = run_with(make_library, ["slow_compile", "hung_race", "hang_afterwards"], 0)
+    troubles = ["slow_compile", "hung_race", "hang_afterwards", "hung_compile"]
+    slow, hung, afterwards, compiling = run_with(make_library, troubles, 0)
+    assert compiling["outcome"] == "timed_out"
+    assert "within 15 s" in compiling["message"]
     assert [own["outcome"] for own in (slow, hung, afterwards)] == ["passed", "timed_out", "timed_out"]
     assert "within 3 s" in hung["message"]
     assert "autotune candidate BLOCK=2" in hung["message"]

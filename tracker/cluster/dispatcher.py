@@ -11,9 +11,8 @@ from tracker.cluster.batching import Batch
 from tracker.cluster.device_pool import DevicePool
 from tracker.cluster.nodes import Node
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.errors import InfraError
+from tracker.errors import InfraError, Interrupted
 from tracker.model.work import Case
-from tracker.node.spawn import Interrupted
 from tracker.output.text import printable
 
 _log = logging.getLogger(__name__)

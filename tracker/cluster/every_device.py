@@ -8,10 +8,9 @@ from typing import Generic
 
 from tracker.cluster.device_pool import DevicePool
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.errors import InfraError
+from tracker.errors import InfraError, Interrupted
 from tracker.model.work import DeviceId, ProfilerError
 from tracker.node.calls import Answer
-from tracker.node.spawn import Interrupted
 
 _MOST_THREADS = 4096
 _PATIENCE_SECONDS = 20  # for a device that is not granted, once the last one was

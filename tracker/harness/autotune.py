@@ -7,7 +7,6 @@ therefore get the same choice, unless the kernel or its candidates differ.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import importlib
 import importlib.util
@@ -16,7 +15,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tracker.harness.autotune_candidates import CandidateCompiler, Note, spell
+from tracker.harness.autotune_candidates import CandidateCompiler, Note, candidate_text, settings_text
+from tracker.locks import host_lock
 
 HoldDevice = Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -74,7 +74,9 @@ class Autotuning:
 
     def summary(self) -> str:
         """The configurations that `triton.autotune` kernels have used since the reset."""
-        return "; ".join(sorted({f"{kernel}: {spell(config)}" for (kernel, _), config in self._used.items()}))
+        return "; ".join(
+            sorted({f"{kernel}: {settings_text(config)}" for (kernel, _), config in self._used.items()})
+        )
 
     def _watch_triton(self) -> None:
         from triton.runtime.autotuner import Autotuner
@@ -103,8 +105,11 @@ class Autotuning:
                 # Compiles while other processes do, so that the card is held only for the race.
                 compiler = CandidateCompiler(tuner, kwargs, self._note)
                 if self.cores > 1 and not self._may_guess:
-                    with self._claiming(question + str(getattr(_kernel_of(tuner), "cache_key", ""))) as first:
-                        compiler.compile_on_threads(candidates if first else (), self.cores)
+                    # One process is enough, since the others then find its results in Triton's cache.
+                    work = f"{self._path(question)} {getattr(_kernel_of(tuner), 'cache_key', '')}"
+                    with host_lock(work) as is_ours:
+                        if is_ours:
+                            compiler.compile_on_threads(candidates, self.cores)
                 self._uncompiled = []
                 for config in candidates:
                     if not compiler.compiles(config):
@@ -120,24 +125,13 @@ class Autotuning:
         def noted_bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
             if not self._undecided:
                 return [0.0, 0.0, 0.0]  # the only candidate left
-            text = f"autotune candidate {spell(config)} of {tuner.base_fn.__name__}"
-            self._note(text, is_compiling=any(config is own for own in self._uncompiled))
+            is_compiling = any(config is own for own in self._uncompiled)
+            self._note(candidate_text(tuner, config), is_compiling=is_compiling)
             timings = bench(tuner, *args, config=config, **kwargs)
             self._note("")
             return timings
 
         Autotuner.run, Autotuner.prune_configs, Autotuner._bench = watched_run, pinned_prune, noted_bench
-
-    @contextlib.contextmanager
-    def _claiming(self, work: str) -> Iterator[bool]:
-        """False while another process is at this work, whose results will then be in Triton's cache."""
-        (folder := self._folder / "locks").mkdir(parents=True, exist_ok=True)
-        with (folder / self._path(work).name).open("w") as lock:
-            is_free = False
-            with contextlib.suppress(OSError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_free = True
-            yield is_free
 
     def _watch_inductor(self) -> None:
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner

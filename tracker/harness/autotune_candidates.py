@@ -13,9 +13,13 @@ class Note(Protocol):
         """Says which candidate is about to be compiled or launched. No text says that it has ended."""
 
 
-def spell(config: Any) -> str:
+def settings_text(config: Any) -> str:
     settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
     return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def candidate_text(tuner: Any, config: Any) -> str:
+    return f"autotune candidate {settings_text(config)} of {tuner.base_fn.__name__}"
 
 
 class CandidateCompiler:
@@ -24,7 +28,7 @@ class CandidateCompiler:
         self._tuner, self._kwargs, self._note = tuner, kwargs, note
 
     def compiles(self, config: Any) -> bool:
-        with self._trying(f"autotune candidate {spell(config)}"):
+        with self._trying(candidate_text(self._tuner, config)):
             self._compile(config)._init_handles()  # raises if it needs more than the card has
             return True
         return False
@@ -33,6 +37,7 @@ class CandidateCompiler:
         """Fills Triton's cache, so that `compiles` is quick. Before Triton 3.6, it does nothing."""
         import triton
 
+        text = f"autotune candidates of {self._tuner.base_fn.__name__}"
         with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as threads:
             try:
                 on_threads = triton.AsyncCompileMode(threads, ignore_errors=True)
@@ -41,11 +46,11 @@ class CandidateCompiler:
             with on_threads:
                 kernels = []
                 for config in configs:
-                    with self._trying("autotune candidates"):
+                    with self._trying(text):
                         kernels.append(self._compile(config))
                 for kernel in kernels:
                     if isinstance(kernel, triton.FutureKernel):
-                        with self._trying("autotune candidates"):  # each one gets its own time limit
+                        with self._trying(text):  # each one gets its own time limit
                             kernel.result()
 
     def _compile(self, config: Any) -> Any:
@@ -55,8 +60,8 @@ class CandidateCompiler:
         return tuner.fn.run(*tuner.nargs.values(), **options | {"warmup": True})
 
     @contextlib.contextmanager
-    def _trying(self, what: str) -> Iterator[None]:
-        self._note(f"{what} of {self._tuner.base_fn.__name__}", is_compiling=True)
+    def _trying(self, text: str) -> Iterator[None]:
+        self._note(text, is_compiling=True)
         try:
             with contextlib.suppress(Exception):  # the race meets it again, and decides
                 yield

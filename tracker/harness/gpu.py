@@ -168,5 +168,5 @@ def _requested(statistic: str) -> int:
 
 
 def _bytes(kind: str, statistic: str) -> int:
-    """Not from `memory_stats`, which spends most of its time flattening these."""
+    """Not from `memory_stats`, which flattens and sorts all of them on each call."""
     return int(torch.cuda.memory_stats_as_nested_dict().get(kind, {}).get("all", {}).get(statistic, 0))

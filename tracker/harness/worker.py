@@ -293,8 +293,7 @@ class Worker:
     @cached_property
     def _autotuning(self) -> Autotuning:
         scope = repr([self._environment.get(name) for name in ("device", "torch", "triton")])
-        folder = Path(self._settings.cache, "autotune")
-        return Autotuning(folder, scope, self._note, self._hold_device)
+        return Autotuning(Path(self._settings.cache, "autotune"), scope, self._note, self._hold_device)
 
     def _cases(self, file: messages.CaseFile) -> Mapping[str, CaseDefinition]:
         if (file.path, file.target) not in self._files:

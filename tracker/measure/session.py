@@ -20,7 +20,7 @@ from tracker.cluster.nodes import NoNodeError
 from tracker.cluster.ray.leases import open_cluster
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.config import TargetConfig
-from tracker.errors import InfraError, InputError
+from tracker.errors import InfraError, InputError, Interrupted
 from tracker.measure.command_output import read_output
 from tracker.measure.environments import check_interpreter
 from tracker.measure.listing import (
@@ -36,7 +36,6 @@ from tracker.measure.run_writer import RunWriter
 from tracker.model.facts import Attempt, AttemptReport, Outcome, Plan, Purpose, new_run_id
 from tracker.model.work import Case, DeviceId, Listing
 from tracker.node.calls import Answer
-from tracker.node.spawn import Interrupted
 from tracker.output.progress import RunProgress
 from tracker.output.text import printable
 from tracker.project.project import Project

@@ -16,11 +16,11 @@ from pathlib import Path
 
 from tracker.cache_folder import cache_folder
 from tracker.harness.messages import CaseFile, Fingerprint
+from tracker.locks import open_lock, take_lock
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE
 from tracker.model.work import CheckoutSpec
 from tracker.node.case_files import find_case_files
-from tracker.node.locks import open_lock, take_lock
 from tracker.node.shell import ShellEnding, run_shell
 
 OWN_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")

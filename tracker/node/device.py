@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from tracker.errors import InfraError
 from tracker.harness.messages import Describe, Description
+from tracker.locks import open_host_lock, take_lock
 from tracker.model.facts import AttemptReport
 from tracker.model.variables import variables_text
 from tracker.model.work import (
@@ -25,7 +26,6 @@ from tracker.node.commands import describe_without_torch, run_command
 from tracker.node.evidence import collect_evidence
 from tracker.node.fork_servers import ServerSpec
 from tracker.node.lister import Lister
-from tracker.node.locks import open_host_lock, take_lock
 from tracker.node.runner import Runner
 from tracker.node.worker_call import WorkerCall, run_alone
 from tracker.node.worker_pool import WorkerNeed, WorkerPool

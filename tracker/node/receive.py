@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Sequence
 
+from tracker.errors import Interrupted
 from tracker.harness.channel import Channel
 from tracker.harness.messages import Exited, Message
-from tracker.node.spawn import Interrupted
 
 
 def next_message(

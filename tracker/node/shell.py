@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tracker.node.spawn import Interrupted, ReapedProcess, log_tail, signal_name
+from tracker.errors import Interrupted
+from tracker.node.spawn import ReapedProcess, log_tail, signal_name
 
 
 class ShellEnding(NamedTuple):

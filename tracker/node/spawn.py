@@ -16,10 +16,6 @@ _SECRETS = re.compile(
 _TAIL_BYTES = 6000
 
 
-class Interrupted(BaseException):
-    """The command no longer wants this work."""
-
-
 def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if not _SECRETS.fullmatch(name)}
 

@@ -148,9 +148,17 @@ def revision_at(
             yield from git_folder_entries(repository, commit)
 
     identity = f"{commit} with suites of {donor}"
-    revision = Revision(commit, "", config, repository.root, entries, identity, folder=folder)
-    revision.patterns, revision.suites_from = patterns or (), "" if donor == commit else donor
-    return revision
+    return Revision(
+        commit,
+        "",
+        config,
+        repository.root,
+        entries,
+        identity,
+        patterns=patterns or (),
+        folder=folder,
+        suites_from="" if donor == commit else donor,
+    )
 
 
 def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:

@@ -12,12 +12,11 @@ import ray
 
 from tracker import __version__
 from tracker.cluster.ray.requests import Answered, Grant
-from tracker.errors import InfraError, TrackerError
+from tracker.errors import InfraError, Interrupted, TrackerError
 from tracker.gpus.this_host import is_amd_host
 from tracker.model.work import NodeEvent, ReportedFaultError
 from tracker.node.calls import NodeCall
 from tracker.node.device import Device
-from tracker.node.spawn import Interrupted
 
 HEARTBEAT = "heartbeat"
 _HEARTBEAT_SECONDS = 5

@@ -21,13 +21,13 @@ import tracker
 from tracker.cache_folder import cache_folder
 from tracker.cluster.nodes import ClusterLostError
 from tracker.cluster.ray.requests import Answered, DriverRequest
-from tracker.errors import InfraError, InputError
+from tracker.errors import InfraError, InputError, Interrupted
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
 from tracker.harness.timer_choice import TIMER, chosen_timer
 from tracker.node.calls import Answer
 from tracker.node.fork_servers import EARLY_SERVER, start_early_server
-from tracker.node.spawn import Interrupted, under_reaper, without_secrets
+from tracker.node.spawn import under_reaper, without_secrets
 
 _CONNECT_SECONDS = 5
 _START_SECONDS = 180

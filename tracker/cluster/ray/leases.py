@@ -16,11 +16,10 @@ from tracker.cluster.interface import Cluster, LeaseRequest, Priority, QueueEntr
 from tracker.cluster.nodes import LostError, Node, UnfitError
 from tracker.cluster.ray import requests
 from tracker.cluster.ray.driver_client import DriverClient
-from tracker.errors import InfraError
+from tracker.errors import InfraError, Interrupted
+from tracker.locks import host_lock
 from tracker.model.work import DeviceId, NodeEvent
 from tracker.node.calls import Answer, NodeCall
-from tracker.node.locks import host_lock
-from tracker.node.spawn import Interrupted
 
 _SILENCE_SECONDS = 60  # a node that sends nothing for this long, not even a heartbeat, is lost
 _GPU_WANTED = "a run wants this host's GPUs"

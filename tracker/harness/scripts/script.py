@@ -37,7 +37,7 @@ from tracker.model.facts import Outcome
 
 MAX_CASES = 20_000
 _LARGE_INPUTS = 2 << 30  # bytes. A second set would crowd the device, and where they lie hardly matters
-_SPARE_WHILE_LISTING = 1 << 30  # bytes. Asking the driver anew for each point takes longer than the point
+_SPARE_WHILE_LISTING = 1 << 30  # bytes. The next point then need not ask the driver for memory
 _AUTOTUNERS = ("triton.runtime.autotuner", "torch._inductor")
 
 # Is given the way to the case, and returns the locator of the next that is wanted; None to leave the script.

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracker.node.spawn import Interrupted
+from tracker.errors import Interrupted
 
 
 def open_lock(path: Path) -> io.BufferedReader:
