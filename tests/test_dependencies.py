@@ -12,9 +12,9 @@ from packaging.requirements import Requirement
 
 from tests.conftest import NO_COMPILERS, REPOSITORY
 from tracker.cluster.ray import driver_client
-from tracker.harness.autotune import unpinned_autotuners
-from tracker.harness.compiler_state import forget_compilations
-from tracker.harness.versions import OLDEST
+from tracker.harness.process.compiler_state import forget_compilations
+from tracker.harness.process.versions import OLDEST
+from tracker.harness.tuning.autotune import unpinned_autotuners
 
 
 @pytest.mark.parametrize("name", ["ray", "streamlit"])

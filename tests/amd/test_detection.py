@@ -11,7 +11,7 @@ from tests.conftest import REPOSITORY
 from tracker.errors import InfraError
 from tracker.gpus.amd_names import name_by_shape, name_of_gpu
 from tracker.gpus.this_host import amd_gpus, describe_gpu, torch_advice
-from tracker.harness.sensors import AmdSensors
+from tracker.harness.timing.sensors import AmdSensors
 from tracker.measure.listing import fall_back_to_cpu, local_target
 from tracker.node.worker_pool import WorkerPool
 from tracker.targets import device_serves, name_of_device, target_named

@@ -13,8 +13,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from tracker.harness.scripts.private_copy import write_metadata
-from tracker.harness.scripts.script import is_inside_autotuner
+from tracker.harness.cases.scripts.private_copy import write_metadata
+from tracker.harness.cases.scripts.script import is_inside_autotuner
 
 
 def run_script(file, pythonpath, args, do_bench):

@@ -31,7 +31,7 @@ import bare_script
 import timer_spread
 
 from tracker.cli.project import open_project
-from tracker.harness.scripts.script import Locator
+from tracker.harness.cases.scripts.script import Locator
 from tracker.measure.listing import choose, planned_cases
 from tracker.measure.session import open_session
 from tracker.model.facts import Outcome

@@ -22,7 +22,7 @@ from scipy.stats import mannwhitneyu
 
 from tracker.compare.large_doubt import large_doubts
 from tracker.compare.stats.verdicts import PairedSamples, judge, look_sizes, wants_more
-from tracker.harness.timing import value_of
+from tracker.harness.timing.turns import value_of
 from tracker.model.comparison import Verdict
 from tracker.thresholds import GPU_THRESHOLD
 

@@ -25,7 +25,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from peer_timers import PEERS
 
-from tracker.harness.timing import value_of
+from tracker.harness.timing.turns import value_of
 from tracker.store import Store
 
 SUITE = Path(__file__).resolve().with_name("timer_kernels.py")
@@ -66,7 +66,7 @@ def row(case, timer, wave, process, seconds):
 def time_suite(peer, names, turn):
     import torch
 
-    from tracker.harness.suites import load_cases
+    from tracker.harness.cases.suites import load_cases
     from tracker.targets import target_named
 
     torch.seed()

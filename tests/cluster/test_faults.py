@@ -64,7 +64,7 @@ def test_a_case_that_kills_its_worker_is_given_up_alone(stage):
 
 
 FULL_DISK = "Path('/dev/full').write_text('results')"
-SHARED_GPU = "import tracker.harness.cpu as cpu; cpu.Cpu.is_contended = lambda _: True"
+SHARED_GPU = "import tracker.harness.timing.cpu as cpu; cpu.Cpu.is_contended = lambda _: True"
 
 
 @pytest.mark.parametrize(

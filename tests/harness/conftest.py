@@ -18,6 +18,6 @@ class Clock:
 def clock(monkeypatch):
     """How many calls and turns an attempt takes depends on their times, so on a real clock it varies."""
     clock = Clock()
-    for module in ("cpu", "measurement", "result_checker"):
+    for module in ("timing.cpu", "timing.measurement", "checking.result_checker"):
         monkeypatch.setattr(f"tracker.harness.{module}.time", clock)
     return clock

@@ -10,7 +10,7 @@ sys.modules["torch._inductor"] = None  # slow to import, and not under test
 from pathlib import Path
 import triton
 from triton.runtime.autotuner import Autotuner
-from tracker.harness.autotune import Autotuning
+from tracker.harness.tuning.autotune import Autotuning
 
 folder, source, quickest = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 events = []

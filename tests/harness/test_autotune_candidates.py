@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
-from tracker.harness.autotune_candidates import CandidateCompiler
+from tracker.harness.tuning.autotune_candidates import CandidateCompiler
 
 DRIVER = types.SimpleNamespace(
     get_current_device=lambda: 0,

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention
 
-from tracker.harness.check import check
-from tracker.harness.faults import WrongResultError
-from tracker.harness.outputs import tensors_in
+from tracker.harness.checking.check import check
+from tracker.harness.checking.outputs import tensors_in
+from tracker.harness.process.faults import WrongResultError
 
 
 def error_of(result, reference, tolerance=None):
@@ -122,7 +122,7 @@ def test_a_planted_local_error_fails_and_is_located(dtype, part, damage, row, co
 
 
 def test_one_row_in_millions_of_elements_is_named(monkeypatch):
-    monkeypatch.setattr("tracker.harness.check._CHUNK", 300_000)
+    monkeypatch.setattr("tracker.harness.checking.check._CHUNK", 300_000)
     exact = torch.ones(16384, 128)
     wrong = exact.bfloat16().index_fill(0, torch.tensor([16383]), 0)
     with pytest.raises(WrongResultError) as raised:

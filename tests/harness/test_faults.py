@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tracker.harness.faults import headline, outcome_of, telling_line
+from tracker.harness.process.faults import headline, outcome_of, telling_line
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ triton = pytest.importorskip("triton")
 from triton.backends.compiler import GPUTarget  # noqa: E402
 from triton.compiler import ASTSource  # noqa: E402
 
-from tracker.harness.evidence import assembly_of  # noqa: E402
 from tracker.harness.fingerprint.arguments import scalar_of  # noqa: E402
 from tracker.harness.fingerprint.elf import cubin_kernels  # noqa: E402
+from tracker.harness.fingerprint.evidence import assembly_of  # noqa: E402
 from tracker.harness.fingerprint.instructions import count_instructions, disassemble  # noqa: E402
 from tracker.harness.fingerprint.launches import Launch  # noqa: E402
 from tracker.harness.fingerprint.take import digest_of_launches, stable_part  # noqa: E402

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from tracker import Workload
-from tracker.harness import gpu_timers
-from tracker.harness.rounds import Round
+from tracker.harness.timing import gpu_timers
+from tracker.harness.timing.rounds import Round
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def test_the_triton_kernel_compiles_for_both_vendors(card, tmp_path, monkeypatch
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
-    from tracker.harness.known_kernels.vector_add import add_kernel
+    from tracker.harness.cases.known_kernels.vector_add import add_kernel
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     signature = dict.fromkeys(("x", "y", "out"), "*fp32") | {"n": "i32", "BLOCK": "constexpr"}

@@ -9,10 +9,10 @@ import torch
 
 from tracker import Workload
 from tracker.failures.signatures import normalise
-from tracker.harness.cases import CaseDefinition
-from tracker.harness.cpu import Cpu
-from tracker.harness.faults import WrongResultError
-from tracker.harness.measurement import CaseMeasurement
+from tracker.harness.cases.definition import CaseDefinition
+from tracker.harness.process.faults import WrongResultError
+from tracker.harness.timing.cpu import Cpu
+from tracker.harness.timing.measurement import CaseMeasurement
 
 pytestmark = pytest.mark.usefixtures("clock")
 

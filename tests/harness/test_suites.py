@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracker.errors import InputError
-from tracker.harness.cases import case_name
-from tracker.harness.suites import load_cases
+from tracker.harness.cases.definition import case_name
+from tracker.harness.cases.suites import load_cases
 from tracker.targets import target_named
 
 

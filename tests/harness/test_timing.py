@@ -4,13 +4,13 @@ from hypothesis import strategies as st
 
 from tracker import Workload
 from tracker.api import Declaration
-from tracker.harness.cpu import Cpu
-from tracker.harness.kernels import kernel_breakdown
-from tracker.harness.measurement import CaseMeasurement
-from tracker.harness.sensors import SensorReading, Sensors
-from tracker.harness.suites import SuiteCase
-from tracker.harness.timing import Turn, busy_time, value_of
-from tracker.harness.trace import Activity, split_calls, without
+from tracker.harness.cases.suites import SuiteCase
+from tracker.harness.timing.cpu import Cpu
+from tracker.harness.timing.kernels import kernel_breakdown
+from tracker.harness.timing.measurement import CaseMeasurement
+from tracker.harness.timing.sensors import SensorReading, Sensors
+from tracker.harness.timing.trace import Activity, split_calls, without
+from tracker.harness.timing.turns import Turn, busy_time, value_of
 
 pytestmark = pytest.mark.usefixtures("clock")
 

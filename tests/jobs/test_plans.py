@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tracker.bundled import bundled_folder
-from tracker.harness.suites import load_cases
+from tracker.harness.cases.suites import load_cases
 from tracker.targets import target_named
 
 

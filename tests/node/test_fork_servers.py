@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.conftest import importing_from
-from tracker.harness.messages import Exited
+from tracker.harness.process.messages import Exited
 from tracker.node.fork_servers import ServerSpec, open_server
 from tracker.node.receive import next_message
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.harness.messages import TurnTaken
+from tracker.harness.process.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case, WorkItem
 from tracker.node.waves import ItemProgress, next_wave, wants_another_turn

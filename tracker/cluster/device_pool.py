@@ -24,7 +24,7 @@ from tracker.cluster.remote_device import RemoteDevice
 from tracker.config import TargetConfig
 from tracker.errors import InfraError, Interrupted
 from tracker.gpus.this_host import why_no_gpu
-from tracker.harness.timer_choice import EVENTS, TIMER
+from tracker.harness.timing.timer_choice import EVENTS, TIMER
 from tracker.model.work import DeviceId, ProfilerError
 from tracker.output.progress import RunProgress
 from tracker.targets import target_named

@@ -9,8 +9,8 @@ from typing import NoReturn
 from tracker.cache_folder import cache_folder
 from tracker.case_names import benchmark_of
 from tracker.errors import InputError
-from tracker.harness.debug_start import start_again
-from tracker.harness.messages import CaseFile, DebugRequest, WorkerSettings
+from tracker.harness.process.debug_start import start_again
+from tracker.harness.process.messages import CaseFile, DebugRequest, WorkerSettings
 from tracker.measure.listing import check_settings, check_targets, local_target, require_local_torch
 from tracker.node.case_files import find_case_files
 from tracker.node.checkouts import import_folders_of, python_of
@@ -50,7 +50,7 @@ def debug_case(project: Project, case: str, seed: int | None, target: str | None
     request, python = DebugRequest(settings, files, case, seed), python_of(spec, root)
     if python != sys.executable or spec.environment.variables:  # some are read only as Python starts
         start_again(python, request)
-    from tracker.harness.debug import debug
+    from tracker.harness.process.debug import debug
 
     debug(request)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tracker.cluster.every_device import Survey
-from tracker.harness.timer_choice import EVENTS, TIMER
+from tracker.harness.timing.timer_choice import EVENTS, TIMER
 from tracker.measure.throughput import throughput_of
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import DeviceId

@@ -12,7 +12,7 @@ from pathlib import Path
 from tracker.config import FILE_NAME
 from tracker.errors import InputError
 from tracker.gpus.this_host import torch_advice
-from tracker.harness.timer_choice import chosen_timer
+from tracker.harness.timing.timer_choice import chosen_timer
 from tracker.node.checkouts import OWN_CACHES, import_folders_of, python_of
 from tracker.node.spawn import without_secrets
 from tracker.project.revision import Revision

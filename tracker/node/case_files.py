@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from tracker.bundled import bundled_folder
 from tracker.errors import InputError
-from tracker.harness import known_kernels
-from tracker.harness.messages import CaseFile, ScriptSettings
+from tracker.harness.cases import known_kernels
+from tracker.harness.process.messages import CaseFile, ScriptSettings
 from tracker.model.work import CheckoutSpec, ScriptSpec
 
 

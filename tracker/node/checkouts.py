@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tracker.cache_folder import cache_folder
-from tracker.harness.messages import CaseFile, Fingerprint
+from tracker.harness.process.messages import CaseFile, Fingerprint
 from tracker.locks import open_lock, take_lock
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE

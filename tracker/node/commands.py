@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tracker.gpus.this_host import describe_gpu
-from tracker.harness.faults import telling_line
+from tracker.harness.process.faults import telling_line
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import CommandOutput, CommandSpec
 from tracker.node.checkouts import Checkout

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from tracker.errors import InfraError
-from tracker.harness.messages import Describe, Description
+from tracker.harness.process.messages import Describe, Description
 from tracker.locks import open_host_lock, take_lock
 from tracker.model.facts import AttemptReport
 from tracker.model.variables import variables_text

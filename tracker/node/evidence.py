@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tracker.harness.messages import Evidence, Goal, Prepare, Release
+from tracker.harness.process.messages import Evidence, Goal, Prepare, Release
 from tracker.model.work import Case
 from tracker.node.checkouts import Checkout
 from tracker.node.worker_call import WorkerCall, run_in_parallel

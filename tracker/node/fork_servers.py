@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tracker import harness
 from tracker.errors import InfraError
-from tracker.harness.channel import Channel
-from tracker.harness.messages import FORK, PRELOAD, Forked, Preload, Reply, ServerReady
+from tracker.harness.process import bootstrap
+from tracker.harness.process.channel import Channel
+from tracker.harness.process.messages import FORK, PRELOAD, Forked, Preload, Reply, ServerReady
 from tracker.node.receive import next_message
 from tracker.node.spawn import ReapedProcess, log_tail
 
@@ -114,10 +114,9 @@ def start_early_server(address: Path) -> ReapedProcess:
 
 
 def _start(spec: ServerSpec, control: socket.socket, log: Path, lock: int | None) -> ReapedProcess:
-    bootstrap = str(Path(harness.__file__).with_name("bootstrap.py"))
     with control:
         return ReapedProcess(
-            [spec.python, bootstrap, str(control.fileno()), *spec.import_folders],
+            [spec.python, bootstrap.__file__, str(control.fileno()), *spec.import_folders],
             folder=log.parent,
             log=log,
             variables=dict(spec.variables) | {"PYTHONUNBUFFERED": "1"},

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from tracker.harness.messages import CaseFile, CaseList, ListCases, Release
+from tracker.harness.process.messages import CaseFile, CaseList, ListCases, Release
 from tracker.model.facts import Outcome
 from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import files_to_list

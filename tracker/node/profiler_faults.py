@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from tracker.harness.timer_choice import DEVICE_TRACE, EVENTS, chosen_timer
+from tracker.harness.timing.timer_choice import DEVICE_TRACE, EVENTS, chosen_timer
 from tracker.model.facts import Outcome
 from tracker.model.work import ProfilerError, ReportedFaultError
 from tracker.node.worker_call import WorkerCall

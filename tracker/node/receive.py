@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 
 from tracker.errors import Interrupted
-from tracker.harness.channel import Channel
-from tracker.harness.messages import Exited, Message
+from tracker.harness.process.channel import Channel
+from tracker.harness.process.messages import Exited, Message
 
 
 def next_message(

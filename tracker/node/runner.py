@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from tracker.errors import InfraError
-from tracker.harness.messages import (
+from tracker.harness.process.messages import (
     Fingerprint,
     Finish,
     Goal,

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tracker.harness.messages import TurnTaken
+from tracker.harness.process.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import CheckoutSpec, WorkItem
 from tracker.thresholds import SCREEN_THRESHOLD

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from tracker.api import KnownFailure
-from tracker.harness import messages
-from tracker.harness.faults import telling_line
-from tracker.harness.messages import Command, Fault, Measured, Message, Reply
+from tracker.harness.process import messages
+from tracker.harness.process.faults import telling_line
+from tracker.harness.process.messages import Command, Fault, Measured, Message, Reply
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case
 from tracker.node.fork_servers import START_SECONDS

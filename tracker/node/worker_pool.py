@@ -14,8 +14,8 @@ import psutil
 from tracker.errors import InfraError
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
-from tracker.harness.import_check import top_level_names
-from tracker.harness.messages import LeaveScript
+from tracker.harness.process.import_check import top_level_names
+from tracker.harness.process.messages import LeaveScript
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer, ServerSpec, open_server
 from tracker.node.worker_call import WorkerCall, run_alone

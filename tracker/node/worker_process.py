@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from tracker.cache_folder import cache_folder
-from tracker.harness.messages import Exited, WorkerSettings
+from tracker.harness.process.messages import Exited, WorkerSettings
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer
 from tracker.node.receive import next_message

@@ -29,7 +29,7 @@ def _make_rocm(torch):
 _CHANGES = {
     "tracker.gpus.kfd": _move_root,
     "torch": _make_rocm,
-    "tracker.harness.gpu_timers": lambda timers: setattr(timers, "_ROCM_START_SECONDS", _PATIENCE),
+    "tracker.harness.timing.gpu_timers": lambda timers: setattr(timers, "_ROCM_START_SECONDS", _PATIENCE),
 }
 _PATIENCE = 1 if os.environ.get("TEST_PROFILER") == "hangs as it starts" else 300
 

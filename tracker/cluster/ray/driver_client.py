@@ -24,7 +24,7 @@ from tracker.cluster.ray.requests import Answered, DriverRequest
 from tracker.errors import InfraError, InputError, Interrupted
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
-from tracker.harness.timer_choice import TIMER, chosen_timer
+from tracker.harness.timing.timer_choice import TIMER, chosen_timer
 from tracker.node.calls import Answer
 from tracker.node.fork_servers import EARLY_SERVER, start_early_server
 from tracker.node.spawn import under_reaper, without_secrets

@@ -13,8 +13,8 @@ from tracker.harness.fingerprint.cupti import CuptiRecorder
 from tracker.harness.fingerprint.instructions import instruction_mix
 from tracker.harness.fingerprint.launches import Launch, Recorder
 from tracker.harness.fingerprint.triton_hook import TritonRecorder
-from tracker.harness.messages import Fingerprint
-from tracker.harness.rounds import Round
+from tracker.harness.process.messages import Fingerprint
+from tracker.harness.timing.rounds import Round
 from tracker.model.kernel_code import LONGEST_NAME, KernelCode
 
 _SEED = 0  # the same for every commit, since a launch may depend on the data

@@ -12,7 +12,7 @@ import torch
 
 from tracker.harness.fingerprint.elf import cubin_kernels, hsaco_digest
 from tracker.harness.fingerprint.launches import Launch
-from tracker.harness.kernels import watching_triton
+from tracker.harness.timing.kernels import watching_triton
 
 
 class TritonRecorder:

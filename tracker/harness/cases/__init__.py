@@ -1,0 +1,1 @@
+"""Where cases come from: suites, and a library's own scripts."""

@@ -1,0 +1,86 @@
+"""Runs a script's file as `python FILE ARGS` would, in a copy of the checkout."""
+
+import ast
+import importlib
+import os
+import sys
+import tokenize
+import types
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tracker.errors import TrackerError
+from tracker.harness.cases.scripts.private_copy import make_copy, write_metadata
+from tracker.harness.process.messages import ScriptSettings
+from tracker.harness.timing.rounds import seed_generators
+
+_WRAP = "__tracker_timer__"
+_FREE_SHARE = 0.95
+
+
+class ScriptError(TrackerError):
+    pass
+
+
+class Program:
+    def __init__(self, path: Path, settings: ScriptSettings, checkout: Path, scratch: Path) -> None:
+        self._path, self._settings, self._checkout = path, settings, checkout
+        self.copy = scratch.resolve() / checkout.name
+        self._file = self.copy / path.relative_to(checkout)
+        self.own_timers: set[str] = set()  # of the settings' timers, those that the file itself defines
+        sys.path[:] = [str(self._file.parent), *map(self._in_copy, sys.path), str(scratch / "metadata")]
+        write_metadata(checkout, scratch / "metadata")
+
+        _report_steady_free_memory()
+
+    def _in_copy(self, folder: str) -> str:
+        is_own = Path(folder).is_relative_to(self._checkout)
+        return str(self.copy / Path(folder).relative_to(self._checkout)) if is_own else folder
+
+    def run(self, wrap_timer: Callable[[Any], Any]) -> None:
+        make_copy(self._checkout, self.copy, self._path)
+        os.chdir(self.copy)
+        importlib.invalidate_caches()
+        with tokenize.open(self._file) as source:
+            tree = ast.parse(source.read(), str(self._file))
+        self._wrap_own_timers(tree, self._settings.timers)
+        sys.argv[:] = [str(self._file), *self._settings.args]
+        module, earlier = types.ModuleType("__main__"), sys.modules["__main__"]
+        vars(module).update({"__file__": str(self._file), _WRAP: wrap_timer})
+        sys.modules["__main__"] = module
+        seed_generators(0)
+        try:
+            exec(compile(tree, self._file, "exec", dont_inherit=True), vars(module))
+        except SystemExit as end:
+            if end.code:
+                said = f"with code {end.code}" if isinstance(end.code, int) else f"saying: {end.code}"
+                raise ScriptError(f"it exited {said}") from end
+        finally:
+            sys.modules["__main__"] = earlier
+
+    def _wrap_own_timers(self, tree: ast.Module, timers: Sequence[str]) -> None:
+        parts = self._file.relative_to(self.copy).with_suffix("").parts
+        for timer in timers:
+            *module, name = timer.split(".")
+            for node in (
+                tree.body
+                if module == ["__main__"] or parts[len(parts) - len(module) :] == tuple(module)
+                else ()
+            ):
+                if isinstance(node, ast.FunctionDef) and node.name == name:
+                    node.decorator_list.insert(0, ast.copy_location(ast.Name(_WRAP, ast.Load()), node))
+                    self.own_timers.add(timer)
+
+
+def _report_steady_free_memory() -> None:
+    """A script that sizes its cases by free memory must have the same ones beside our other processes."""
+    real = torch.cuda.mem_get_info
+
+    def mem_get_info(device: Any = None) -> tuple[int, int]:
+        total = real(device)[1]
+        return int(_FREE_SHARE * total), total
+
+    torch.cuda.mem_get_info = torch.cuda.memory.mem_get_info = mem_get_info

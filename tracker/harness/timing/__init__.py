@@ -1,0 +1,1 @@
+"""Timers, pacing, rounds and the card's sensors."""

@@ -1,0 +1,196 @@
+"""One process's try at one case: compile, check, then time it turn by turn."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+
+from tracker.garbage_collection import without_garbage_collection
+from tracker.harness.cases.definition import CaseDefinition, dtype_name
+from tracker.harness.checking.kept_answers import keeps_its_answer
+from tracker.harness.checking.outputs import tensors_in
+from tracker.harness.checking.result_checker import ResultChecker
+from tracker.harness.process.messages import Measured, TurnTaken
+from tracker.harness.timing.hardware import Hardware
+from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
+from tracker.harness.timing.rounds import Round
+from tracker.harness.timing.turns import Turn, relative_error, value_of
+from tracker.model.facts import Measurement
+
+_LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
+_WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.003
+_EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
+_SLOW_SECONDS = 3.0  # a case that has used this much stops after a few turns
+_LONGEST_MATCHED_TURN = 0.5  # seconds; a side that is far slower makes fewer rounds than the other
+_THROTTLE_RETRIES = 2
+_THROTTLE_REST = 0.05
+# Every use of an attempt's seed adds its own offset, so that no two share inputs by accident.
+_COMPILE_SEED, _REHEARSAL_SEED, _KEPT_ANSWER_SEED, _LAST_CHECK_SEED, _WALL_SEED, _TURN_SEED = (
+    1,
+    2,
+    3,
+    4,
+    10,
+    100,
+)
+
+
+class CaseMeasurement:
+    _checker: ResultChecker
+
+    def __init__(self, case: CaseDefinition, device: Hardware, seed: int, *, brief: bool = False) -> None:
+        """`brief` asks for only a turn or two."""
+        self._case, self._device, self._seed, self._brief = case, device, seed, brief
+        self._turns: list[Turn] = []
+        self._seconds = 0.0
+        self._first_calls_only = False
+        self._clocks: list[int] = []
+        self._throttled: set[str] = set()
+        self._retries_left = _THROTTLE_RETRIES
+        self._resources: Resources = {}
+        self._measurements: list[Measurement] = []
+        self.details = dict(case.details)
+        self.footprint = 0
+
+    def build(self, seed: int) -> Round:
+        return Round(self._case, self._device.torch_device, seed)
+
+    def compile(self, enter_phase: Callable[[str], None], *, as_checked: bool = False) -> None:
+        """`as_checked` gives the first call the inputs of the check, for someone who is watching it."""
+        enter_phase("setup")
+        round_ = self.build(self._seed + (0 if as_checked else _COMPILE_SEED))
+        enter_phase("first_call")
+        outputs, workload = tensors_in(round_.call()), round_.workload
+        self._device.synchronize()
+        variant = workload.variant() if callable(workload.variant) else workload.variant
+        dtype = workload.dtype or (outputs[0].dtype if outputs else None)
+        facts = {
+            "variant": variant,
+            "flops": workload.flops,
+            "bytes": workload.bytes,
+            "dtype": dtype and dtype_name(dtype),
+            "output_types": ",".join(dtype_name(output.dtype) for output in outputs[:16]) or None,
+        }
+        self.details |= {name: str(fact) for name, fact in facts.items() if fact is not None}
+        sizes = [output.nbytes for output in outputs if output.layout is torch.strided]
+        self._checker = ResultChecker(self.build, self._device, sizes)
+
+    def check(self) -> None:
+        with triton_resources() as self._resources:
+            self._checker.check_before_timing(self._seed)
+        self._device.synchronize()
+        if (error := self._checker.error) is not None:
+            self.details["error"] = f"{error:.3g}"
+            self._measurements.append(Measurement("error", error, ""))
+        self.footprint = self._device.footprint()
+
+    def rehearse(self) -> None:
+        # Freeing an earlier round's tensors would hide what this call allocates.
+        with without_garbage_collection():
+            self._measurements += self._device.rehearse(lambda: self.build(self._seed + _REHEARSAL_SEED))
+
+    def take_turn(self, rounds: int | None = None) -> TurnTaken:
+        """`rounds` is how many the other side of a pair made, so that both are timed on the same inputs."""
+        if len(self._turns) >= _FEW_TURNS and self._seconds > _SLOW_SECONDS:
+            return TurnTaken(wants_more=False, rounds=None)
+        while True:
+            turn = self._timed_turn(rounds)
+            reading = self._device.sensors.read()
+            if reading.throttled and self._retries_left:
+                self._retries_left -= 1
+                time.sleep(_THROTTLE_REST)
+            elif not self._turns and not self._first_calls_only and self._keeps_its_answer(turn):
+                self._first_calls_only, self.details["timed"] = True, "first calls only"
+            else:
+                break
+        self._turns.append(turn)
+        self._throttled.update(reading.throttled)
+        if reading.clock_mhz:
+            self._clocks.append(reading.clock_mhz)
+        is_open = self._brief and self._affords_a_turn()
+        return TurnTaken(self._wants_more(), len(turn.rounds), value_of(self._samples) if is_open else None)
+
+    def _timed_turn(self, count: int | None) -> Turn:
+        start = self._clock()
+        with without_garbage_collection():
+            turn = self._device.take_turn(
+                lambda: self._new_rounds(count), first_calls_only=self._first_calls_only
+            )
+        self._seconds += self._clock() - start
+        return turn
+
+    def _clock(self) -> float:
+        """It stands still during checks, so that they cost no samples."""
+        return time.perf_counter() - self._checker.seconds
+
+    def _new_rounds(self, count: int | None) -> Iterator[Round]:
+        device, turn = self._device, len(self._turns)
+        on_result = self._checker.check_timed if self._checker.is_repeatable else None
+        deadline = self._clock() + (_LONGEST_MATCHED_TURN if count else device.turn_seconds)
+        for number in range(count or device.most_rounds):
+            # Once, the inputs are those whose result was checked in full, so that a digest proves it right.
+            is_known = (turn, number) == (0 if self._brief else 1, 0) and not self._first_calls_only
+            seed = self._seed + (0 if is_known else _TURN_SEED * (turn + 1) + number)
+            padding = device.shuffle_memory()
+            yield Round(self._case, device.torch_device, seed, on_result)
+            del padding
+            if self._clock() > deadline:
+                return
+
+    def _keeps_its_answer(self, turn: Turn) -> bool:
+        suspected = self._device.repeats_are_cheaper(turn)
+        return suspected and keeps_its_answer(self.build(self._seed + _KEPT_ANSWER_SEED), self._device)
+
+    def _wants_more(self) -> bool:
+        if self._brief:
+            is_steady = len(self._rounds) > 1 and relative_error(self._rounds) <= _WANTED_BRIEF_ERROR
+            return len(self._turns) < _FEW_TURNS and not is_steady
+        if len(self._turns) < (_FEW_TURNS if self._seconds > _SLOW_SECONDS else _LEAST_TURNS):
+            return True
+        return self._affords_a_turn() and relative_error(self._rounds) > _WANTED_ERROR
+
+    def _affords_a_turn(self) -> bool:
+        spent = self._seconds + self._checker.seconds
+        return len(self._turns) < _MOST_TURNS and spent < _EXTRA_TURNS_SECONDS
+
+    @property
+    def _rounds(self) -> list[list[float]]:
+        return [samples for turn in self._turns for samples in turn.rounds]
+
+    @property
+    def _samples(self) -> list[float]:
+        return [sample for round_ in self._rounds for sample in round_]
+
+    def finish(self) -> Measured:
+        samples, device = self._samples, self._device
+        found = [Measurement("time", value_of(samples), "s", timer=device.start_timer(), samples=samples)]
+        if wall := device.wall_times(self._wall_rounds()):
+            found.append(
+                Measurement("wall_time", statistics.median(wall), "s", timer="wall_clock", samples=wall)
+            )
+        if self._first_calls_only or not self._checker.is_repeatable:
+            self._checker.check_new_inputs(self._seed + _LAST_CHECK_SEED)
+        calls = [call for turn in self._turns for call in turn.launches]
+        if calls:
+            found.append(Measurement("launches", statistics.median(map(len, calls)), ""))
+        if syncs := [count for turn in self._turns for count in turn.syncs]:
+            found.append(Measurement("syncs", statistics.median(syncs), ""))
+        self.details["rounds"] = str(len(self._rounds))
+        if self._clocks:
+            self.details["clock_mhz"] = str(min(self._clocks))
+        if self._throttled:
+            self.details["throttled"] = ", ".join(sorted(self._throttled))
+        kernels = kernel_breakdown(calls, self._resources)
+        return Measured(
+            found + self._measurements, kernels, self.details, device.is_contended(), self._checker.has_check
+        )
+
+    def _wall_rounds(self) -> Iterator[Round]:
+        """The inputs for one call after another."""
+        seed = self._seed + _WALL_SEED
+        while self._first_calls_only:
+            yield self.build(seed := seed + 1)
+        round_ = self.build(seed)
+        while True:
+            yield round_

@@ -1,0 +1,1 @@
+"""Makes autotuners' choices repeatable."""
