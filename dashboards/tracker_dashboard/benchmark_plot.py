@@ -9,6 +9,7 @@ from tracker.baselines import Baselines
 from tracker.case_names import is_number
 from tracker.commit_ids import short_commit
 from tracker.measure.throughput import throughput_of
+from tracker.model.details import Details
 from tracker.natural_order import natural_order
 from tracker.output.text import printable
 from tracker.project.results import Result
@@ -70,7 +71,7 @@ def reader(results: Sequence[Result], metric: str, unit: str, y: str, baselines:
                 return None
             return other.value / own.value if own.better == "lower" else own.value / other.value
         if y in DERIVED:
-            work = {key: text for key, text in result.passes[-1].details.items() if key == y}
+            work = Details({key: text for key, text in result.passes[-1].details.items() if key == y})
             is_time = unit == "s" and metric != "compile_time"
             return rate.value if is_time and (rate := throughput_of(own.value, work, result.target)) else None
         return own.value

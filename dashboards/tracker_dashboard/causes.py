@@ -27,7 +27,7 @@ def cause_between(before: Sequence[Attempt], after: Sequence[Attempt], *, metric
     old, new = before[-1], after[-1]
     times = [{kernel.name: kernel.time for kernel in side.kernels} for side in (old, new)]
     moved = sorted(times[1], key=lambda name: -abs(times[1][name] - times[0].get(name, 0)))
-    pairs = changed_kernels(kernel_code_of(old.details), kernel_code_of(new.details), first=moved)
+    pairs = changed_kernels(kernel_code_of(old.facts), kernel_code_of(new.facts), first=moved)
     kernels, tabled = [], []
     for was, now in pairs:
         found = _difference(was, now)

@@ -47,6 +47,7 @@ from tracker.measure.throughput import Throughput as Throughput
 from tracker.measure.throughput import throughput_of
 from tracker.model.changes import Change, Incident, SeriesName, State, series_name
 from tracker.model.comparison import Comparison, Side
+from tracker.model.details import Details
 from tracker.model.facts import Commit, Outcome
 from tracker.model.records import PullRequestCompared
 from tracker.output.text import printable
@@ -296,7 +297,7 @@ class DashboardData(History):
 
     def throughput(self, view: SeriesView) -> Throughput | None:
         newest, is_time = view.points[-1], view.series.metric in ("time", "wall_time")
-        return throughput_of(newest.value, newest.details, view.series.target) if is_time else None
+        return throughput_of(newest.value, Details(newest.details), view.series.target) if is_time else None
 
     @cached
     def cause(self, case: str, target: str, metric: str, before: str, after: str) -> Cause:

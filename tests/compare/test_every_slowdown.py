@@ -55,7 +55,7 @@ class Gpu(ScriptedDevice):
         ]
 
     def measure(self, request):
-        wave = str(self.random.random())
+        wave = f"{self.random.random():.12f}"
         for index, item in enumerate(request.items):
             name = item.case.name
             codes = [
@@ -64,7 +64,7 @@ class Gpu(ScriptedDevice):
             screened = request.screen and codes[0] and codes == [codes[0]] * 2
             for number in range(1 if screened else item.processes):
                 self.spent[name] += 1
-                details = {"wave": wave, "seed": f"{wave} {number}"} | (
+                details = {"wave": wave, "seed": f"{wave[2:]}{number}"} | (
                     {"screened": "yes"} if screened else {}
                 )
                 self.emit(

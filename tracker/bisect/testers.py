@@ -85,9 +85,7 @@ class BisectRange:
             commits=positions, cases=[self.case.name], targets=[self.target]
         ):
             trusted = not attempt.dirty and attempt.purpose not in (Purpose.FORK, Purpose.IMPORT)
-            same = attempt.details.get("source") == self.case.benchmark_hash and not attempt.details.get(
-                "throttled"
-            )
+            same = attempt.facts.source == self.case.benchmark_hash and not attempt.facts.throttled
             if trusted and same and not environment_changes(like, [attempt]):
                 found[positions[attempt.commit]].append(attempt)
         return found
@@ -193,7 +191,7 @@ class SlowdownTester:
 
 
 def _fingerprint_of(attempts: Sequence[Attempt]) -> str:
-    return attempts[-1].details.get("fingerprint", "") if attempts else ""
+    return attempts[-1].facts.fingerprint if attempts else ""
 
 
 def fault_of(attempt: Attempt) -> str:

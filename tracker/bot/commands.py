@@ -132,9 +132,7 @@ class CommandHandler:
                 "command covers only the head that it was written for. Write it again if it holds."
             )
         # Jobs that GitHub showed as red, though our comment had not caught up.
-        ended = {
-            a.details.get("url") for a in self.jobs.attempts if 0 < a.started + a.duration < comment.created
-        }
+        ended = {a.facts.url for a in self.jobs.attempts if 0 < a.started + a.duration < comment.created}
         return red | {key_of(f) for f in self.found.failures if is_red(f) and f.url and f.url in ended}
 
     def _runs(self) -> list[WorkflowRun]:

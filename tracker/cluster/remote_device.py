@@ -145,7 +145,7 @@ class RemoteDevice:
             (index, item), report = sent[event.item], event.report
             last_case, left = report.case, max(0, item.processes - len(attempts[index]))
             keep(index, report)
-            ends_item = report.outcome is Outcome.SKIPPED or report.known or "screened" in report.details
+            ends_item = report.outcome is Outcome.SKIPPED or report.known or report.facts.screened
             not_needed = max(0, left - 1) if ends_item else 0
             self._progress.update(done=min(left, 1), total=-not_needed)
 

@@ -38,7 +38,7 @@ def with_accuracy(
 
 
 def _narrowed_outputs(base: Result, head: Result) -> str:
-    before, after = (side.passes[-1].details.get("output_types", "") for side in (base, head))
+    before, after = (side.passes[-1].facts.output_types for side in (base, head))
     pairs = zip(before.split(","), after.split(","), strict=False) if before and after else ()
     narrowed = (f"{old} → {new}" for old, new in pairs if _is_narrower(new, old))
     return ", ".join(dict.fromkeys(narrowed))

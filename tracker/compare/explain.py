@@ -2,10 +2,11 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tracker.compare.samples import same_code
+from tracker.model.details import Details
 from tracker.model.facts import Attempt
 from tracker.model.kernel_code import kernel_code_of, short_kernel_name
 from tracker.model.variables import variables_of
@@ -36,12 +37,12 @@ def explain(base: Attempts, head: Attempts, *, metric: str = "time") -> list[str
     reasons = (
         ["The benchmark's own source differs between the sides."] if benchmark_differs(base, head) else []
     )
-    reasons += _detail_change("variant", "Variant", base, head)
-    reasons += _detail_change("timed", "Timed, since it keeps its answer", base, head)
-    reasons += _detail_change("autotune", "Autotune choice", base, head)
+    reasons += _detail_change(lambda facts: facts.variant, "Variant", base, head)
+    reasons += _detail_change(lambda facts: facts.timed, "Timed, since it keeps its answer", base, head)
+    reasons += _detail_change(lambda facts: facts.autotune, "Autotune choice", base, head)
     host = _host_changes(base, head)
     overlap = _overlap_change(base, head, before, after)
-    code = [kernel_code_of(side[-1].details) if side else [] for side in (base, head)]
+    code = [kernel_code_of(side[-1].facts) if side else [] for side in (base, head)]
     reasons += [*(host if metric == "wall_time" else ()), *overlap, *_launch_change(base, head)]
     reasons += _kernel_changes(before, after, _rise(base, head, metric) if metric.endswith("time") else 0)
     slowest = sorted(
@@ -57,7 +58,7 @@ def explain(base: Attempts, head: Attempts, *, metric: str = "time") -> list[str
 
 
 def benchmark_differs(base: Attempts, head: Attempts) -> bool:
-    return _differ(*(_values(a.details.get("source") for a in side) for side in (base, head)))
+    return _differ(*(_values(a.facts.source for a in side) for side in (base, head)))
 
 
 def environment_changes(base: Attempts, head: Attempts) -> list[str]:
@@ -105,8 +106,8 @@ def _listed(values: Counter[str]) -> str:
     return " or ".join(f"{value} ({count} of {values.total()})" for value, count in values.most_common(3))
 
 
-def _detail_change(key: str, name: str, base: Attempts, head: Attempts) -> list[str]:
-    before, after = (_values(attempt.details.get(key) for attempt in side) for side in (base, head))
+def _detail_change(fact: Callable[[Details], str], name: str, base: Attempts, head: Attempts) -> list[str]:
+    before, after = (_values(fact(attempt.facts) for attempt in side) for side in (base, head))
     if before.keys() == after.keys():
         return []
     return [f"{name}: {_listed(before) or 'none'} → {_listed(after) or 'none'}."]
@@ -211,19 +212,18 @@ def _register_changes(before: dict[str, _KernelUse], after: dict[str, _KernelUse
 
 
 def _clock(attempts: Attempts) -> float | None:
-    texts = (attempt.details.get("clock_mhz", "") for attempt in attempts)
-    clocks = [float(text) for text in texts if text.replace(".", "", 1).isdecimal()]
+    clocks = [clock for attempt in attempts if (clock := attempt.facts.clock_mhz)]
     return statistics.median(clocks) if clocks else None
 
 
 def throttled(attempts: Attempts) -> Attempts:
-    return [attempt for attempt in attempts if attempt.details.get("throttled")]
+    return [attempt for attempt in attempts if attempt.facts.throttled]
 
 
 def _clock_changes(base: Attempts, head: Attempts) -> list[str]:
     reasons = [
         f"The card was throttled in {len(slowed)} of the {role}'s {counted(len(side), 'attempt')} "
-        f"({slowed[-1].details['throttled']})."
+        f"({slowed[-1].facts.throttled})."
         for role, side in (("base", base), ("head", head))
         if (slowed := throttled(side))
     ]

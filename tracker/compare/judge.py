@@ -248,7 +248,7 @@ def _notes(pairs: Sequence[_ComparedCase]) -> list[str]:
         )
     if slowed := [p.head.case for p in pairs if throttled(p.base.passes + p.head.passes)]:
         notes.append(f"The card was throttled in {counted(len(slowed), 'case')} ({_some(slowed)}).")
-    if unchecked := [p.head.case for p in pairs if "reference" in p.head.passes[-1].details]:
+    if unchecked := [p.head.case for p in pairs if p.head.passes[-1].facts.reference]:
         notes.append(
             f"Scripts have no reference, so nothing checked the results of {counted(len(unchecked), 'case')}."
         )

@@ -41,13 +41,13 @@ def values_of(attempts: Sequence[Attempt]) -> dict[Quantity, list[tuple[Attempt,
 def same_code(base: Sequence[Attempt], head: Sequence[Attempt]) -> bool | None:
     """None unless all of each side's passes have one fingerprint."""
     before, after = (
-        {a.details.get("fingerprint") for a in side if a.outcome is Outcome.PASSED} for side in (base, head)
+        {a.facts.fingerprint for a in side if a.outcome is Outcome.PASSED} for side in (base, head)
     )
-    return None if None in before | after or len(before) != 1 or len(after) != 1 else before == after
+    return None if "" in before | after or len(before) != 1 or len(after) != 1 else before == after
 
 
 def is_screened(attempt: Attempt) -> bool:
-    return "screened" in attempt.details
+    return attempt.facts.screened
 
 
 def device_of(attempt: Attempt) -> str:
@@ -74,7 +74,7 @@ def samples_of(
             config, head[0].case, target, quantity.metric, quantity.better, shared, quantity.timer
         )
         one, other, waves = _in_pairs(before[quantity], after[quantity])
-        if quantity.metric == "error" and (types := before[quantity][0][0].details.get("output_types")):
+        if quantity.metric == "error" and (types := before[quantity][0][0].facts.output_types):
             one, other = ([max(value, rounding_error(types)) for value in side] for side in (one, other))
         series = {
             found[quantity][0][0].commit: [v for _, v in found[quantity]]
@@ -126,7 +126,7 @@ def _in_pairs(
     base: Sequence[tuple[Attempt, float]], head: Sequence[tuple[Attempt, float]]
 ) -> tuple[list[float], list[float], list[Hashable]]:
     """The values that have a partner with the same seed, and each pair's waves. With too few, all values."""
-    partners = {_pair_of(attempt): (attempt, value) for attempt, value in head if "wave" in attempt.details}
+    partners = {_pair_of(attempt): (attempt, value) for attempt, value in head if attempt.facts.wave}
     pairs = [(own, partners[key]) for own in base if (key := _pair_of(own[0])) in partners]
     if len(pairs) < _LEAST_PAIRED * min(len(base), len(head)) or any(
         one[0] is other[0] for one, other in pairs
@@ -137,12 +137,12 @@ def _in_pairs(
     return (
         [one[1] for one, _ in pairs],
         [other[1] for _, other in pairs],
-        [(one[0].details["wave"], other[0].details["wave"]) for one, other in pairs],
+        [(one[0].facts.wave, other[0].facts.wave) for one, other in pairs],
     )
 
 
-def _pair_of(attempt: Attempt) -> tuple[str, str | None]:
-    return attempt.run, attempt.details.get("seed")
+def _pair_of(attempt: Attempt) -> tuple[str, int | None]:
+    return attempt.run, attempt.facts.seed
 
 
 def _on_shared_devices(

@@ -122,7 +122,7 @@ class _Classifier:
             signature=signature,
             message=lines_by_signature(attempt).get(signature, attempt.message),
             log=attempt.log,
-            url=attempt.details.get("url", ""),
+            url=attempt.facts.url,
             doubtful=kind.blocks and self._fits_flake(signature, flake),
             **fields,
         )

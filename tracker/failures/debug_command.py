@@ -8,8 +8,8 @@ from tracker.model.facts import Attempt
 
 def debug_command(failures: Sequence[Attempt]) -> str:
     """Empty unless our harness ran one of the attempts, which then has a seed."""
-    attempt = next((attempt for attempt in reversed(failures) if "seed" in attempt.details), None)
+    attempt = next((attempt for attempt in reversed(failures) if attempt.facts.seed is not None), None)
     if attempt is None:
         return ""
-    options = ["--seed", attempt.details["seed"], "--target", attempt.target]
+    options = ["--seed", str(attempt.facts.seed), "--target", attempt.target]
     return shlex.join(["tracker", "debug", attempt.case, *options])

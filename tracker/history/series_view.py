@@ -12,6 +12,7 @@ from tracker.history.index.points import OUTCOMES, PASSED, OutcomeField, PointFi
 from tracker.history.index.scan import Scanned
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Change, Shift
+from tracker.model.details import Details
 from tracker.model.facts import Outcome
 from tracker.project.trunk import Trunk
 
@@ -38,7 +39,7 @@ class Point:
 
     @property
     def fingerprint(self) -> str:
-        return self.details.get("fingerprint", "")
+        return Details(self.details).fingerprint
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,7 +74,7 @@ def _speed(target: str, passes: dict[str, list[AttemptReport]]) -> Check:
     parts, is_odd = [], False
     for case, attempts in passes.items():
         seconds = statistics.median(_times(attempts))
-        rate = throughput_of(seconds, attempts[0].details, target)
+        rate = throughput_of(seconds, attempts[0].facts, target)
         assert rate
         share = f", {rate.share:.0%} of peak" if rate.share else ""
         parts.append(f"{case} {format_value(seconds, 's')} ({format_number(rate.value)} {rate.unit}{share})")
@@ -89,7 +89,7 @@ def _spread(target: str, passes: dict[str, list[AttemptReport]]) -> Check:
     every = [_times(attempts) for attempts in passes.values()]
     spread = max((max(times) - min(times)) / statistics.median(times) for times in every)
     found = f"{counted(max(map(len, every)), 'process', 'processes')} differ by at most {spread:.1%}"
-    reasons = {a.details["throttled"] for own in passes.values() for a in own if "throttled" in a.details}
+    reasons = {a.facts.throttled for own in passes.values() for a in own if a.facts.throttled}
     if reasons:
         return Check("spread", "warning", f"{found}, throttled by {', '.join(sorted(reasons))}")
     if spread > _WIDEST_SPREAD[target_named(target).is_gpu]:
@@ -110,7 +110,7 @@ def _timer(passes: Attempts, profiler_fault: str) -> Check:
 
 
 def _fingerprints(passes: dict[str, list[AttemptReport]]) -> Check:
-    taken = [case for case, own in passes.items() if all("fingerprint" in a.details for a in own)]
+    taken = [case for case, own in passes.items() if all(a.facts.fingerprint for a in own)]
     if len(taken) == len(passes):
         return Check("fingerprint", "ok", f"taken of {' and '.join(taken)}")
     cost = "A comparison times the cases that have none in full."
@@ -128,7 +128,7 @@ def _autotune(unpinned: str, tuned: Attempts) -> Check:
         return Check("autotune", "warning", f"no hook for {unpinned}", cost)
     if not tuned:
         return Check("autotune", "warning", "not tried, since no Triton kernel ran")
-    choices = {attempt.details.get("autotune") for attempt in tuned}
-    if len(choices) > 1 or None in choices:
+    choices = {attempt.facts.autotune for attempt in tuned}
+    if len(choices) > 1 or "" in choices:
         return Check("autotune", "warning", "the processes did not report one choice", cost)
     return Check("autotune", "ok", "Triton and Inductor are hooked, and every process had one choice")

@@ -13,6 +13,7 @@ from tracker.commit_ids import short_commit
 from tracker.failures.debug_command import debug_command
 from tracker.measure.folded_results import by_benchmark, print_benchmarks
 from tracker.measure.throughput import Throughput, above_peak, throughput_of
+from tracker.model.details import Details
 from tracker.model.facts import SIDE_METRICS, Commit, Measurement, Outcome
 from tracker.output.console import ResultsConsole, Table, cell, print_table, results_console
 from tracker.output.text import printable
@@ -20,11 +21,8 @@ from tracker.project.results import Result
 from tracker.project.speedups import Place, place_of
 from tracker.units import counted, format_number, format_speedup, format_value
 
-# By the key in an attempt's details that calls for each.
-_REMARKS = {
-    "timed": "it keeps its answer from one call to the next, so only first calls on new inputs were timed.",
-    "reference": "a script has no reference, so the result was not checked.",
-}
+_KEPT_ANSWER = "it keeps its answer from one call to the next, so only first calls on new inputs were timed."
+_UNCHECKED = "a script has no reference, so the result was not checked."
 _PASSED = cell("passed", "green")
 
 
@@ -134,7 +132,7 @@ def _outcome(result: Result) -> Text:
     if result.known:
         return cell(f"{result.outcome} (known)", "yellow")
     if result.outcome is Outcome.PASSED:
-        throttled = any("throttled" in attempt.details for attempt in result.passes)
+        throttled = any(attempt.facts.throttled for attempt in result.passes)
         return cell("passed (throttled)", "yellow") if throttled else _PASSED
     return cell(
         result.outcome, "red" if result.blocks else "dim" if result.outcome is Outcome.SKIPPED else "yellow"
@@ -151,12 +149,7 @@ def _print_notes(console: ResultsConsole, results: Sequence[Result], *, logs: bo
             )
             label = "" if result.outcome is Outcome.PASSED else f"{result.outcome}: "
             notes.setdefault(f"{label}{result.message}{reason}", []).append(result)
-        details = {key for attempt in result.passes for key in attempt.details}
-        if not details:  # as most imported results
-            continue
-        for remark in filter(
-            None, [above_peak(result), *(_REMARKS[key] for key in _REMARKS if key in details)]
-        ):
+        for remark in _remarks(result):
             notes.setdefault(remark, []).append(result)
     if notes:
         console.print()
@@ -170,6 +163,18 @@ def _print_notes(console: ResultsConsole, results: Sequence[Result], *, logs: bo
                 console.print(cell(f"  | {line}", "dim"), soft_wrap=True)
 
 
+def _remarks(result: Result) -> list[str]:
+    every = [attempt.facts for attempt in result.passes if attempt.details]
+    if not every:  # as most imported results
+        return []
+    remarks = [above_peak(result)]
+    if any(facts.timed for facts in every):
+        remarks.append(_KEPT_ANSWER)
+    if any(facts.reference for facts in every):
+        remarks.append(_UNCHECKED)
+    return list(filter(None, remarks))
+
+
 def _summary(results: Sequence[Result]) -> str:
     counts = Counter("known to fail" if result.known else str(result.outcome) for result in results)
     return f"{counted(len(results), 'case')}: " + ", ".join(
@@ -179,4 +184,4 @@ def _summary(results: Sequence[Result]) -> str:
 
 def _rate(result: Result, metrics: Mapping[str, Measurement]) -> Throughput | None:
     time, details = metrics.get("time"), result.passes[-1].details if result.passes else {}
-    return throughput_of(time.value, details, result.target) if time and details else None
+    return throughput_of(time.value, Details(details), result.target) if time and details else None

@@ -61,7 +61,9 @@ class RunWriter:
         told["started"] = report.started or time.time()
         told["environment"] = {**report.environment, "card": str(device)} if device else report.environment
         if revision.suites_from:
-            told["details"] = {**report.details, "suites_from": revision.suites_from}
+            facts = report.facts
+            facts.suites_from = revision.suites_from
+            told["details"] = facts.stored
         attempt = Attempt(
             run=self._run,
             number=next(self._numbers),

@@ -1,8 +1,8 @@
 """TFLOP/s, GB/s and share of peak, derived for display."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from tracker.model.details import Details
 from tracker.project.results import Result
 from tracker.targets import Target, target_named
 from tracker.units import format_number
@@ -21,22 +21,20 @@ class Throughput:
         return self.value / self.peak if self.peak else None
 
 
-def throughput_of(seconds: float, details: Mapping[str, str], target: str) -> Throughput | None:
+def throughput_of(seconds: float, facts: Details, target: str) -> Throughput | None:
     """Where a workload gives both its operations and its bytes, the one that is nearer its peak."""
-    return _throughput_on(target_named(target), seconds, details)
+    return _throughput_on(target_named(target), seconds, facts)
 
 
-def _throughput_on(hardware: Target, seconds: float, details: Mapping[str, str]) -> Throughput | None:
-    dtype = details.get("dtype", "").partition("_")[0]
+def _throughput_on(hardware: Target, seconds: float, facts: Details) -> Throughput | None:
+    dtype = facts.dtype.partition("_")[0]
     rates = []
-    for key, unit, size, peak in (
-        ("flops", "TFLOP/s", 1e12, hardware.peak_flops.get(dtype, 0)),
-        ("bytes", "GB/s", 1e9, hardware.peak_bandwidth),
+    for work, unit, size, peak in (
+        (facts.flops, "TFLOP/s", 1e12, hardware.peak_flops.get(dtype, 0)),
+        (facts.bytes, "GB/s", 1e9, hardware.peak_bandwidth),
     ):
-        try:
-            rates.append(Throughput(float(details[key]) / seconds / size, unit, peak / size or None))
-        except (KeyError, ValueError, ZeroDivisionError):
-            continue
+        if work is not None and seconds:
+            rates.append(Throughput(work / seconds / size, unit, peak / size or None))
     return max(rates, key=lambda rate: rate.share or 0, default=None)
 
 
@@ -47,7 +45,7 @@ def above_peak(result: Result) -> str:
         return ""
     # A product in fp32 may be done in TF32, at half of bf16's rate.
     peaks = {**hardware.peak_flops, "fp32": hardware.peak_flops.get("bf16", 0) / 2}
-    found = _throughput_on(replace(hardware, peak_flops=peaks), time.value, result.passes[-1].details)
+    found = _throughput_on(replace(hardware, peak_flops=peaks), time.value, result.passes[-1].facts)
     if not (found and found.peak and found.value > _BOOST * found.peak):
         return ""
     return (

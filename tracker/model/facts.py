@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tracker.model.details import Details
+
 # The harness's, beside `time`.
 SIDE_METRICS = ("wall_time", "compile_time", "peak_memory", "launches", "syncs", "error")
 GUARD_METRICS = ("wall_time", "peak_memory", "error")  # these block, but are shown only when they are worse
@@ -91,9 +93,11 @@ class AttemptReport:
     # What it ran on: host, node, card, device, gpu_id, driver, torch, triton, python, interpreter,
     # variables (see variables.py).
     environment: Mapping[str, str] = field(default_factory=dict)
-    # What ran, and how: variant, autotune, source (the benchmark's hash), flops, bytes, dtype, error,
-    # output_types, clock_mhz, throttled, seed, wave, timed, screened, fingerprint, kernel_code.
-    details: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, str] = field(default_factory=dict)  # as they are stored; `facts` reads them
+
+    @property
+    def facts(self) -> Details:
+        return Details(self.details)
 
     def measurement(self, metric: str) -> Measurement | None:
         return next((found for found in self.measurements if found.metric == metric), None)

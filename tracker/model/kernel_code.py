@@ -1,8 +1,10 @@
 """What a fingerprint saw of each kernel. An attempt keeps it in `details.kernel_code`, as JSON."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
+
+from tracker.model.details import Details
 
 LONGEST_NAME = 200  # C++ templates run to thousands of characters
 
@@ -28,10 +30,10 @@ def kernel_code_text(kernels: Sequence[KernelCode]) -> str:
     return json.dumps(list(map(asdict, kernels)), separators=(",", ":"))
 
 
-def kernel_code_of(details: Mapping[str, str]) -> list[KernelCode]:
+def kernel_code_of(facts: Details) -> list[KernelCode]:
     """Empty where the attempt has none."""
     try:
-        entries = json.loads(details["kernel_code"])
+        entries = json.loads(facts.kernel_code)
         return [KernelCode(**{own.name: entry[own.name] for own in fields(KernelCode)}) for entry in entries]
     except (KeyError, ValueError, TypeError):
         return []
