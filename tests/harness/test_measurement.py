@@ -20,10 +20,10 @@ pytestmark = pytest.mark.usefixtures("clock")
 def attempt(build, seed=1, brief=True):
     case = CaseDefinition()
     case.build = lambda _: build()
-    measurement = CaseMeasurement(case, Cpu(), seed, brief=brief)
+    measurement = CaseMeasurement(case, Cpu(), seed)
     measurement.compile(lambda _: None)
     measurement.check()
-    while measurement.take_turn().wants_more:
+    while measurement.take_turn(brief=brief).wants_more:
         pass
     return measurement.finish()
 
@@ -79,7 +79,7 @@ def test_only_a_screen_offers_further_turns_and_not_for_ever(brief):
     case.build = lambda _: Workload(int)
     measurement = CaseMeasurement(case, Cpu(), 1, brief=brief)
     measurement.compile(lambda _: None)
-    offers = [measurement.take_turn().screened_time is not None for _ in range(8)]
+    offers = [measurement.take_turn(brief=brief).screened_time is not None for _ in range(8)]
     assert (offers[0], offers[-1]) == (brief, False)
 
 

@@ -71,8 +71,10 @@ def bisect(
     project = session.project
     commits = _commits_between(project, good, bad)
     outer = {commit: revision_at(project, commit, suites_from, patterns) for commit in (good, bad)}
-    paired = PairedComparison(session, outer[good], outer[bad])
+    paired = PairedComparison(session, outer[good], outer[bad], wants_every_match=bool(patterns))
     paired.measure([target], chosen)
+    if paired.lender and not suites_from:  # the steps between need one version of the script too
+        return bisect(session, good, bad, target, chosen, paired.lender.commit, patterns)
     ends = paired.judge()
     pairs = [pair for pair in paired.pairs[target] if pair.base and pair.head]
     if ends.missing and not ends.compared:

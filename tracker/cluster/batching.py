@@ -15,6 +15,7 @@ _RECENT_COMMITS = 4
 _BATCHES_PER_DEVICE = 4
 _MOST_SHARE = 1.1
 _UNKNOWN_DURATION = 1.0
+_SCRIPT_START = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +34,23 @@ class CaseTimings:
     def __init__(self) -> None:
         self.durations: dict[str, float] = {}
         self._visits: dict[str, Counter[str]] = defaultdict(Counter)
+        self._suites: dict[str, set[str]] = defaultdict(set)  # each one's cases
         self._recalled = False
 
     def note(self, attempt: Attempt) -> None:
+        self._suites[attempt.suite].add(attempt.case)
         if attempt.duration:
             self.durations[attempt.case] = attempt.duration
         if attempt.outcome is Outcome.PASSED and attempt.purpose is Purpose.RUN:
             self._visits[attempt.case][attempt.environment.get("card", "")] += 1
+
+    def add_up_scripts(self, scripts: Sequence[Case]) -> None:
+        """A first pass takes as long as all its cases, and runs where they usually do."""
+        for script in scripts:
+            cases = self._suites[script.suite] - {script.name}
+            self.durations[script.name] = _SCRIPT_START + sum(self.durations.get(case, 0) for case in cases)
+            if visits := sum((self._visits.get(case, Counter()) for case in cases), Counter[str]()):
+                self._visits[script.name] = visits
 
     def recall(self, store: Store, target: str) -> None:
         """Reads the store, once. If it is away, cases are shared out by their number."""

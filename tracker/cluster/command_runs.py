@@ -30,7 +30,6 @@ class CommandRuns:
         self._unused: dict[tuple[CheckoutSpec, str], deque[CommandRun]] = defaultdict(deque)
 
     def add_cases(self, listing: Listing, revision: Revision, spec: CheckoutSpec) -> None:
-        homes = {case.name: case.file for case in listing.cases}
         for name in revision.config.commands:
             for _ in range(1 + revision.config.retries):
                 self._unused[spec, name].append(run := self._run(revision, spec, name))
@@ -38,11 +37,7 @@ class CommandRuns:
                     break
             if not run.cases:
                 listing.problems.append(run.report)
-            for case in run.cases:
-                if (other := homes.setdefault(case, run.report.case)) == run.report.case:
-                    listing.cases.append(Case(case, name, file=run.report.case, command=name))
-                else:
-                    listing.mistakes.append(f"{other} and {run.report.case} both have a case named {case}")
+            listing.add_cases(Case(case, name, file=run.report.case, command=name) for case in run.cases)
 
     def measure(
         self, items: Sequence[tuple[int, Revision, WorkItem[CheckoutSpec]]], retries: int

@@ -3,8 +3,10 @@
 import functools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from tracker.cluster.command_runs import CommandRuns, ReadOutput
 from tracker.cluster.interface import DeviceLease
@@ -17,10 +19,15 @@ from tracker.model.work import (
     CheckoutSpec,
     DeviceId,
     DeviceInfo,
+    FirstLook,
+    FirstPassRequest,
     Listing,
     MeasureRequest,
     NodeEvent,
+    Progress,
     ReportedFaultError,
+    ScriptListing,
+    ScriptPassed,
     WorkItem,
 )
 from tracker.node.calls import (
@@ -32,6 +39,7 @@ from tracker.node.calls import (
     ListCheckouts,
     Measure,
     NodeCall,
+    PassScripts,
 )
 from tracker.output.progress import RunProgress
 from tracker.project.revision import Revision
@@ -41,6 +49,9 @@ _log = logging.getLogger(__name__)
 _GRANT_SECONDS = 10  # a lease that takes longer is probably queued behind another job
 
 KeepAttempt = Callable[[AttemptReport, Revision, str, DeviceId | None], Attempt]
+PassedScripts = defaultdict[
+    tuple[str, CheckoutSpec], dict[str, ScriptListing]
+]  # by target, checkout and file
 
 
 @dataclass
@@ -65,7 +76,12 @@ class RemoteDevice:
         keep: KeepAttempt,
         read_output: ReadOutput,
         progress: RunProgress,
+        scripts: PassedScripts,
     ) -> None:
+        """`scripts` is shared by the run's devices, so that each script has one first pass."""
+        self._scripts = scripts
+        self._first_attempts: dict[tuple[Revision, str], list[Attempt]] = defaultdict(list)
+        self._failed_in_first_pass: set[tuple[Revision, str]] = set()
         self._commands = CommandRuns(self._call, read_output)
         self.lease, self.target = lease, target
         self._same_machine, self._keep, self._progress = same_machine, keep, progress
@@ -117,7 +133,36 @@ class RemoteDevice:
             for (spec, revision), listing in zip(unlisted.items(), listings, strict=True):
                 self._commands.add_cases(listing, revision, spec)
                 self._listings[spec] = listing
-        return [self._listings[self._spec(revision)] for revision in revisions]
+        specs = map(self._spec, revisions)
+        return [self._listings[spec].with_scripts(self._scripts[self.target, spec]) for spec in specs]
+
+    def pass_scripts(self, revisions: Sequence[Revision], files: Sequence[str], look: FirstLook) -> set[str]:
+        """Gives these scripts their first pass. Returns the cases that it made an attempt at."""
+        specs, tried = list(map(self._spec, revisions)), set()
+        unlisted = [{case.file for case in listing.unlisted} for listing in self.list_cases(revisions)]
+        scripts: dict[str, list[CheckoutSpec | None]] = {}
+        for file in files:
+            sides = [spec if file in lacking else None for spec, lacking in zip(specs, unlisted, strict=True)]
+            scripts |= {file: sides} if any(sides) else {}
+
+        def on_passed(event: ScriptPassed) -> None:
+            revision = revisions[event.side]
+            self._scripts[self.target, specs[event.side]][event.file] = event.listing
+            for report in event.reports:
+                tried.add(report.case)
+                self._first_attempts[revision, report.case].append(
+                    self._keep(report, revision, self.target, self.id)
+                )
+                if report.outcome.is_failure:
+                    self._failed_in_first_pass.add((revision, report.case))
+            self._progress.update(done=len(event.reports), total=len(event.reports))
+
+        self._call(PassScripts(FirstPassRequest(scripts, self.target, look)), on_passed)
+        return tried
+
+    def take_first_attempts(self, revision: Revision, case: Case) -> list[Attempt]:
+        """Those that a script's first pass made here. They are stored already."""
+        return self._first_attempts.pop((revision, case.name), [])
 
     def measure(
         self, items: Sequence[WorkItem[Revision]], *, fresh: bool = False, screen: bool = False
@@ -136,7 +181,9 @@ class RemoteDevice:
         sent: list[tuple[int, WorkItem[CheckoutSpec]]] = []
         for index, item in enumerate(items):
             if case := cases.get((item.revision, item.case.name)):
-                sent.append((index, WorkItem(self._spec(item.revision), case, item.processes)))
+                has_failed = (item.revision, case.name) in self._failed_in_first_pass
+                self._failed_in_first_pass.discard((item.revision, case.name))
+                sent.append((index, WorkItem(self._spec(item.revision), case, item.processes, has_failed)))
             else:
                 keep(index, _unmeasurable(item.case, listings[item.revision]))
 
@@ -180,7 +227,7 @@ class RemoteDevice:
             raise
         finally:
             for index, own in sent:
-                self._note_result(own.case.name, attempts[index])
+                self._note_result(own, attempts[index])
         return attempts
 
     def collect_evidence(self, cases: Sequence[tuple[Revision, Case]]) -> list[dict[str, str]]:
@@ -208,10 +255,11 @@ class RemoteDevice:
         if unpinned := found.environment.get("unpinned"):
             _warn_of_unpinned(self.target, unpinned)
 
-    def _note_result(self, case: str, attempts: Sequence[Attempt]) -> None:
+    def _note_result(self, item: WorkItem[CheckoutSpec], attempts: Sequence[Attempt]) -> None:
+        case = item.case.name
         if any(attempt.outcome is Outcome.PASSED for attempt in attempts):
             self.batch.passed.add(case)
-        elif any(attempt.outcome.is_failure and not attempt.known for attempt in attempts):
+        elif item.has_failed or any(attempt.outcome.is_failure and not attempt.known for attempt in attempts):
             self.batch.failed.add(case)
 
     def _cut_off(self, case: Case, error: InfraError) -> AttemptReport:
@@ -233,12 +281,10 @@ class RemoteDevice:
             self._build_failures[spec] = failure
         return self._build_failures.get(spec)
 
-    def _call(
-        self, call: NodeCall[Answer], on_attempt: Callable[[AttemptEnded], None] = lambda _: None
-    ) -> Answer:
+    def _call(self, call: NodeCall[Answer], on_result: Callable[[Any], None] = lambda _: None) -> Answer:
         def on_event(event: NodeEvent) -> None:
-            if isinstance(event, AttemptEnded):
-                on_attempt(event)
+            if not isinstance(event, Progress):
+                on_result(event)
             else:
                 self._current_case = event.case
                 self._progress.update(status=f"{self.target}: {event.text}")

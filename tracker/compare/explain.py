@@ -37,6 +37,8 @@ def explain(base: Attempts, head: Attempts, *, metric: str = "time") -> list[str
     reasons = (
         ["The benchmark's own source differs between the sides."] if benchmark_differs(base, head) else []
     )
+    if all(side and side[-1].facts.inputs for side in (base, head)):
+        reasons += _detail_change(lambda facts: facts.inputs, "Inputs", base, head)
     reasons += _detail_change(lambda facts: facts.variant, "Variant", base, head)
     reasons += _detail_change(lambda facts: facts.timed, "Timed, since it keeps its answer", base, head)
     reasons += _detail_change(lambda facts: facts.autotune, "Autotune choice", base, head)
@@ -59,6 +61,18 @@ def explain(base: Attempts, head: Attempts, *, metric: str = "time") -> list[str
 
 def benchmark_differs(base: Attempts, head: Attempts) -> bool:
     return _differ(*(_values(a.facts.source for a in side) for side in (base, head)))
+
+
+def script_edit(base: Attempts, head: Attempts) -> str:
+    """Says so where an edit to a script has made its case another, which cannot judge the kernel."""
+    old, new = base[-1].facts, head[-1].facts
+    if not (old.script and new.script) or old.script == new.script:
+        return ""
+    if old.inputs != new.inputs:
+        return (
+            f"the benchmark changed: its inputs were {old.inputs or 'none'}, and are {new.inputs or 'none'}"
+        )
+    return "the benchmark changed: the function that makes its inputs was edited" * (old.source != new.source)
 
 
 def environment_changes(base: Attempts, head: Attempts) -> list[str]:

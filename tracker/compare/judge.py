@@ -16,7 +16,7 @@ from tracker.compare.coverage import (
     gaps_of_removed,
     main_quantities,
 )
-from tracker.compare.explain import benchmark_differs, environment_changes, explain, throttled
+from tracker.compare.explain import benchmark_differs, environment_changes, explain, script_edit, throttled
 from tracker.compare.large_doubt import large_doubts
 from tracker.compare.samples import Quantity, same_code, samples_of, values_of
 from tracker.compare.stats.estimate import LEAST_HISTORY
@@ -60,14 +60,19 @@ def judge_results(
     looks: Sequence[int] = (),
     history: Mapping[CaseKey, Sequence[Sequence[Attempt]]] | None = None,
     in_pull_request: bool = False,
+    lost: Mapping[CaseKey, str] | None = None,
 ) -> Comparison:
     """A case that a side has no result for was added or removed; one that is missing needs an empty result.
 
-    `looks` is the plan of a paired measurement, and empty for stored attempts.
+    `looks` is the plan of a paired measurement, and empty for stored attempts. `lost` says why some cases
+    can have no verdict.
     """
     before, after = by_case(base_results, config.aliases), by_case(head_results, config.aliases)
     found = _SortedCases()
     for key in after | before:
+        if lost and key in lost:
+            found.gaps.append(Gap(case=key[0], target=key[1], reason=lost[key], lost=True))
+            continue
         past = (history or {}).get(key, ())
         _sort_case(found, before.get(key), after.get(key), config, past, in_pull_request)
     places = [(pair, quantity) for pair in found.pairs for quantity in pair.all_samples]
@@ -107,6 +112,8 @@ def _sort_case(
         found.gaps += gaps_of_added(only) if head else gaps_of_removed(only, in_pull_request)
     elif not (base.passes and head.passes):
         found.gaps.append(gap_without_passes(base, head))
+    elif edit := script_edit(base.passes, head.passes):
+        found.gaps.append(Gap(case=head.case, target=head.target, reason=edit, lost=True))
     else:
         all_samples = samples_of(base.attempts, head.attempts, head.target, config, history)
         gaps = gaps_of_metrics(base, head, all_samples.keys(), config)

@@ -1,17 +1,18 @@
 """Measures two commits side by side, and judges them."""
 
+import itertools
 import logging
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tracker.aliases import aliased
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.commit_ids import short_commit
 from tracker.compare.artifacts import check_artifacts_folder, write_artifacts
 from tracker.compare.experiment import Experiment
 from tracker.compare.judge import judge_results
+from tracker.compare.pairing import Pairing
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
 from tracker.compare.stats.verdicts import look_sizes
@@ -20,7 +21,7 @@ from tracker.history.decisions import confirm_step
 from tracker.measure.session import Session, open_session
 from tracker.model.comparison import FEW_CASES, Comparison, Failure, Side
 from tracker.model.facts import Attempt, Outcome, Purpose
-from tracker.model.work import Case, Listing
+from tracker.model.work import Case, FirstLook
 from tracker.patterns import matches, selection_options
 from tracker.project.project import Project
 from tracker.project.results import Result
@@ -59,7 +60,12 @@ def compare_commits(
 
     with open_session(project, address=address, purpose=purpose, pull_request=pull_request) as session:
         paired = PairedComparison(
-            session, base_revision, head_revision, screen=True, is_narrowed=bool(patterns)
+            session,
+            base_revision,
+            head_revision,
+            screen=True,
+            is_narrowed=bool(patterns),
+            wants_every_match=True,
         )
         names = session.targets(targets, head_revision)
         session.check_interpreters(base_revision, names)
@@ -135,7 +141,9 @@ class PairedComparison:
     head: Revision
     screen: bool = False  # cases with the same GPU code are measured briefly
     is_narrowed: bool = False  # the user named the cases; a few such are measured in full
+    wants_every_match: bool = False  # of the revisions' patterns, so a script's first pass may measure them
     pairs: dict[str, list[CasePair]] = field(default_factory=dict)  # by target
+    _pairings: dict[str, Pairing] = field(default_factory=dict)
     _same_code: set[tuple[str, str]] = field(default_factory=set)
 
     @property
@@ -166,40 +174,36 @@ class PairedComparison:
             )
 
     def _plan(self, target: str, chosen: Callable[[Case], bool]) -> None:
-        before, after = self.session.list_cases(target, [self.base, self.head])
-        every = self._paired(before, after)
+        session = self.session
+        before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
+        self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
+        pairing.pair_up(self.project.config.aliases)
+        every = pairing.pairs
         pairs = [pair for pair in every if any(chosen(side.case) for side in pair.sides)]
         self.pairs[target] = pairs = pairs or [pair for pair in every if not pair.case.file]
+        pairing.use_one_version(pairs, lambda revision: session.list_cases(target, [revision])[0])
+        is_whole = len(pairs) == len(every) and not self.lender
         for revision, listing, sides in (
             (self.base, before, [pair.base for pair in pairs]),
             (self.head, after, [pair.head for pair in pairs]),
         ):
-            cases = [side.case for side in sides if side]
-            self.session.plan(
-                target, revision, cases, complete=len(pairs) == len(every) and not listing.problems
-            )
+            cases = [side.case for side in sides if side and side.revision is revision]
+            session.plan(target, revision, cases, complete=is_whole and not listing.problems)
 
-    def _paired(self, before: Listing, after: Listing) -> list[CasePair]:
-        heads = {case.name: case for case in after.cases}
-        bases = {case.name: case for case in before.cases}
-        for name in list(bases):
-            renamed = aliased(name, self.project.config.aliases)
-            if name not in heads and renamed in heads and renamed not in bases:
-                bases[renamed] = bases.pop(name)
-        for problem in after.problems:
-            # A suite that does not import must not go unseen because nobody knows what cases it has.
-            lost = [case for name, case in bases.items() if name not in heads]
-            if not any(Listing(problems=[problem]).problem_of(case) for case in lost):
-                heads[problem.case] = Case(problem.case, problem.suite)
-        pairs = []
-        for name in heads | bases:
-            case = heads.get(name) or bases[name]
-            old = bases.get(name) or (case if before.problem_of(case) else None)
-            new = heads.get(name) or (case if after.problem_of(case) else None)
-            pairs.append(
-                CasePair(CaseSide(self.base, old) if old else None, CaseSide(self.head, new) if new else None)
-            )
-        return pairs
+    def _first_look(self, target: str) -> FirstLook:
+        if not self.wants_every_match:
+            return FirstLook.NONE
+        return FirstLook.SCREEN if self.screen and target_named(target).is_gpu else FirstLook.FULL
+
+    @property
+    def lender(self) -> Revision | None:
+        """The side whose version of an edited script the other runs."""
+        for pair in itertools.chain(*self.pairs.values()):
+            if pair.base and pair.base.revision.borrowed:
+                return self.head
+            if pair.head and pair.head.revision.borrowed:
+                return self.base
+        return None
 
     def _measure_until_decided(self, device: RemoteDevice, pairs: Sequence[CasePair]) -> None:
         total = len(self.pairs[device.target]) * len(self.pairs)  # the others may not be listed yet
@@ -258,15 +262,23 @@ class PairedComparison:
 
     def judge(self) -> Comparison:
         sides = side_of(self.project, self.base), side_of(self.project, self.head)
+        config, lost, notes = self.project.config, {}, []
+        for target, pairing in self._pairings.items():
+            config = replace(config, aliases=pairing.renamed | config.aliases)
+            notes += pairing.notes
+            for case, reason in pairing.lost.items():
+                lost[case, target] = self.head.masking_secrets(reason, target)
         found = judge_results(
-            self.project.config,
+            config,
             *sides,
             *self._results(),
             self._failures(),
             looks=self.looks,
             in_pull_request=self.session.pull_request is not None,
+            lost=lost,
         )
-        return replace(found, interrupted=self.session.interrupted)
+        notes = list(dict.fromkeys([*notes, *found.notes]))
+        return replace(found, notes=tuple(notes), interrupted=self.session.interrupted)
 
 
 def _spread(

@@ -30,6 +30,10 @@ class CaseSide:
     def full_passes(self) -> int:
         return sum(not is_screened(attempt) for attempt in self.passes)
 
+    @property
+    def has_failed(self) -> bool:
+        return any(attempt.outcome.is_failure for attempt in self.attempts)
+
     def result(self, target: str) -> Result:
         revision, case = self.revision, self.case
         return Result(case.name, case.suite, target, revision.commit, revision.snapshot, self.attempts)
@@ -47,6 +51,10 @@ class CasePair:
     @property
     def sides(self) -> list[CaseSide]:
         return [side for side in (self.base, self.head) if side]
+
+    @property
+    def is_comparable(self) -> bool:
+        return bool(self.base and self.head and self.base.passes and self.head.passes)
 
     @property
     def case(self) -> Case:
@@ -83,14 +91,35 @@ def measure_in_looks(
             # What one device measured cannot be continued on another; its failures still count.
             for side in pair.sides:
                 side.attempts = [attempt for attempt in side.attempts if attempt.outcome.is_failure]
-    for step, size in enumerate([looks[0]] * screen + list(looks)):
+        for side in pair.sides:
+            side.attempts += device.take_first_attempts(side.revision, side.case)
+    if screen:
+        _screen(device, [pair for pair in pairs if not pair.settled], looks[0], in_doubt)
+    for size in looks:
         pending = [pair for pair in pairs if not pair.settled]
         wanted = [(side, size - side.full_passes) for pair in pending for side in pair.sides]
         # The first look's processes may differ by chance in a way that lasts, so new ones do the confirming.
-        measure(device, wanted, fresh=size in looks[1:2], screen=screen and step == 0)
+        measure(device, wanted, fresh=size in looks[1:2])
         for pair in pending:
-            comparable = pair.base and pair.head and pair.base.passes and pair.head.passes
-            pair.settled = size == looks[-1] or not (comparable and in_doubt(pair))
+            pair.settled = size == looks[-1] or not (pair.is_comparable and in_doubt(pair))
+
+
+def _screen(
+    device: RemoteDevice, pairs: Sequence[CasePair], size: int, in_doubt: Callable[[CasePair], bool]
+) -> None:
+    """A suite's case with other GPU code gets `size` processes at once. A script's has had its first pass."""
+    wanted = []
+    for pair in pairs:
+        if not pair.case.call:
+            wanted += [(side, size - side.full_passes) for side in pair.sides]
+        elif len(pair.sides) == 2 and not all(side.attempts for side in pair.sides):
+            wanted += [(side, 1) for side in pair.sides]
+    measure(device, wanted, screen=True)
+    for pair in pairs:
+        if not pair.case.call:
+            pair.settled = not (pair.is_comparable and in_doubt(pair))
+        elif pair.is_comparable and not any(side.full_passes or side.has_failed for side in pair.sides):
+            pair.settled = not in_doubt(pair)
 
 
 def undecided(

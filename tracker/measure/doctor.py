@@ -90,10 +90,8 @@ def _devices(session: Session, asked: Sequence[str] | None, *, embedded: bool) -
         return
     for target in targets:
         try:
-            found, listing = session.ask(
-                target,
-                lambda device: (device.describe(revision).environment, device.list_cases([revision])[0]),
-            )
+            found = session.ask(target, lambda device: device.describe(revision).environment)
+            listing = session.listings_on_device(target, [revision])[0]
         except TrackerError as error:
             yield Check("device", "problem", f"{target}: {error}", remedy)
             continue

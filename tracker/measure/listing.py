@@ -21,7 +21,16 @@ from tracker.measure.command_output import read_output
 from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.environments import check_variables, find_interpreter
 from tracker.model.placeholders import ALL_CASES
-from tracker.model.work import Case, Listing, NodeEvent, Progress
+from tracker.model.work import (
+    Case,
+    FirstLook,
+    FirstPassRequest,
+    Listing,
+    NodeEvent,
+    Progress,
+    ScriptListing,
+    ScriptPassed,
+)
 from tracker.node.case_files import check_script_files
 from tracker.node.device import Device
 from tracker.node.fork_servers import StartError
@@ -183,8 +192,15 @@ def _list_here(
     revision: Revision, targets: Sequence[str], emit: Callable[[NodeEvent], None] = lambda _: None
 ) -> list[Listing]:
     gpu = _gpu_to_list_on(revision, targets)
+    passed: dict[str, ScriptListing] = {}
+
+    def on_event(event: NodeEvent) -> None:
+        if isinstance(event, ScriptPassed):
+            passed[event.file] = event.listing
+        emit(event)
+
     try:
-        with contextlib.closing(Device(gpu=gpu, emit=emit)) as device:
+        with contextlib.closing(Device(gpu=gpu, emit=on_event)) as device:
             listings = []
             for target in targets:
                 spec = _as_runs_here(revision, target).checkout_spec(target, same_machine=True)
@@ -192,7 +208,11 @@ def _list_here(
                     return [Listing(problems=[failure]) for _ in targets]
                 if gpu:
                     device.describe(spec)  # takes the GPU's lock, and learns how much memory there is
-                listings += device.list_cases([spec], target)
+                [listing] = device.list_cases([spec], target)
+                scripts = {script.file: [spec] for script in listing.unlisted}
+                if scripts:
+                    device.pass_scripts(FirstPassRequest(scripts, target, FirstLook.NONE))
+                listings.append(listing.with_scripts(passed))
                 runs = CommandRuns(lambda call: call.run(device), read_output)
                 runs.add_cases(listings[-1], revision, spec)
             return listings

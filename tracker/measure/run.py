@@ -11,7 +11,7 @@ from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
 from tracker.model.facts import AttemptReport, Outcome, Plan
-from tracker.model.work import Case, Listing, WorkItem
+from tracker.model.work import Case, FirstLook, Listing, WorkItem
 from tracker.project.project import Project
 from tracker.project.results import Result
 from tracker.project.revision import Revision, revision_at, working_tree
@@ -62,12 +62,12 @@ def run_revisions(
 
 def measure_revision(session: Session, target: str, revision: Revision, selection: Selection) -> list[Case]:
     """Plans and measures the chosen cases. Returns all the cases that the source has."""
-    [listing] = session.list_cases(target, [revision])
+    [listing] = session.list_cases(target, [revision], FirstLook.FULL)
     broken = [
         problem for problem in listing.problems if problem.phase == "import" and problem.outcome.is_failure
     ]
     if revision.is_working_tree and broken and not listing.cases:
-        raise InputError(revision.masking_secrets("\n".join(problem.message for problem in broken), target))
+        raise InputError(revision.masking_secrets("\n".join(map(listing.complaint_of, broken)), target))
     cases, complete = chosen_cases(session.project, target, listing, selection)
     if cases:
         session.plan(target, revision, cases, complete=complete)

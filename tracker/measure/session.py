@@ -18,7 +18,7 @@ from tracker.cluster.every_device import Survey, ask_every_device
 from tracker.cluster.interface import Cluster, DeviceLease, Priority
 from tracker.cluster.nodes import NoNodeError
 from tracker.cluster.ray.leases import open_cluster
-from tracker.cluster.remote_device import RemoteDevice
+from tracker.cluster.remote_device import PassedScripts, RemoteDevice
 from tracker.config import TargetConfig
 from tracker.errors import InfraError, InputError, Interrupted
 from tracker.measure.command_output import read_output
@@ -34,7 +34,7 @@ from tracker.measure.listing import (
 )
 from tracker.measure.run_writer import RunWriter
 from tracker.model.facts import Attempt, AttemptReport, Outcome, Plan, Purpose, new_run_id
-from tracker.model.work import Case, DeviceId, Listing
+from tracker.model.work import Case, DeviceId, FirstLook, Listing
 from tracker.node.calls import Answer
 from tracker.output.progress import RunProgress
 from tracker.output.text import printable
@@ -100,6 +100,10 @@ class Session:
         )
         self._purposes: dict[str, Purpose] = defaultdict(lambda: purpose)
         self._timings: dict[str, CaseTimings] = defaultdict(CaseTimings)
+        self._passed_scripts: PassedScripts = defaultdict(dict)
+        self._first_devices: dict[str, dict[str, DeviceId]] = defaultdict(
+            dict
+        )  # of scripts' cases, by target
         self._pools: dict[str, DevicePool] = {}
         self._held = threading.local()
         self._troubles: dict[str, InfraError] = {}  # why a target has no device
@@ -197,12 +201,17 @@ class Session:
         if target in self._troubles:
             raise self._troubles[target]
 
-    def list_cases(self, target: str, revisions: Sequence[Revision]) -> list[Listing]:
-        """Builds where needed. With no device for the target, this machine says what would have run."""
+    def list_cases(
+        self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE
+    ) -> list[Listing]:
+        """Builds where needed. With no device for the target, this machine says what would have run.
+
+        Only a run tells a script's cases, so that run makes the `look` at each.
+        """
         for revision in revisions:
             check_settings(revision)
         try:
-            listings = self.ask(target, lambda device: self._listed(device, revisions))
+            listings = self.listings_on_device(target, revisions, look)
         except InfraError as error:
             self._give_up(target, error)
             listings = [list_without_device(self.project, revision, target) for revision in revisions]
@@ -212,6 +221,23 @@ class Session:
             if listing.mistakes and (revision.is_working_tree or not listing.problems):
                 raise InputError(revision.masking_secrets(f"{listing.mistakes[0]}.", target))
         return listings
+
+    def listings_on_device(
+        self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE
+    ) -> list[Listing]:
+        """Raises InfraError if the target has no device."""
+        listings = self.ask(target, lambda device: self._listed(device, revisions))
+        scripts = {script.file: script for listing in listings for script in listing.unlisted}
+        if not scripts:
+            return listings
+
+        def pass_some(device: RemoteDevice, batch: list[Case]) -> None:
+            tried = device.pass_scripts(revisions, [script.file for script in batch], look)
+            assert device.id
+            self._first_devices[target] |= dict.fromkeys(tried, device.id)
+
+        self.spread(target, list(scripts.values()), pass_some)
+        return self.ask(target, lambda device: device.list_cases(revisions))
 
     def plan(self, target: str, revision: Revision, cases: Sequence[Case], *, complete: bool) -> None:
         """`complete`: these are all the cases that the source has, so any other has been removed."""
@@ -257,7 +283,9 @@ class Session:
     def _keep(
         self, report: AttemptReport, revision: Revision, target: str, device: DeviceId | None
     ) -> Attempt:
-        attempt = self._writer.add_attempt(report, revision, target, self._purposes[target], device)
+        # Another commit's benchmark is no part of this one's history.
+        purpose = Purpose.EXPERIMENT if revision.borrowed else self._purposes[target]
+        attempt = self._writer.add_attempt(report, revision, target, purpose, device)
         self._timings[target].note(attempt)
         return attempt
 
@@ -283,6 +311,7 @@ class Session:
             keep=self._keep,
             read_output=read_output,
             progress=self._progress,
+            scripts=self._passed_scripts,
         )
 
     def _batches(self, pool: DevicePool, cases: Sequence[Case]) -> list[Batch]:
@@ -291,9 +320,12 @@ class Session:
         may_yield = priority is Priority.SCHEDULE or (priority is Priority.COMMAND and not self._embedded)
         if len(cases) > 1 and (devices > 1 or may_yield):
             timings.recall(self.project.store, pool.target)
+        timings.add_up_scripts([case for case in cases if case.is_whole_script])
         # A comparison has both its sides on one device, and may as well use whichever is free.
         is_history = self._purposes[pool.target] is Purpose.RUN and devices > 1
-        usual = timings.usual_devices({node.name for node in nodes}) if is_history else None
+        usual = timings.usual_devices({node.name for node in nodes}) if is_history else {}
+        if devices > 1:  # a comparison goes on where its first attempts were made
+            usual |= self._first_devices[pool.target]
         return split_among(
             cases, devices, timings.durations, usual, _BATCH_SECONDS if may_yield else math.inf
         )

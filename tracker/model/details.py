@@ -32,6 +32,7 @@ class Details:
 
     # The case.
     source = _Fact(str, "")  # a hash of the benchmark's own code
+    script = _Fact(str, "")  # a hash of a script's own files and its arguments
     suites_from = _Fact(str, "")  # the commit whose benchmark it was, if that is another
     inputs = _Fact(str, "")  # the types and shapes of the tensors that a script's call holds
     reference = _Fact(str, "")  # "none" where nothing checked the result

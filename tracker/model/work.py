@@ -1,7 +1,8 @@
 """What a command asks of a node, and what the node tells it meanwhile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Generic, NamedTuple, TypeVar
 
 from tracker.errors import InfraError
@@ -9,6 +10,8 @@ from tracker.model.facts import AttemptReport
 from tracker.model.placeholders import command_case
 
 Version = TypeVar("Version")
+
+_SHOWN_LINES = 8
 
 
 class DeviceId(NamedTuple):
@@ -72,6 +75,7 @@ class CheckoutSpec:
     suites: tuple[str, ...] | None  # globs; None for the bundled suites
     scripts: tuple[ScriptSpec, ...] = ()
     patterns: tuple[str, ...] = ()  # as for -k. If they all name scripts, no other script is run
+    borrowed: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # paths and texts that scripts get
     pythonpath: tuple[str, ...]
     environment: Environment
     build: str | None
@@ -89,6 +93,21 @@ class DeviceInfo:
     environment: Mapping[str, str]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScriptCall:
+    """What a script's first pass learnt of one timing call."""
+
+    locator: str  # by which it is known while the script runs
+    former_name: str  # under which release 0.1 stored it
+    script_hash: str  # of the benchmark's files and arguments
+    inputs: str
+    callers: tuple[str, ...]  # the functions that were running
+    functions: tuple[str, ...]  # names by which it may reach others
+    works: bool
+    held: int  # bytes: the most that the script had kept at a call, up to this one
+    peak: int  # bytes: the most that it had used
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     name: str
@@ -97,9 +116,19 @@ class Case:
     benchmark_hash: str = ""  # of the benchmark's own code
     file: str = ""  # from the checkout, or from the bundled suites' folder
     timeout: float = 120
-    locator: str = ""  # by which a script's case is known while the script runs
-    memory: int = 0  # the most bytes that its script had used on reaching it
+    call: ScriptCall | None = None  # for a script's case
     command: str = ""  # its NAME in [commands.NAME], for a case that a command gives
+    is_whole_script: bool = False  # it stands for a script's cases, until a first pass has found them
+
+
+@dataclass
+class ScriptListing:
+    cases: list[Case]
+    problem: AttemptReport | None  # what it died of, after those cases
+    is_mistake: bool  # the problem is a misuse of our API
+    texts: Mapping[str, str]  # of the benchmark's own files, by path
+    digest: str  # of those and the arguments; comments do not count
+    log: str  # the end of its output
 
 
 @dataclass
@@ -109,11 +138,43 @@ class Listing:
         default_factory=list
     )  # a failed build, or suites that do not import
     mistakes: list[str] = field(default_factory=list)  # those problems that are a misuse of our API
+    scripts: dict[str, ScriptListing] = field(default_factory=dict)  # by file
+    unlisted: list[Case] = field(
+        default_factory=list
+    )  # one for each script that has yet to have its first pass
+
+    def add_cases(self, cases: Iterable[Case]) -> None:
+        homes = {case.name: case.file for case in self.cases}
+        for case in cases:
+            if (other := homes.setdefault(case.name, case.file)) == case.file:
+                self.cases.append(case)
+            else:
+                self.mistakes.append(f"{other} and {case.file} both have a case named {case.name}")
+
+    def with_scripts(self, passed: Mapping[str, ScriptListing]) -> "Listing":
+        """With the cases of those unlisted scripts that have had their first pass."""
+        scripts = {
+            stand_in.file: passed[stand_in.file] for stand_in in self.unlisted if stand_in.file in passed
+        }
+        unlisted = [stand_in for stand_in in self.unlisted if stand_in.file not in scripts]
+        listing = Listing(list(self.cases), list(self.problems), list(self.mistakes), scripts, unlisted)
+        listing.add_cases(case for script in scripts.values() for case in script.cases)
+        for script in scripts.values():
+            if script.problem:
+                listing.problems.append(script.problem)
+                listing.mistakes += [script.problem.message] if script.is_mistake else []
+        return listing
 
     @property
     def complaints(self) -> list[str]:
-        failures = (problem.message for problem in self.problems if problem.outcome.is_failure)
+        failures = (self.complaint_of(problem) for problem in self.problems if problem.outcome.is_failure)
         return list(dict.fromkeys([*self.mistakes, *failures]))
+
+    def complaint_of(self, problem: AttemptReport) -> str:
+        """With the end of a script's output, which often says why."""
+        script = self.scripts.get(problem.case)
+        lines = script.log.splitlines()[-_SHOWN_LINES:] if script and not script.is_mistake else []
+        return "\n  | ".join([problem.message, *lines])
 
     def problem_of(self, case: Case) -> AttemptReport | None:
         """The failed build or import that keeps the case out of this listing."""
@@ -127,6 +188,7 @@ class WorkItem(Generic[Version]):
     revision: Version  # a Revision in the command, and a CheckoutSpec on its way to a node
     case: Case
     processes: int
+    has_failed: bool = False  # in its script's first pass, so that only its retries are left
 
 
 @dataclass(frozen=True)
@@ -136,6 +198,21 @@ class MeasureRequest:
     retries: int
     fresh: bool = False  # replace all processes first
     screen: bool = False  # a case whose sides have one fingerprint gets one brief attempt a side
+
+
+class FirstLook(StrEnum):
+    """The attempt that a script's first pass makes at each case that the checkout's patterns choose."""
+
+    NONE = "none"
+    SCREEN = "screen"  # a brief one, unless the sides run other GPU code
+    FULL = "full"
+
+
+@dataclass(frozen=True)
+class FirstPassRequest:
+    scripts: Mapping[str, Sequence[CheckoutSpec | None]]  # by file: each side, or None if it needs no pass
+    target: str
+    look: FirstLook
 
 
 @dataclass(frozen=True)
@@ -150,7 +227,17 @@ class AttemptEnded:
     report: AttemptReport
 
 
-NodeEvent = Progress | AttemptEnded
+@dataclass(frozen=True)
+class ScriptPassed:
+    """A first pass has ended. Its attempts come only now, since a name may depend on later calls."""
+
+    file: str
+    side: int
+    listing: ScriptListing
+    reports: Sequence[AttemptReport]
+
+
+NodeEvent = Progress | AttemptEnded | ScriptPassed
 
 
 class ReportedFaultError(InfraError):

@@ -16,7 +16,7 @@ from tracker.measure.run import Selection, chosen_cases
 from tracker.measure.session import Session
 from tracker.model.facts import Outcome
 from tracker.model.records import SoftwareUpgraded
-from tracker.model.work import Case, WorkItem
+from tracker.model.work import Case, FirstLook, WorkItem
 from tracker.nightly.backlog import Backlog, in_filling_order, software_of
 from tracker.nightly.follow_up import FollowUp
 from tracker.nightly.report import TargetReport
@@ -122,7 +122,7 @@ class TargetRound:
         if backlog.is_done(backlog.plans([commit]).get(commit), since):
             return
         revision, earlier = self._revision(commit), backlog.attempts(commit, since)
-        [listing] = session.list_cases(target, [revision])
+        [listing] = session.list_cases(target, [revision], FirstLook.NONE if earlier else FirstLook.FULL)
         if commit != self.line[-1]:
             problems = [own for own in listing.problems if not self._is_borrowed(own.case, commit)]
             listing = replace(listing, problems=problems)

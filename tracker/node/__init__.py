@@ -1,5 +1,6 @@
 """Runs cases on one device of one machine.
 
 `cluster/` reaches a `Device` through `calls.py`. The device keeps checkouts and a pool of worker processes,
-and its `Runner` has them compile in parallel and time in turns. The workers run `harness/`.
+which run `harness/`. Its `Runner` has suites' cases compile in parallel and time in turns. `scripts/` does
+the same for scripts, whose cases come in an order of their own.
 """

@@ -10,6 +10,7 @@ from tracker.model.work import (
     CommandOutput,
     CommandSpec,
     DeviceInfo,
+    FirstPassRequest,
     Listing,
     MeasureRequest,
 )
@@ -55,6 +56,14 @@ class ListCheckouts(NodeCall[list[Listing]]):
 
     def run(self, device: Device) -> list[Listing]:
         return device.list_cases(self.specs, self.target)
+
+
+@dataclass(frozen=True)
+class PassScripts(NodeCall[None]):
+    request: FirstPassRequest
+
+    def run(self, device: Device) -> None:
+        device.pass_scripts(self.request)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def find_case_files(spec: CheckoutSpec, root: Path) -> dict[str, CaseFile]:
         for pattern in (("*.py",) if spec.suites is None else spec.suites)
         for path in _matching(folder, pattern)
     ]
-    return {file.name: file for file in (*files, *_scripts(spec.scripts, root))}
+    return {file.name: file for file in (*files, *_scripts(spec, root))}
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
@@ -41,10 +41,10 @@ def _table_files(table: ScriptSpec, pattern: str, root: Path) -> list[Path]:
     return [path for path in _matching(root, pattern) if path not in left_out]
 
 
-def _scripts(tables: Sequence[ScriptSpec], root: Path) -> Iterator[CaseFile]:
+def _scripts(spec: CheckoutSpec, root: Path) -> Iterator[CaseFile]:
     found = {
         (table, path.relative_to(root)): _short_name(path.relative_to(root), pattern)
-        for table in tables
+        for table in spec.scripts
         for pattern in table.files
         for path in _table_files(table, pattern, root)
     }
@@ -54,7 +54,8 @@ def _scripts(tables: Sequence[ScriptSpec], root: Path) -> Iterator[CaseFile]:
         name = short if namesakes[short] == 1 else str(path.with_suffix(""))
         label = table.table if uses[path] > 1 else ""
         suffix = f" in [scripts.{label}]" if label else ""
-        settings = ScriptSettings(name, list(table.args), list(table.timers), label)
+        borrowed = {name: text for name, text in spec.borrowed if Path(name).parent == path.parent}
+        settings = ScriptSettings(name, list(table.args), list(table.timers), label, borrowed)
         yield CaseFile(str(root / path), f"{path}{suffix}", name + suffix, script=settings)
 
 
@@ -74,7 +75,7 @@ def check_script_files(tables: Sequence[ScriptSpec], root: Path) -> None:
 
 
 def files_to_list(files: Collection[CaseFile], patterns: Sequence[str]) -> list[CaseFile]:
-    """Listing a script runs its set-up. That is spared where every pattern begins with another's name."""
+    """Listing a script runs it. That is spared where every pattern begins with another's name."""
     scripts = [file.script.name for file in files if file.script]
     named = [[name for name in scripts if own.startswith((f"{name}.", f"{name}["))] for own in patterns]
     if not (patterns and all(named)):

@@ -10,7 +10,9 @@ import sys
 import tarfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +30,15 @@ _KEPT_CHECKOUTS = 40
 _KEPT_KERNEL_SECONDS = 30 * 86_400
 
 
+@dataclass
+class ScriptHabits:
+    """What a script's processes have shown, so that later ones get further."""
+
+    deadly_calls: set[str] = field(default_factory=set)  # the locators of those that end their process
+    unhandled_sites: set[str] = field(default_factory=set)  # where it dies of a timed call's error
+    crowding: int = 0  # see script_pass.py
+
+
 class Checkout:
     """Safe from pruning until closed."""
 
@@ -42,9 +53,15 @@ class Checkout:
         self.needs_own_server = False  # it sets variables, so no library may be imported ahead of it
         # By target and case. Not kept on disk: what is installed beside the checkout may change.
         self.fingerprints: dict[tuple[str, str], Fingerprint | None] = {}
+        self.script_habits: dict[str, ScriptHabits] = defaultdict(ScriptHabits)  # by file
 
     def close(self) -> None:
         self._claim.close()
+
+    @property
+    def name(self) -> str:
+        """The same wherever the code is."""
+        return hashlib.sha256(ascii((self.spec.key, self.spec.borrowed)).encode()).hexdigest()[:20]
 
     @property
     def is_ready(self) -> bool:

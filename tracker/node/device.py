@@ -16,6 +16,7 @@ from tracker.model.work import (
     CommandOutput,
     CommandSpec,
     DeviceInfo,
+    FirstPassRequest,
     Listing,
     MeasureRequest,
     NodeEvent,
@@ -27,6 +28,8 @@ from tracker.node.evidence import collect_evidence
 from tracker.node.fork_servers import ServerSpec
 from tracker.node.lister import Lister
 from tracker.node.runner import Runner
+from tracker.node.scripts.runner import ScriptRunner
+from tracker.node.scripts.script_pass import Side
 from tracker.node.worker_call import WorkerCall, run_alone
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.targets import name_of_device
@@ -99,15 +102,29 @@ class Device:
         if request.fresh:
             self._pool.retire(self._pool.alive)
         self._runner.run(request)
+        self._scripts(request.target).measure(request)
+
+    def pass_scripts(self, request: FirstPassRequest) -> None:
+        specs = dict.fromkeys(spec for sides in request.scripts.values() for spec in sides if spec)
+        self._pool.keep_only(list(map(self._checkout, specs)))
+        self._scripts(request.target).pass_first(request)
+
+    def _scripts(self, target: str) -> ScriptRunner:
+        def side_of(spec: CheckoutSpec, file: str) -> Side:
+            checkout = self._checkout(spec)
+            return Side(checkout, checkout.case_files[file], self._environments.get(spec, self._host))
+
+        return ScriptRunner(self._pool, side_of, self._emit, target)
 
     def collect_evidence(
         self, cases: Sequence[tuple[CheckoutSpec, Case]], target: str
     ) -> list[dict[str, str]]:
         archs = {self._checkout(spec): self.describe(spec).environment.get("arch", "") for spec, _ in cases}
         self._emit(Progress("collecting traces and assembly"))
-        return collect_evidence(
-            self._pool, [(self._checkout(spec), case) for spec, case in cases], target, archs, self.stop
-        )
+        in_checkouts = [(self._checkout(spec), case) for spec, case in cases]
+        found = collect_evidence(self._pool, in_checkouts, target, archs, self.stop)
+        self._scripts(target).collect_evidence(cases, found)
+        return found
 
     def run_command(self, spec: CheckoutSpec, command: CommandSpec) -> CommandOutput:
         self._pool.retire(self._pool.alive)  # it gets all of the device's memory

@@ -8,6 +8,7 @@ from dataclasses import replace
 from tracker.harness.process.messages import Evidence, Goal, Prepare, Release
 from tracker.model.work import Case
 from tracker.node.checkouts import Checkout
+from tracker.node.scripts.later_passes import texts_of
 from tracker.node.worker_call import WorkerCall, run_in_parallel
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 
@@ -23,24 +24,25 @@ def collect_evidence(
     archs: Mapping[Checkout, str],
     stop: threading.Event,
 ) -> list[dict[str, str]]:
-    """For each case, texts by kind: `trace.json`, `sass`, `ptx`, `amdgcn`, or `error.txt`."""
+    """For each case of a suite, texts by kind: `trace.json`, `sass`, `ptx`, `amdgcn`, or `error.txt`."""
     found: list[dict[str, str]] = [{} for _ in cases]
 
     def collect(goal: Goal, parallel: int) -> None:
-        queue = deque(enumerate(cases))
+        queue = deque(
+            (index, (checkout, case)) for index, (checkout, case) in enumerate(cases) if not case.call
+        )
 
         def start_next(running: Sequence[_EvidenceCall]) -> _EvidenceCall | None:
             if not queue:
                 return None
             index, (checkout, case) = queue.popleft()
-            need = WorkerNeed(checkout, case.file, untimed=goal is Goal.ASSEMBLY)
+            need = WorkerNeed(checkout, case.file)
             call = _EvidenceCall(pool.claim([need], [own.process for own in running])[0], case.timeout)
             call.index, call.process.is_new = index, False
-            call.process.measured |= {"(traced)"} if goal is Goal.TRACE else set()
             call.send(
                 Prepare(
                     replace(checkout.case_files[case.file], target=target, arch=archs[checkout]),
-                    case,
+                    case.name,
                     goal,
                     0,
                 )
@@ -49,9 +51,7 @@ def collect_evidence(
 
         for call in run_in_parallel(start_next, parallel, stop):
             reply = call.reply
-            found[call.index] |= (
-                reply.texts if isinstance(reply, Evidence) else {"error.txt": call.failure_message}
-            )
+            found[call.index] |= texts_of(call)
             if isinstance(reply, Evidence) and reply.is_reusable:
                 call.send(Release())
             else:

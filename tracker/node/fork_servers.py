@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tracker import harness
 from tracker.errors import InfraError
-from tracker.harness.process import bootstrap
 from tracker.harness.process.channel import Channel
 from tracker.harness.process.messages import FORK, PRELOAD, Forked, Preload, Reply, ServerReady
 from tracker.node.receive import next_message
@@ -114,9 +114,10 @@ def start_early_server(address: Path) -> ReapedProcess:
 
 
 def _start(spec: ServerSpec, control: socket.socket, log: Path, lock: int | None) -> ReapedProcess:
+    bootstrap = str(Path(harness.__file__).parent / "process/bootstrap.py")
     with control:
         return ReapedProcess(
-            [spec.python, bootstrap.__file__, str(control.fileno()), *spec.import_folders],
+            [spec.python, bootstrap, str(control.fileno()), *spec.import_folders],
             folder=log.parent,
             log=log,
             variables=dict(spec.variables) | {"PYTHONUNBUFFERED": "1"},

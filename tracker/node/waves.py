@@ -27,6 +27,9 @@ class ItemProgress:
     screened: bool = False  # both sides run the same GPU code, so one brief attempt is enough
     used_seeds: set[int] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self.failures += self.item.has_failed
+
     @property
     def wanted(self) -> int:
         """How many attempts to start now."""

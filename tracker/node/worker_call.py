@@ -13,6 +13,7 @@ from tracker.api import KnownFailure
 from tracker.harness.process import messages
 from tracker.harness.process.faults import telling_line
 from tracker.harness.process.messages import Command, Fault, Measured, Message, Reply
+from tracker.model.details import Details
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case
 from tracker.node.fork_servers import START_SECONDS
@@ -29,7 +30,7 @@ class WorkerCall:
     def __init__(self, process: WorkerProcess, timeout: float = START_SECONDS) -> None:
         self.process = process
         self.phase = "import"
-        self.details: dict[str, str] = {}  # what the node knows of the attempt
+        self.facts = Details()  # what the node knows of the attempt
         self.reply: Message | None = None  # None during a command, and after a fault
         self.fault: Fault | None = None
         self._started, self._duration = time.time(), 0.0
@@ -40,7 +41,8 @@ class WorkerCall:
         self._doing, self._log = messages.Doing(""), ""
         self._expected: KnownFailure | None = None
         self._earlier_oom_kills = _oom_kills()
-        process.clear_log()
+        self.excused = 0.0  # seconds for which we stopped its process
+        process.begin_log()
 
     @property
     def deadline(self) -> float:
@@ -53,6 +55,10 @@ class WorkerCall:
     def send(self, message: Message) -> None:
         self._since, self.reply = time.monotonic(), None
         self.process.channel.send(message)
+
+    def excuse(self, seconds: float) -> None:
+        self._since += seconds
+        self.excused += seconds
 
     def receive(self, message: Message | None) -> bool:
         """Takes a message, or None at the deadline. Returns whether the worker has ended or paused."""
@@ -73,6 +79,8 @@ class WorkerCall:
                 self._expected = known
             case messages.Imported(modules):
                 self.process.note_imports(modules)
+            case messages.MemoryUse():
+                self.process.memory = message
             case messages.Exited(code):
                 self.fault = self._died(code)
             case Fault():
@@ -106,7 +114,9 @@ class WorkerCall:
             and expected.match in f"{self.failure_message}\n{fault.text}"
             and expected.outcome in (None, fault.outcome)
         )
-        details = self.details | {"autotune": fault.autotune, "source": case.benchmark_hash}
+        facts = Details({**(measured.details if measured else {}), **self.facts.stored})
+        facts.autotune, facts.source = fault.autotune, case.benchmark_hash
+        facts.script = case.call.script_hash if case.call else ""
         return AttemptReport(
             suite=case.suite,
             case=case.name,
@@ -123,7 +133,7 @@ class WorkerCall:
             measurements=measured.measurements if measured else (),
             kernels=measured.kernels if measured else (),
             environment=environment,
-            details=(measured.details if measured else {}) | {k: text for k, text in details.items() if text},
+            details=facts.stored,
         )
 
     def _note_candidate(self, doing: messages.Doing) -> None:
@@ -176,7 +186,7 @@ def run_in_parallel(
         while not paused and len(running) < parallel and (call := start_next(running)):
             running.append(call)
         if running:
-            running.remove(call := _next_to_stop(running, stop))
+            running.remove(call := next_to_stop(running, stop))
             if call.has_ended:
                 yield call
             else:
@@ -184,7 +194,7 @@ def run_in_parallel(
         elif paused:
             for call in paused:
                 call.send(messages.Resume())
-                if _next_to_stop([call], stop).has_ended:
+                if next_to_stop([call], stop).has_ended:
                     yield call
                 else:
                     running.append(call)
@@ -198,12 +208,13 @@ def run_in_parallel(
 def run_alone(call: WorkerCall, stop: threading.Event, command: Command[Reply]) -> Reply | None:
     """Has a worker carry out one command while no other works. Returns None after a fault."""
     call.send(command)
-    while not _next_to_stop([call], stop).has_ended:
+    while not next_to_stop([call], stop).has_ended:
         call.send(messages.Resume())
     return cast(Reply | None, call.reply)
 
 
-def _next_to_stop(calls: Sequence[SomeCall], stop: threading.Event) -> SomeCall:
+def next_to_stop(calls: Sequence[SomeCall], stop: threading.Event) -> SomeCall:
+    """Waits until one has ended or paused."""
     while True:
         most_urgent = min(calls, key=lambda call: call.deadline)
         found = next_message([call.process.channel for call in calls], most_urgent.deadline, stop)

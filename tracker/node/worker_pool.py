@@ -1,9 +1,8 @@
 """The processes that share one device."""
 
 import contextlib
+import hashlib
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,19 +14,19 @@ from tracker.errors import InfraError
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
 from tracker.harness.process.import_check import top_level_names
-from tracker.harness.process.messages import LeaveScript
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer, ServerSpec, open_server
-from tracker.node.worker_call import WorkerCall, run_alone
+from tracker.node.scratch import Scratch
 from tracker.node.worker_process import WorkerProcess
 
-_MOST_PROCESSES = 10
+_LARGEST_WAVE, _MOST_PROCESSES = 10, 20
 _GB = 1 << 30
 _HOST_BYTES_PER_PROCESS = {True: 2 * _GB, False: _GB}  # with and without a GPU context
 _GPU_BYTES_PER_PROCESS = 3 * _GB // 2  # a context, the flush buffer and the padding
 _AMD_BYTES_PER_PROCESS = 5 * _GB // 2  # its larger cache needs a larger flush buffer
 _AMD_STREAM_QUEUES = 4  # the most that a process opens for its streams, unless GPU_MAX_HW_QUEUES is set
 _USABLE_SHARE = 0.8
+_SCRIPTS_SHARE = 0.9  # their processes tell what they use, so less is held back
 _CORES_TO_PRELOAD_AHEAD = 4
 
 
@@ -37,28 +36,37 @@ class WorkerNeed:
     file: str = ""
     case: str = ""
     new: bool = False  # a retry must not meet whatever state made the first attempt fail
-    untimed: bool = False  # a process that has started the profiler can take no fingerprint
 
 
 class WorkerPool:
     def __init__(self, *, gpu: bool, devices_on_node: int, lock: int | None, stop: threading.Event) -> None:
-        self.gpu, self._lock, self._stop = gpu, lock, stop
-        self._scratch = Path(tempfile.mkdtemp(prefix="tracker-"))
+        self.gpu, self._lock, self.stop = gpu, lock, stop
+        self._scratch = Scratch()
         self._servers: dict[ServerSpec, ForkServer] = {}
         self.alive: list[WorkerProcess] = []
         self.gpu_is_shared = False  # a process that is not ours holds some of its memory
-        self.memory = int(_USABLE_SHARE * _available_host_memory() / devices_on_node)
-        self.size = max(1, min(_MOST_PROCESSES, self.memory // _HOST_BYTES_PER_PROCESS[gpu]))
+        self.cores = max(1, _usable_cores() // devices_on_node)
+        self.memory = int(_USABLE_SHARE * _available_host_memory() / devices_on_node)  # for a suite's wave
+        self._usable_bytes, self._process_bytes = self.memory, _HOST_BYTES_PER_PROCESS[gpu]
+        # Each script needs a process for each side, and a core to prepare it on.
+        most = max(_LARGEST_WAVE, min(self.cores, _MOST_PROCESSES))
+        self.capacity = max(1, min(most, self.memory // self._process_bytes))
         self._gpu_bytes = _GPU_BYTES_PER_PROCESS
         if gpu and (amd := next(iter(amd_gpus().values()), None)):
-            self.size, self._gpu_bytes = min(self.size, _processes_within_queues(amd)), _AMD_BYTES_PER_PROCESS
-        self.cores = max(1, (_usable_cores()) // devices_on_node)
+            self.capacity = min(self.capacity, _processes_within_queues(amd))
+            self._gpu_bytes = _AMD_BYTES_PER_PROCESS
+
+    @property
+    def size(self) -> int:
+        """The most processes that serve suites."""
+        return min(self.capacity, _LARGEST_WAVE)
 
     def fit_to_gpu(self, free_bytes: int, total_bytes: int) -> None:
         """Our idle processes get at most a third of what is free."""
         self.gpu_is_shared = total_bytes - free_bytes > 2 * self._gpu_bytes
-        self.size = max(1, min(self.size, free_bytes // 3 // self._gpu_bytes))
+        self.capacity = max(1, min(self.capacity, free_bytes // 3 // self._gpu_bytes))
         self.memory = int(_USABLE_SHARE * free_bytes) - self.size * self._gpu_bytes
+        self._usable_bytes, self._process_bytes = int(_SCRIPTS_SHARE * free_bytes), self._gpu_bytes
 
     def claim(self, needs: Sequence[WorkerNeed], busy: Collection[WorkerProcess] = ()) -> list[WorkerProcess]:
         """A different process for each need, none of which has measured its case before."""
@@ -82,16 +90,24 @@ class WorkerPool:
             (process for process in self.alive if process not in busy and _suits(process, need)), None
         )
 
-    def make_room(self, needed: int, busy: Collection[WorkerProcess]) -> None:
-        """Has idle processes leave their scripts, if what these hold would crowd the busy ones."""
-        holders = sorted(
-            (own for own in self.alive if own.held and own not in busy), key=lambda own: own.held
-        )
-        while holders and needed + sum(own.held for own in holders) > self.memory:
-            process = holders.pop()
-            process.held = 0
-            if not run_alone(WorkerCall(process), self._stop, LeaveScript()):
-                self.retire([process])
+    def start(self, checkout: Checkout) -> WorkerProcess:
+        """A new process, for a script."""
+        process = self._fork(checkout)
+        process.runs_script = True
+        return process
+
+    @property
+    def room(self) -> int:
+        """The bytes that the tensors of the processes that are alive may take."""
+        return self._usable_bytes - len(self.alive) * self._process_bytes
+
+    def processes_within(self, held: int, *, besides: int) -> int:
+        """How many fit, if each holds so many bytes."""
+        fitting = (self._usable_bytes - besides) // (held + self._process_bytes)
+        return min(fitting, self.capacity)
+
+    def answers_folder(self, script: str) -> Path:
+        return self._scratch.path / "answers" / hashlib.sha256(os.fsencode(script)).hexdigest()[:16]
 
     def retire(self, processes: Iterable[WorkerProcess]) -> None:
         leaving = [process for process in processes if process in self.alive]
@@ -122,14 +138,14 @@ class WorkerPool:
             process.close()
         self._servers.clear()
         self.alive.clear()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.close()
 
     def _fork(self, checkout: Checkout) -> WorkerProcess:
         if self.server_spec(checkout) == (shared := _server_specs(checkout)[0]):
             self._server(shared).preload()  # the worker would take as long over these imports itself
         self.alive.append(
             WorkerProcess(
-                self._server(self.server_spec(checkout)), checkout, self.gpu, self._scratch, self._stop
+                self._server(self.server_spec(checkout)), checkout, self.gpu, self._scratch.path, self.stop
             )
         )
         return self.alive[-1]
@@ -137,14 +153,14 @@ class WorkerPool:
     def server_spec(self, checkout: Checkout) -> ServerSpec:
         """Commits share a server, unless one brings its own copy of something that the server imports."""
         names, (shared, own) = top_level_names(checkout.import_folders), _server_specs(checkout)
-        clashes = names & {"torch", "triton"} or names & self._server(shared).modules(self._stop)
+        clashes = names & {"torch", "triton"} or names & self._server(shared).modules(self.stop)
         return own if clashes or checkout.needs_own_server else shared
 
     def _server(self, spec: ServerSpec) -> ForkServer:
         if spec in self._servers and not self._servers[spec].is_alive:
             self._servers.pop(spec).end()
         if spec not in self._servers:
-            self._servers[spec] = open_server(spec, self._scratch, self._lock)
+            self._servers[spec] = open_server(spec, self._scratch.path, self._lock)
         return self._servers[spec]
 
 
@@ -156,12 +172,7 @@ def _server_specs(checkout: Checkout) -> tuple[ServerSpec, ServerSpec]:
 
 def _suits(process: WorkerProcess, need: WorkerNeed) -> bool:
     unused = process.is_new if need.new else need.case not in process.measured
-    return (
-        unused
-        and not (need.untimed and process.measured)
-        and process.checkout is need.checkout
-        and (not need.file or process.file in ("", need.file))
-    )
+    return unused and process.checkout is need.checkout and (not need.file or process.file in ("", need.file))
 
 
 def _processes_within_queues(gpu: kfd.AmdGpu) -> int:

@@ -7,10 +7,11 @@ import shutil
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from tracker.cache_folder import cache_folder
-from tracker.harness.process.messages import Exited, WorkerSettings
+from tracker.harness.process.messages import Exited, MemoryUse, WorkerSettings
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer
 from tracker.node.receive import next_message
@@ -34,11 +35,13 @@ class WorkerProcess:
         self.name = secrets.token_hex(6)
         self.measured: set[str] = set()  # the cases that it has timed
         self.is_new = True
-        self.held = 0  # bytes that its script keeps while it waits
+        self.runs_script = False
+        self.memory = MemoryUse()  # as a script's worker last told it
+        self._freed_so_far = 0
         self.file = ""  # the only suite that it serves, since importing one may change the process
         self._log = scratch / f"{self.name}.log"
         self._pid, self.channel = server.fork(stop)
-        self._gone = False
+        self.is_gone = False
         settings = WorkerSettings(
             checkout=str(checkout.root),
             tree=str(checkout.tree),
@@ -58,26 +61,48 @@ class WorkerProcess:
         else:
             self._server.offer(modules)
 
-    def clear_log(self) -> None:
-        self._log.write_bytes(b"")
+    def begin_log(self) -> None:
+        """For a new case. A script's output stays, since it leads up to the case."""
+        if not self.runs_script:
+            self._log.write_bytes(b"")
+
+    def take_freed(self) -> int:
+        """The bytes that it has given back to the driver since this was last asked."""
+        earlier, self._freed_so_far = self._freed_so_far, self.memory.freed
+        return self.memory.freed - earlier
+
+    @contextlib.contextmanager
+    def stopped(self) -> Iterator[None]:
+        self._signal_group(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._signal_group(signal.SIGCONT)
+
+    def _signal_group(self, signal_number: int) -> None:
+        """Its compilers too. A new worker has no group of its own yet."""
+        self.kill(signal_number)
+        if not self.is_gone:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._pid, signal_number)
 
     def log_tail(self) -> str:
         return log_tail(self._log)
 
     def note_gone(self) -> None:
-        self._gone = True
+        self.is_gone = True
 
     def kill(self, signal_number: int = signal.SIGKILL) -> None:
-        if not self._gone:
+        if not self.is_gone:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self._pid, signal_number)
 
     def await_exit(self, seconds: float = _EXIT_SECONDS) -> bool:
         """Its memory on the device is free only once it has been reaped."""
         deadline, never = time.monotonic() + seconds, threading.Event()
-        while not self._gone and (found := next_message([self.channel], deadline, never)):
-            self._gone = isinstance(found[1], Exited)
-        return self._gone
+        while not self.is_gone and (found := next_message([self.channel], deadline, never)):
+            self.is_gone = isinstance(found[1], Exited)
+        return self.is_gone
 
     def close(self) -> None:
         self.channel.close()

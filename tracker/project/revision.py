@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -32,6 +32,7 @@ class Revision:
     patterns: Sequence[str] = ()  # as for -k; they may spare the listing of other scripts
     folder: str = ""  # where tracker.toml lies under the root
     suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
+    borrowed: Mapping[str, str] = field(default_factory=dict)  # the other side's texts of edited scripts
 
     @property
     def is_working_tree(self) -> bool:
@@ -52,6 +53,13 @@ class Revision:
         return Environment(
             own.python or of_target.python or self.config.python, tuple(sorted(variables.items()))
         )
+
+    def borrowing(self, texts: Mapping[str, str], config: Config, *, patterns: Sequence[str]) -> "Revision":
+        """The same files and build, whose scripts run with other texts."""
+        other = replace(self, borrowed=texts, config=config, patterns=patterns)
+        if self.is_working_tree:  # as it was when it was first packed
+            vars(other)["_working_tree_archive"] = self._working_tree_archive
+        return other
 
     def masking_secrets(self, text: str, target: str) -> str:
         """For what its processes have said."""
@@ -103,6 +111,7 @@ class Revision:
                 for name, own in config.scripts.items()
             ),
             patterns=tuple(self.patterns) if config.scripts else (),
+            borrowed=tuple(self.borrowed.items()),
             pythonpath=tuple(config.pythonpath),
             environment=environment,
             build=config.build,
@@ -166,14 +175,16 @@ def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:
     return sorted({*cases, *project.config.aliases})
 
 
-def _script_folders(config: Config) -> list[str]:
+def has_helpers_beside_it(script: PurePosixPath) -> bool:
     """A script needs its neighbours, unless its folder's name leaves open that they are the library."""
+    return bool(_FOR_SCRIPTS.search(str(script.parent)))
+
+
+def _script_folders(config: Config) -> list[str]:
     patterns = [
         PurePosixPath(checked_pattern(own)) for table in config.scripts.values() for own in table.chosen
     ]
-    return [
-        str(own.parent if own.suffix and _FOR_SCRIPTS.search(str(own.parent)) else own) for own in patterns
-    ]
+    return [str(own.parent if own.suffix and has_helpers_beside_it(own) else own) for own in patterns]
 
 
 def _suite_matcher(patterns: Iterable[str], folder: str) -> Callable[[str], bool]:

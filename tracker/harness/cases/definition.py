@@ -2,13 +2,14 @@
 
 import enum
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import torch
 
 from tracker.api import KnownFailure, Workload
 from tracker.errors import InputError
+from tracker.harness.cases.random_state import seed_generators
+from tracker.model.details import Details
 
 _SHORT_DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
@@ -19,11 +20,18 @@ class CaseDefinition:
     name: str
     benchmark_hash: str  # changes with the benchmark's own code
     timeout: float = 120
-    details: Mapping[str, str] = MappingProxyType({})  # for each of its attempts
+    has_new_inputs = True  # from each `build`
 
     def build(self, device: torch.device) -> Workload:
         """The call, on new inputs."""
         raise NotImplementedError
+
+    def facts(self) -> Details:
+        """What each of its attempts starts with."""
+        return Details()
+
+    def seed(self, seed: int) -> None:
+        seed_generators(seed)
 
     def is_quick(self) -> bool:
         return True

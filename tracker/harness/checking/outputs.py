@@ -60,12 +60,17 @@ def _sum_of_bits(tensor: torch.Tensor) -> int:
 
 def reachable_from(*functions: Any) -> list[Any]:
     """The tensors, generators and iterators that these close over or name, however they are wrapped."""
+    found = objects_reachable_from(*functions)
+    return [item for item in found if isinstance(item, torch.Tensor | torch.Generator | Iterator)]
+
+
+def objects_reachable_from(*functions: Any) -> list[Any]:
     seen: dict[int, Any] = {}
     level = list(functions)
     for _ in range(_MOST_DEPTH):
         level = [seen.setdefault(id(item), item) for item in level[:_MOST_OBJECTS] if id(item) not in seen]
         level = [part for item in level for part in _parts(item)]
-    return [item for item in seen.values() if isinstance(item, torch.Tensor | torch.Generator | Iterator)]
+    return list(seen.values())
 
 
 def _parts(item: Any) -> list[Any]:

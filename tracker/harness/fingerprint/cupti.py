@@ -1,6 +1,7 @@
 """Sees every module and launch in the process, whoever makes it, through CUPTI's callbacks.
 
-CUPTI takes one subscriber, and torch's profiler is one. So a process records before it first times anything.
+CUPTI takes one subscriber. torch's profiler subscribes as it first starts, but its traces do not need that.
+So it is started once, CUPTI is detached, and we subscribe in its place.
 The offsets below are those of the structures in cupti_callbacks.h and generated_cuda_meta.h.
 """
 
@@ -8,9 +9,12 @@ import contextlib
 import ctypes
 import re
 import struct
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from tracker.harness.fingerprint.arguments import demangled, scalar_of
 from tracker.harness.fingerprint.elf import MachineCode, cubin_kernels
@@ -34,14 +38,23 @@ def _word(address: int, index: int = 0) -> int:
     return ctypes.c_uint64.from_address(address + 8 * index).value
 
 
+def _start_profiler() -> None:
+    with warnings.catch_warnings(action="ignore"):
+        profile = torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)
+    with contextlib.suppress(AssertionError, RuntimeError), profile:  # the timer will say what is wrong
+        pass
+
+
 class CuptiRecorder:
-    """Must be made before CUDA starts, to see every module. Raises OSError where CUPTI cannot be had."""
+    """Must be made before any kernel runs, to see every module. Raises OSError where CUPTI cannot be had."""
 
     def __init__(self) -> None:
         loaded = re.search(r"/\S*libcupti\.so\S*", Path("/proc/self/maps").read_text())
         if not loaded:
             raise OSError("this torch has no CUPTI")
         self._cupti, self._driver = ctypes.CDLL(loaded[0]), ctypes.CDLL("libcuda.so.1")
+        _start_profiler()
+        self._cupti.cuptiFinalize()
         self._by_name: dict[bytes, MachineCode] = {}
         self._by_handle: dict[int, MachineCode | None] = {}  # Triton gives many kernels one name
         self._graphs: dict[int, list[Launch]] = {}
@@ -54,9 +67,6 @@ class CuptiRecorder:
         self._names = dict(self._callback_names())
         self._cupti.cuptiEnableCallback(1, self._subscriber, _RESOURCE, _MODULE_LOADED)
         self._enable(_ALWAYS, True)
-
-    def close(self) -> None:
-        self._cupti.cuptiUnsubscribe(self._subscriber)
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Launch]]:

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from tracker.harness.cases.definition import CaseDefinition
 from tracker.harness.fingerprint.cupti import CuptiRecorder
 from tracker.harness.fingerprint.instructions import instruction_mix
 from tracker.harness.fingerprint.launches import Launch, Recorder
@@ -31,11 +32,12 @@ def start_recorder() -> Recorder:
     return TritonRecorder()
 
 
-def take_fingerprint(
-    recorder: Recorder, build: Callable[[int], Round], arch: str, cache: Path
-) -> Fingerprint | None:
-    """None where some code was not seen, or two recordings launch different things."""
-    launches = stable_part(*(record_call(recorder, build(_SEED)) for _ in range(2)))
+def record_launches(recorder: Recorder, case: CaseDefinition, device: torch.device) -> list[Launch]:
+    """Empty where some code was not seen, or two recordings launch different things."""
+    return stable_part(record_call(recorder, case, device), record_call(recorder, case, device)) or []
+
+
+def fingerprint_of(launches: Sequence[Launch], arch: str, cache: Path) -> Fingerprint | None:
     if not launches:
         return None
     work = [launch for launch in launches if launch.is_work]
@@ -48,8 +50,10 @@ def take_fingerprint(
     return Fingerprint(digest_of_launches(launches), len(work), described)
 
 
-def record_call(recorder: Recorder, round_: Round) -> list[Launch]:
-    round_.call()  # as in timing, the first call on new inputs is no sample
+def record_call(recorder: Recorder, case: CaseDefinition, device: torch.device) -> list[Launch]:
+    round_ = Round(case, device, _SEED)
+    if case.has_new_inputs:
+        round_.call()  # as in timing, the first call on new inputs is no sample
     round_.before_call()
     with recorder.recording() as launches:
         round_.run()

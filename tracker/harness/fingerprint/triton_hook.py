@@ -16,9 +16,6 @@ from tracker.harness.timing.kernels import watching_triton
 
 
 class TritonRecorder:
-    def close(self) -> None:
-        pass
-
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Launch]]:
         launches: list[Launch] = []

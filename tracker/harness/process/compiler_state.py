@@ -3,12 +3,6 @@
 import sys
 
 
-def compilations() -> int:
-    """How many functions it has compiled, ever."""
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
-    return int(counters["frames"]["total"]) if counters is not None else 0
-
-
 def forget_compilations() -> None:
     """No case may inherit another's compiled code or dynamic shapes, or quietly run eagerly."""
     if dynamo := sys.modules.get("torch._dynamo"):

@@ -1,9 +1,11 @@
 """`tracker debug`: a worker in the user's own process, with this module in the node's place."""
 
 import contextlib
+import ctypes
 import os
 import pdb
 import secrets
+import shutil
 import sys
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
@@ -11,13 +13,13 @@ from dataclasses import replace
 from typing import IO, Any, NoReturn
 
 from tracker.errors import ExitCode, InputError, TrackerError, suggestion
+from tracker.harness.cases.scripts.call_names import unique_names
 from tracker.harness.process import messages
 from tracker.harness.process.debug_start import start_again
-from tracker.harness.process.messages import CaseFile, CaseList, DebugRequest, Fault, Goal, Message
+from tracker.harness.process.messages import CaseFile, CaseList, DebugRequest, Fault, Goal, Message, Reached
 from tracker.harness.process.versions import too_old
 from tracker.harness.process.worker import Worker
 from tracker.model.kernel_code import short_kernel_name
-from tracker.model.work import Case
 from tracker.patterns import matches
 from tracker.units import counted, format_value
 
@@ -34,16 +36,9 @@ def debug(request: DebugRequest) -> NoReturn:
         print(f"Error: {refusal}", file=sys.stderr)
         sys.exit(ExitCode.BAD_INPUT)
     os.environ.update(TORCHINDUCTOR_COMPILE_THREADS="1", MPLBACKEND="Agg")  # as in the fork server
-    try:
-        with tempfile.TemporaryDirectory(prefix="tracker-") as scratch, contextlib.ExitStack() as quiet:
-            Worker(
-                _Node(replace(request, settings=replace(request.settings, scratch=scratch)), quiet)
-            ).serve()
-    except SystemExit as end:
-        if _is_under_tool():
-            raise
-        sys.stdout.flush()
-        os._exit(int(end.code or 0))  # taking torch down takes a second
+    scratch = tempfile.mkdtemp(prefix="tracker-")
+    Worker(_Node(replace(request, settings=replace(request.settings, scratch=scratch)))).serve()
+    raise AssertionError("only a script is told to go on")
 
 
 def _is_under_tool() -> bool:
@@ -53,13 +48,15 @@ def _is_under_tool() -> bool:
 class _Node:
     """Only the first call shows its output and stops at breakpoints. Hundreds follow."""
 
-    def __init__(self, request: DebugRequest, quiet: contextlib.ExitStack) -> None:
-        self._request, self._quiet = request, quiet
+    def __init__(self, request: DebugRequest) -> None:
+        self._request, self._quiet = request, contextlib.ExitStack()
         self._steps = self._all_steps()
         self._reply: Message | None = None
         self._hidden: IO[bytes] | None = None
 
     def send(self, message: Message) -> None:
+        if isinstance(message, messages.MemoryUse):
+            return
         if message == messages.Phase("check"):
             self._hidden = self._quiet.enter_context(_silence())
         elif isinstance(message, Fault) and self._hidden:
@@ -80,8 +77,16 @@ class _Node:
         except TrackerError as error:
             print(f"Error: {error}", file=sys.stderr)
             code = error.exit_code
-        yield messages.LeaveScript()
-        sys.exit(code)
+        self._clean_up()
+        # An exception would reach a script's handlers, and taking torch down takes a second.
+        if _is_under_tool():
+            ctypes.PyDLL(None).exit(int(code))  # the tool writes its report as the process exits
+        os._exit(code)
+
+    def _clean_up(self) -> None:
+        self._quiet.close()
+        sys.stdout.flush()
+        shutil.rmtree(self._request.settings.scratch, ignore_errors=True)
 
     def _debug(self) -> Steps:
         request = self._request
@@ -90,49 +95,56 @@ class _Node:
         files = [replace(file, arch=described.environment.get("arch", "")) for file in request.files]
         seed = secrets.randbits(31) if request.seed is None else request.seed
         goal = Goal.FINGERPRINT if _is_under_tool() else Goal.TIME
-        if files[0].script:  # most names are their own locators, which spares a run of the whole script
-            file, case = files[0], Case(request.case, "", locator=request.locator or f"0 1 {request.case}")
-            if not _is_unreached(reply := (yield messages.Prepare(file, case, goal, seed))):
-                return (yield from self._finish(case, seed, goal, reply, described.environment))
-        file, case = yield from self._find(files)
-        if file.script:
-            start_again(sys.executable, replace(request, case=case.name, locator=case.locator, files=[file]))
+        if files[0].script:
+            file, case = files[0], (yield from self._reach(files[0]))
+        else:
+            file, case = yield from self._find(files)
         reply = yield messages.Prepare(file, case, goal, seed)
         return (yield from self._finish(case, seed, goal, reply, described.environment))
 
+    def _reach(self, file: CaseFile) -> Steps:
+        """Runs the script up to the case. If no call has just that name, it starts again with a locator."""
+        request, calls = self._request, list[Reached]()
+        reply = yield messages.RunScript(file, f"{request.settings.scratch}/answers", "")
+        while isinstance(reply, Reached):
+            if reply.locator == request.locator or (
+                reply.locator == f"1 {request.case}" and not request.locator
+            ):
+                return request.case
+            calls.append(reply)
+            with _silence():
+                called = yield messages.Prepare(file, str(reply.name), Goal.CALL, 0)
+            reply = yield messages.GoOn(passes_over=isinstance(called, Fault))
+        replaced = {call.replaces for call in calls}
+        calls = [call for call in calls if call.locator not in replaced and not request.locator]
+        names = unique_names([call.name for call in calls])
+        name = _choose(request.case, names, reply if isinstance(reply, Fault) else None)
+        self._clean_up()
+        os.chdir(request.settings.checkout)
+        start_again(sys.executable, replace(request, case=name, locator=calls[names.index(name)].locator))
+
     def _find(self, files: Sequence[CaseFile]) -> Steps:
-        wanted, known, faults = self._request.case, [], list[Fault]()
-        for number, file in enumerate(files):
-            if file.script and (number or self._request.locator):
-                continue
+        homes: dict[str, CaseFile] = {}
+        fault = None
+        for file in files:
             with _silence():
                 listed: CaseList | Fault = yield messages.ListCases(file)
-            faults += filter(None, [listed if isinstance(listed, Fault) else listed.fault])
-            known += [(file, case) for case in getattr(listed, "cases", ())]
-            if exact := [found for found in known if found[1].name == wanted]:
-                return exact[0]
-        alike = [found for found in known if matches(found[1].name, [wanted])]
-        if len(alike) == 1:
-            return alike[0]
-        if alike:
-            names = "".join(f"\n  {case.name}" for _, case in alike[:_MOST_NAMED])
-            raise InputError(f"'{wanted}' matches {len(alike):,} cases. Name one:{names}")
-        cause = (
-            f"A file failed: {faults[0].message}"
-            if faults
-            else suggestion(wanted, [own.name for _, own in known])
-        )
-        raise InputError(f"There is no case '{wanted}'. {cause} `tracker list` shows them all.")
+            if isinstance(listed, Fault):
+                fault = fault or listed
+            else:
+                homes = dict.fromkeys((case.name for case in listed.cases), file) | homes
+            if self._request.case in homes:
+                break
+        name = _choose(self._request.case, list(homes), fault)
+        return homes[name], name
 
-    def _finish(
-        self, case: Case, seed: int, goal: Goal, reply: Message, environment: dict[str, str]
-    ) -> Steps:
+    def _finish(self, case: str, seed: int, goal: Goal, reply: Message, environment: dict[str, str]) -> Steps:
         while goal is Goal.TIME and not isinstance(reply, Fault) and getattr(reply, "wants_more", True):
             reply = yield messages.TakeTurn()
         if goal is Goal.TIME and not isinstance(reply, Fault):
             reply = yield messages.Finish()
         self._quiet.close()
-        print(f"\n{case.name} on {environment['device']}, with --seed {seed}")
+        print(f"\n{case} on {environment['device']}, with --seed {seed}")
         if isinstance(reply, Fault):
             return _report_fault(reply)
         if isinstance(reply, messages.Measured):
@@ -162,8 +174,15 @@ def _silence() -> Iterator[IO[bytes]]:
             sys.breakpointhook, pdb.set_trace = breaks
 
 
-def _is_unreached(reply: Message) -> bool:
-    return isinstance(reply, Fault) and reply.is_unreached
+def _choose(wanted: str, names: Sequence[str], fault: Fault | None) -> str:
+    alike = [wanted] if wanted in names else [name for name in names if matches(name, [wanted])]
+    if len(alike) == 1:
+        return alike[0]
+    if alike:
+        listed = "".join(f"\n  {name}" for name in alike[:_MOST_NAMED])
+        raise InputError(f"'{wanted}' matches {len(alike):,} cases. Name one:{listed}")
+    cause = f"A file failed: {fault.message}" if fault else suggestion(wanted, names)
+    raise InputError(f"There is no case '{wanted}'. {cause} `tracker list` shows them all.")
 
 
 def _report_fault(fault: Fault) -> ExitCode:

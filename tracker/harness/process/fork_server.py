@@ -183,7 +183,7 @@ def _become_worker(channel: Channel) -> NoReturn:
     try:
         os.setsid()
         Worker(channel).serve()
-    except EOFError:
+    except EOFError:  # before its settings came
         pass
     except BaseException:
         traceback.print_exc()

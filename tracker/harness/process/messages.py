@@ -1,10 +1,11 @@
 """Everything that a node and its workers say to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Generic, TypeVar
 
 from tracker.api import KnownFailure
+from tracker.harness.cases.scripts.call_names import CallName
 from tracker.model.facts import Kernel, Measurement, Outcome
 from tracker.model.kernel_code import KernelCode
 from tracker.model.work import Case
@@ -72,9 +73,6 @@ class Contention(Message):
 @dataclass
 class CaseList(Message):
     cases: list[Case]
-    fault: "Fault | None" = None  # of a script that died after these cases
-    lacked_memory: bool = False  # so it may have left cases out
-    is_reusable: bool = True
 
 
 @dataclass
@@ -91,11 +89,27 @@ class Prepared(Message):
     is_reusable: bool = True  # false once a case has changed the process in a way that cannot be undone
     fingerprint: Fingerprint | None = None
     is_cold: bool = True  # it found no kernel of its own already compiled, for another commit
-    held: int = 0  # bytes that a script keeps while it waits at this case
 
 
 @dataclass
-class Released(Message):
+class Reached(Message):
+    """A script has stopped in a timing call."""
+
+    locator: str  # the same in every process. A name may depend on later calls, and this does not
+    name: CallName
+    former_name: CallName
+    source: str  # a hash of the function that makes its inputs
+    inputs: str
+    site: str = ""  # the lines that lead to it
+    callers: list[str] = field(default_factory=list)  # the functions that are running
+    functions: list[str] = field(default_factory=list)  # names by which the call may reach others
+    replaces: str = ""  # the locator of the same `Timer`'s earlier use
+    needs_time: bool = False  # no process of this side has timed it yet
+    neighbours: list[str] = field(default_factory=list)  # with the first: the modules used from its folder
+
+
+@dataclass
+class ScriptEnded(Message):
     pass
 
 
@@ -133,8 +147,7 @@ class Fault(Message):
     is_misuse: bool = False  # of our API
     is_foreign_import: bool = False
     is_reusable: bool = False
-    is_unreached: bool = False  # its script ended without coming to the case
-    is_stale: bool = False  # the process cannot run its script again, which says nothing of the case
+    is_stale: bool = False  # libraries were imported too early for it, which says nothing of the case
 
     def __post_init__(self) -> None:
         self.outcome = Outcome(self.outcome)  # JSON has made it plain text
@@ -163,6 +176,7 @@ class ScriptSettings(Message):
     args: list[str]
     timers: list[str]
     table: str = ""  # set where several tables of tracker.toml run this file
+    borrowed: dict[str, str] = field(default_factory=dict)  # another commit's texts of its files, by path
 
 
 @dataclass
@@ -181,6 +195,7 @@ class ListCases(Command[CaseList]):
 
 
 class Goal(StrEnum):
+    CALL = "call"  # a script's call that is not wanted, whose effects and time the script still needs
     FINGERPRINT = "fingerprint"  # which also fills the compile caches
     TIME = "time"
     ASSEMBLY = "assembly"
@@ -190,20 +205,16 @@ class Goal(StrEnum):
 @dataclass
 class Prepare(Command[Prepared | Evidence]):
     file: CaseFile
-    case: Case
+    case: str
     goal: Goal
     seed: int
-    brief: bool = False
     cores: int = 1  # for compiling an autotuner's candidates
-
-    @property
-    def needs_profiler(self) -> bool:
-        return self.goal in (Goal.TIME, Goal.TRACE)
 
 
 @dataclass
 class TakeTurn(Command[TurnTaken]):
     rounds: int | None = None  # as many as the other side of the pair made
+    brief: bool = False  # a turn or two are enough
 
 
 @dataclass
@@ -212,8 +223,18 @@ class Finish(Command[Measured]):
 
 
 @dataclass
-class LeaveScript(Command[Released]):
-    """Frees what a waiting script holds. It must then start again."""
+class RunScript(Command[Reached | ScriptEnded]):
+    """While the script is stopped in a call, Prepare and the commands that follow it are about that call."""
+
+    file: CaseFile
+    answers: str  # a folder for the times that its timers give, which both sides share
+    side: str
+    cores: int = 1
+
+
+@dataclass
+class GoOn(Command[Reached | ScriptEnded]):
+    passes_over: bool = False  # the call gets no time, and its error is not raised
 
 
 @dataclass
@@ -251,6 +272,17 @@ class Imported(Message):
     """Installed modules that the fork server could import for later workers."""
 
     modules: list[str] | None  # None where it has, but this checkout must import them itself
+
+
+@dataclass
+class MemoryUse(Message):
+    """In bytes. A script's worker says it before each reply."""
+
+    held: int = 0  # in tensors
+    peak: int = 0  # the most in tensors, lately
+    reserved: int = 0  # taken from the driver
+    freed: int = 0  # given back to the driver, ever
+    shortages: int = 0  # how often an allocation has failed, even where the error was caught
 
 
 @dataclass

@@ -14,10 +14,15 @@ from collections.abc import Sequence
 
 import torch
 
+from tracker.errors import TrackerError
 from tracker.harness.process.process_state import ProcessState, own_variables, watch_variables
 
 _COMPILERS_VARIABLES = {"TRITON_PTXAS_PATH", "TORCHINDUCTOR_CACHE_DIR"}  # Inductor sets these as it compiles
 _preloaded: list[str] = []
+
+
+class StaleProcessError(TrackerError):
+    """This checkout sets a variable that a preloaded library may have missed."""
 
 
 class ImportWatch:

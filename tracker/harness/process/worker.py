@@ -17,28 +17,37 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn
 
 import torch
 
+from tracker.api import Workload
 from tracker.errors import InfraError, InputError, TrackerError
 from tracker.harness.cases.definition import CaseDefinition
-from tracker.harness.cases.scripts.names import unique_names
-from tracker.harness.cases.scripts.program import Program
-from tracker.harness.cases.scripts.script import Script, StaleProcessError, UnreachedCaseError
+from tracker.harness.cases.scripts.answers import Answers
+from tracker.harness.cases.scripts.case import ScriptCase
+from tracker.harness.cases.scripts.program import Program, ScriptError
+from tracker.harness.cases.scripts.script import Script
 from tracker.harness.cases.suites import load_cases
 from tracker.harness.fingerprint.evidence import assembly_of, chrome_trace_of
-from tracker.harness.fingerprint.launches import Recorder
-from tracker.harness.fingerprint.take import record_call, start_recorder, take_fingerprint
+from tracker.harness.fingerprint.launches import Launch
+from tracker.harness.fingerprint.take import (
+    digest_of_launches,
+    fingerprint_of,
+    record_call,
+    record_launches,
+    start_recorder,
+)
 from tracker.harness.process import faults, messages
 from tracker.harness.process.channel import Peer
 from tracker.harness.process.compiler_state import forget_compilations
 from tracker.harness.process.import_check import ForeignImportError, ImportCheck
 from tracker.harness.process.messages import Goal, Message
-from tracker.harness.process.preload import ImportWatch
+from tracker.harness.process.preload import ImportWatch, StaleProcessError
 from tracker.harness.process.process_state import ProcessState
+from tracker.harness.timing.brief_samples import brief_samples
 from tracker.harness.timing.cpu import Cpu
 from tracker.harness.timing.gpu import Gpu
+from tracker.harness.timing.gpu_timers import NothingRanError
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.measurement import CaseMeasurement
 from tracker.harness.timing.triton_cache import triton_cache_hits
@@ -47,7 +56,6 @@ from tracker.model.facts import Outcome
 from tracker.model.work import Case
 from tracker.targets import Target, target_named
 
-_LEAVING = messages.Prepare, messages.ListCases, messages.LeaveScript
 _MANY_MODULES = 100
 
 
@@ -63,70 +71,72 @@ class Worker:
         self._import_watch: ImportWatch | None = ImportWatch()
         self._files: dict[tuple[str, str], Mapping[str, CaseDefinition]] = {}
         self._script: Script | None = None
-        self._next_command: Message | None = None  # one for which a script had to go on, or be left
+        self._stopped_in: tuple[messages.Reached, ScriptCase] | None = None
         self._state: ProcessState | None = None
-        self._recorder: Recorder | None = None
         self._is_debugged = settings.log is None
-        self._may_record = settings.gpu and not self._is_debugged
-        self._seconds_alone = 0.0
+        self._recorder = start_recorder() if settings.gpu and not self._is_debugged else None
+        self._is_alone, self._seconds_alone = False, 0.0
         self._frozen_modules = len(sys.modules)
 
-    def serve(self) -> NoReturn:
-        while True:
-            command, self._next_command = self._next_command or self._channel.receive(), None
-            self._obey(functools.partial(self._carry_out, command))
+    def serve(self) -> messages.GoOn:
+        """Obeys until a script is to go on. A script that stops in a call comes here again."""
+        while not isinstance(command := self._receive(), messages.GoOn):
+            try:
+                reply = self._carry_out(command)
+            except BaseException as error:
+                reply = self._fault(error)
+            if reply:
+                self._reply(reply)
+        return command
 
-    def _obey(self, carry_out: Callable[[], Message | None]) -> None:
+    def _receive(self) -> Message:
         try:
-            if reply := carry_out():
-                self._channel.send(reply)
-        except unittest.SkipTest as skip:
-            self._channel.send(messages.Fault(Outcome.SKIPPED, str(skip), is_reusable=self._restore()))
-        except BaseException as error:
-            self._channel.send(self._fault(error))
+            return self._channel.receive()
+        except EOFError:
+            os._exit(1)  # an exception would reach a script's handlers
+
+    def _reply(self, reply: Message) -> None:
+        if self._script:
+            with contextlib.suppress(RuntimeError):  # the device has crashed
+                self._channel.send(self._device.memory_use())
+        self._channel.send(reply)
 
     def _carry_out(self, command: Message) -> Message | None:
-        self._begin(command)
         match command:
             case messages.Describe():
                 return messages.Description(self._environment, *self._device.memory())
             case messages.ProbeContention():
                 return messages.Contention(self._device.is_contended())
             case messages.ListCases(file):
-                return self._list_script(file) if file.script else self._list_suite(file)
-            case messages.Prepare(file) if file.script:
-                self._next_command = command
-                self._script_of(file).visit(command.case.locator, self._serve_at_case)
+                return self._list_suite(file)
+            case messages.RunScript():
+                return self._run_script(command)
+            case messages.Prepare() if self._stopped_in:
+                return self._prepare_call(command, *self._stopped_in)
             case messages.Prepare():
-                return self._prepare(command, lambda: self._suite_case(command))
-            case messages.LeaveScript():
-                self._release()
-                return messages.Released()
-            case messages.TakeTurn(rounds):
-                return self._measurement.take_turn(rounds)
+                return self._prepare_case(command)
+            case messages.TakeTurn(rounds, brief):
+                with self._timing():
+                    return self._measurement.take_turn(rounds, brief=brief)
             case messages.Finish():
-                return replace(self._measurement.finish(), is_reusable=self._restore())
+                return self._finish()
             case messages.Release():
                 self._release()
         return None
 
-    def _release(self) -> None:
-        vars(self).pop("_measurement", None)
-        if not self._script and len(sys.modules) >= self._frozen_modules + _MANY_MODULES:
-            self._freeze_libraries()
-        else:
-            gc.collect()
-        self._device.release()
+    def _finish(self) -> messages.Measured:
+        with self._timing():
+            measured = self._measurement.finish()
+        if self._stopped_in:
+            self._stopped_in[1].samples = measured.measurements[0].samples
+        return replace(measured, is_reusable=self._restore())
 
-    def _freeze_libraries(self) -> None:
-        """Later collections then skip them: walking `transformers` takes 0.2 s.
+    @contextlib.contextmanager
+    def _timing(self) -> Iterator[None]:
+        with self._script.being_timed() if self._script else contextlib.nullcontext():
+            yield
 
-        A frozen cycle is never freed, so this must not be done while a script holds its inputs.
-        """
-        forget_compilations()
-        gc.collect()
-        gc.freeze()
-        self._frozen_modules = len(sys.modules)
+    # Suites.
 
     def _list_suite(self, file: messages.CaseFile) -> messages.CaseList:
         cases = self._cases(file).values()
@@ -135,126 +145,153 @@ class Worker:
             [Case(c.name, file.suite, c.is_quick(), c.benchmark_hash, file.name, c.timeout) for c in cases]
         )
 
-    def _list_script(self, file: messages.CaseFile) -> messages.CaseList:
-        script, fault = self._script_of(file), None
-        try:
-            with self._autotuning.guessing():
-                script.list_calls()
-            self._device.synchronize()  # a fault in the set-up's last kernels is not the first case's
-            self._imports.verify()
-            self._report_imports()
-        except Exception as error:
-            fault = self._fault(error)
-        cases = [
-            Case(
-                name,
-                file.suite,
-                True,
-                call.benchmark_hash,
-                file.name,
-                locator=str(call.locator),
-                memory=call.memory,
-            )
-            for name, call in zip(
-                unique_names([call.name for call in script.listed]), script.listed, strict=True
-            )
-        ]
-        return messages.CaseList(
-            cases,
-            fault,
-            lacked_memory=self._device.shortages() > 0,
-            is_reusable=not self._autotuning.has_guessed,
-        )
-
-    def _script_of(self, file: messages.CaseFile) -> Script:
-        assert file.script
-        if self._script is None:
-            self._autotuning.reset()  # a script's set-up may autotune
-            forget_compilations()
-            program = Program(
-                Path(file.path), file.script, Path(self._settings.checkout), Path(self._settings.scratch)
-            )
-            self._imports.private_copy = program.copy
-            self._script = Script(program, file.script, self._device, self._imports.own_modules)
-        return self._script
-
-    def _serve_at_case(self, case: Callable[[], CaseDefinition]) -> str | None:
-        """Obeys from inside a script's timing call, until another case is wanted."""
-        command, self._state = self._next_command, None
-        assert isinstance(command, messages.Prepare)
-        self._obey(functools.partial(self._prepare, command, case))
-        while not isinstance(command := self._channel.receive(), _LEAVING):
-            self._obey(functools.partial(self._carry_out, command))
-        vars(self).pop("_measurement", None)
-        self._next_command = command
-        if not isinstance(command, messages.Prepare):
-            return None
-        self._begin(command)
-        return command.case.locator
-
-    def _suite_case(self, command: messages.Prepare) -> CaseDefinition:
-        if case := self._cases(command.file).get(command.case.name):
-            return case
-        raise InputError(f"{Path(command.file.path).name} gives other cases each time that it is imported")
-
-    def _begin(self, command: Message) -> None:
-        self._set_up_recorder(command)
-        if isinstance(command, messages.Prepare):
-            self._autotuning.cores = command.cores
-
-    def _set_up_recorder(self, command: Message) -> None:
-        """It must start before CUDA does, and end before the profiler starts."""
-        if isinstance(command, messages.Prepare) and command.needs_profiler:
-            if self._recorder:
-                self._recorder.close()
-            self._recorder = None
-        elif self._may_record:
-            self._recorder = start_recorder()
-        self._may_record = False
-
-    def _prepare(
-        self, command: messages.Prepare, find_case: Callable[[], CaseDefinition]
-    ) -> messages.Prepared | messages.Evidence:
-        autotuning = self._autotuning
+    def _prepare_case(self, command: messages.Prepare) -> messages.Prepared | messages.Evidence:
+        self._autotuning.cores = command.cores
         self._enter_phase("import")
-        case, device = find_case(), self._device
-        held = device.allocated()[0] if self._script else 0
+        case = self._cases(command.file).get(command.case)
+        if case is None:
+            raise InputError(
+                f"{Path(command.file.path).name} gives other cases each time that it is imported"
+            )
         if command.goal == Goal.TIME:
-            self._enter_phase("timer")
-            device.start_timer()  # before the case's time limit starts
-            self._enter_phase("import")
+            self._start_timer()
         forget_compilations()
-        autotuning.reset()
+        self._autotuning.reset()
         self._state = self._state or ProcessState(self._imports.own_modules)
         if reason := case.skip_reason():
             raise unittest.SkipTest(reason)
         if known := case.known_failure():
             self._channel.send(messages.ExpectsFailure(known))
-        self._measurement = measurement = CaseMeasurement(case, device, command.seed, brief=command.brief)
-        self._seconds_alone, start = 0.0, time.perf_counter()
-        with triton_cache_hits(
-            self._settings.variables.get("TORCHINDUCTOR_CACHE_DIR", self._settings.scratch)
-        ) as hits:
-            measurement.compile(self._enter_phase, as_checked=self._is_debugged)
-        compile_time = time.perf_counter() - start - self._seconds_alone
-        self._enter_phase("check")
-        measurement.check()
+        self._measurement = CaseMeasurement(case, self._device, command.seed)
+        compile_case = functools.partial(
+            self._measurement.compile, self._enter_phase, as_checked=self._is_debugged
+        )
+        return self._prepare(command, case, compile_case)
+
+    def _release(self) -> None:
+        vars(self).pop("_measurement", None)
+        if len(sys.modules) >= self._frozen_modules + _MANY_MODULES:
+            self._freeze_libraries()
+        else:
+            gc.collect()
+        self._device.release()
+
+    def _freeze_libraries(self) -> None:
+        """Later collections then skip them: walking `transformers` takes 0.2 s."""
+        forget_compilations()
+        gc.collect()
+        gc.freeze()
+        self._frozen_modules = len(sys.modules)
+
+    # Scripts.
+
+    def _run_script(self, command: messages.RunScript) -> messages.ScriptEnded:
+        file, settings = command.file, self._settings
+        assert file.script
+        self._autotuning.cores = command.cores  # a script's set-up may autotune
+        if not self._is_debugged:
+            self._start_timer()
+        program = Program(Path(file.path), file.script, Path(settings.checkout), Path(settings.scratch))
+        self._imports.private_copy = program.copy
+        self._script = Script(program, file.script, Answers(Path(command.answers), command.side), self)
+        self._script.run()
+        self._device.synchronize()
         self._imports.verify()
         self._report_imports()
-        self._import_watch = None
-        if choices := autotuning.summary():
-            measurement.details["autotune"] = choices
-        if command.goal in (Goal.ASSEMBLY, Goal.TRACE):
-            return messages.Evidence(self._evidence(command), self._restore())
+        return messages.ScriptEnded()
+
+    def stop_at(self, reached: messages.Reached, case: ScriptCase) -> messages.GoOn:
+        self._device.synchronize()  # a fault in the set-up's last kernels is not this case's
+        self._device.trim()
+        self._stopped_in = reached, case
+        try:
+            self._imports.verify()
+            if reached.neighbours:
+                self._report_imports()
+        except TrackerError as error:
+            self._reply(self._fault(error))  # not raised, since the script might catch it
+        else:
+            self._reply(reached)
+        go_on = self.serve()
+        self._stopped_in = None
+        vars(self).pop("_measurement", None)
+        self._autotuning.reset()
+        self._device.trim()
+        return go_on
+
+    def _prepare_call(
+        self, command: messages.Prepare, reached: messages.Reached, case: ScriptCase
+    ) -> messages.Prepared | messages.Evidence:
         if command.goal == Goal.TIME:
-            measurement.rehearse()
-            return messages.Prepared(compile_time, measurement.footprint, held=held)
-        cache = Path(self._settings.cache, "instructions")
-        recorder, arch = self._recorder, command.file.arch
-        fingerprint = take_fingerprint(recorder, measurement.build, arch, cache) if recorder else None
-        return messages.Prepared(
-            compile_time, measurement.footprint, self._restore(), fingerprint, not hits, held
-        )
+            self._start_timer()
+        self._enter_phase("setup")
+        self._enter_phase("first_call")
+        if command.goal == Goal.CALL:
+            self.call(case, needs_time=reached.needs_time)
+            return messages.Prepared(0, 0)
+        self._measurement = measurement = CaseMeasurement(case, self._device, command.seed)
+
+        def call_first() -> None:
+            measurement.note_first_call(Workload(case.call.function), case.call_first())
+
+        return self._prepare(command, case, call_first)
+
+    def call(self, case: ScriptCase, *, needs_time: bool) -> None:
+        case.call_first()
+        self._device.synchronize()
+        if needs_time:
+            self._record(case)
+            with self.hold_device(), self._timing():
+                case.samples = brief_samples(case, self._device)
+        self._device.trim()
+
+    def synchronize(self) -> None:
+        self._device.synchronize()
+
+    # Either kind.
+
+    def _start_timer(self) -> None:
+        """Before a case's time limit starts."""
+        self._enter_phase("timer")
+        self._device.start_timer()
+        self._enter_phase("import")
+
+    def _prepare(
+        self, command: messages.Prepare, case: CaseDefinition, call_first: Callable[[], None]
+    ) -> messages.Prepared | messages.Evidence:
+        measurement, settings = self._measurement, self._settings
+        self._seconds_alone, start = 0.0, time.perf_counter()
+        with triton_cache_hits(settings.variables.get("TORCHINDUCTOR_CACHE_DIR", settings.scratch)) as hits:
+            call_first()
+        compile_time = time.perf_counter() - start - self._seconds_alone
+        self._enter_phase("check")
+        with self._timing():
+            measurement.check()
+            self._imports.verify()
+            if not self._script:
+                self._report_imports()
+                self._import_watch = None
+            measurement.facts.autotune = self._autotuning.summary()
+            if command.goal in (Goal.ASSEMBLY, Goal.TRACE):
+                return messages.Evidence(self._evidence(command, case), self._restore())
+            prepared = messages.Prepared(compile_time, measurement.footprint, is_cold=not hits)
+            if command.goal == Goal.FINGERPRINT or self._script:
+                cache = Path(settings.cache, "instructions")
+                prepared.fingerprint = fingerprint_of(self._record(case), command.file.arch, cache)
+            if command.goal == Goal.TIME:
+                measurement.rehearse()
+            else:
+                prepared.is_reusable = self._restore()
+        return prepared
+
+    def _record(self, case: CaseDefinition) -> list[Launch]:
+        if not self._recorder:
+            return []
+        with self._timing():
+            launches = record_launches(self._recorder, case, self._device.torch_device)
+        if launches and isinstance(case, ScriptCase):
+            case.fingerprint = digest_of_launches(launches)
+        return launches
 
     def _report_imports(self) -> None:
         if self._import_watch:
@@ -264,11 +301,12 @@ class Worker:
             if modules is None:
                 raise StaleProcessError
 
-    def _evidence(self, command: messages.Prepare) -> dict[str, str]:
-        round_ = self._measurement.build(command.seed)
+    def _evidence(self, command: messages.Prepare, case: CaseDefinition) -> dict[str, str]:
         if command.goal == Goal.TRACE:
-            return {"trace.json": chrome_trace_of(round_, self._device)}
-        return assembly_of(record_call(self._recorder, round_), command.file.arch) if self._recorder else {}
+            return {"trace.json": chrome_trace_of(self._measurement.build(command.seed), self._device)}
+        if not self._recorder:
+            return {}
+        return assembly_of(record_call(self._recorder, case, self._device.torch_device), command.file.arch)
 
     def _restore(self) -> bool:
         with contextlib.suppress(ForeignImportError):  # the next case would report it
@@ -293,7 +331,7 @@ class Worker:
     @cached_property
     def _autotuning(self) -> Autotuning:
         scope = repr([self._environment.get(name) for name in ("device", "torch", "triton")])
-        return Autotuning(Path(self._settings.cache, "autotune"), scope, self._note, self._hold_device)
+        return Autotuning(Path(self._settings.cache, "autotune"), scope, self._note, self.hold_device)
 
     def _cases(self, file: messages.CaseFile) -> Mapping[str, CaseDefinition]:
         if (file.path, file.target) not in self._files:
@@ -308,26 +346,37 @@ class Worker:
         self._channel.send(messages.Doing(text, is_compiling))
 
     @contextlib.contextmanager
-    def _hold_device(self) -> Iterator[None]:
-        """Waits until every other process is idle, and keeps them so."""
-        start = time.perf_counter()
+    def hold_device(self) -> Iterator[None]:
+        """Waits until every other process is still, and keeps them so."""
+        if self._is_alone:
+            yield
+            return
+        start, self._is_alone = time.perf_counter(), True
         self._pause()
-        yield
-        self._pause()
-        self._seconds_alone += time.perf_counter() - start
+        try:
+            self._device.await_quiet()
+            yield
+        finally:
+            self._is_alone = False
+            self._pause()
+            self._seconds_alone += time.perf_counter() - start
 
     def _pause(self) -> None:
         self._device.synchronize()
         self._channel.send(messages.Pause())
-        self._channel.receive()
+        self._receive()
 
     def _fault(self, error: BaseException) -> messages.Fault:
-        self._next_command = None
+        if self._stopped_in and isinstance(error, Exception) and not isinstance(error, NothingRanError):
+            self._stopped_in[1].error = error
+        if isinstance(error, unittest.SkipTest):
+            return messages.Fault(Outcome.SKIPPED, str(error), is_reusable=self._restore())
         stack = faults.frames(error)
         with contextlib.suppress(Exception):  # the benchmark may have closed or filled its output
             sys.stdout.flush()
             lines = traceback.format_list(stack) + traceback.format_exception_only(error)
-            if self._is_debugged and isinstance(error, TrackerError | BdbQuit | KeyboardInterrupt):
+            is_plain = self._is_debugged and isinstance(error, TrackerError | BdbQuit | KeyboardInterrupt)
+            if is_plain or isinstance(error, ScriptError):
                 lines = []  # the message says it all
             print("".join(lines), end="", file=sys.stderr, flush=True)
         own = [frame for frame in stack if "site-packages" not in frame.filename]
@@ -339,7 +388,6 @@ class Worker:
             autotune=self._autotuning.summary() if "_autotuning" in vars(self) else "",
             is_misuse=isinstance(error, InputError),
             is_foreign_import=isinstance(error, ForeignImportError),
-            is_unreached=isinstance(error, UnreachedCaseError),
             is_stale=isinstance(error, StaleProcessError),
         )
 

@@ -15,6 +15,7 @@ from tracker.errors import InfraError
 from tracker.gpus import kfd
 from tracker.gpus.amd_names import name_by_shape, name_of_gpu
 from tracker.gpus.this_host import denied_access, is_amd_host, torch_advice
+from tracker.harness.process.messages import MemoryUse
 from tracker.harness.timing.gpu_timers import DroppedRecordsError, EventTimer, Pacer, TraceTimer, best_timer
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.rounds import Round
@@ -32,6 +33,7 @@ _CHEAPER_RATIO, _CHEAPER_SECONDS = 2, 5e-6
 _WALL_WARM_UPS, _FEW_WALL_SAMPLES, _MOST_WALL_SAMPLES = 7, 7, 21
 _WALL_SECONDS = 0.006
 _TRACE_RETRIES = 4
+_MOST_SPARE = 1024 * _MB
 
 
 class Gpu(Hardware):
@@ -75,11 +77,14 @@ class Gpu(Hardware):
     def memory(self) -> tuple[int, int]:
         return torch.cuda.mem_get_info()
 
-    def allocated(self) -> tuple[int, int]:
-        return _requested("current"), _requested("peak")
-
-    def shortages(self) -> int:
-        return int(torch.cuda.memory_stats().get("num_ooms", 0))
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(
+            held=_requested("current"),
+            peak=_requested("peak"),
+            reserved=_bytes("reserved_bytes", "current"),
+            freed=_bytes("reserved_bytes", "freed"),
+            shortages=int(torch.cuda.memory_stats_as_nested_dict().get("num_ooms", 0)),
+        )
 
     def is_contended(self) -> bool:
         return self._pacer.is_contended()
@@ -87,10 +92,13 @@ class Gpu(Hardware):
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 
-    def release(self, spare: int = 0) -> None:
-        if not spare or _bytes("reserved_bytes", "current") - _requested("current") > spare:
-            torch.cuda.empty_cache()
+    def release(self) -> None:
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
+
+    def trim(self) -> None:
+        if _bytes("reserved_bytes", "current") - _requested("current") > _MOST_SPARE:
+            torch.cuda.empty_cache()
 
     def footprint(self) -> int:
         return torch.cuda.max_memory_reserved()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tracker.errors import InfraError
+from tracker.errors import InfraError, TrackerError
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.timer_choice import DEVICE_TRACE, EVENTS, TIMER
 from tracker.harness.timing.trace import Activity, split_calls, without
@@ -33,6 +33,10 @@ _WAITS = re.compile(
 
 
 class DroppedRecordsError(InfraError):
+    pass
+
+
+class NothingRanError(TrackerError):
     pass
 
 
@@ -155,7 +159,7 @@ class TraceTimer:
                 turn.syncs.append(max(0, span.count(trace.waits) - self._own_waits))
         if not any(turn.launches):
             kept = "only its first call on new inputs ran anything on the GPU: it keeps its answer"
-            raise RuntimeError(
+            raise NothingRanError(
                 kept
                 if any(turn.first_launches)
                 else "the call ran nothing on the GPU: are its inputs on `device`?"

@@ -1,14 +1,18 @@
 """What a measurement needs of the device that it runs on. The defaults suit one with nothing to manage."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from tracker.harness.process.messages import MemoryUse
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.sensors import Sensors
 from tracker.harness.timing.turns import Turn
 from tracker.model.facts import Measurement
+
+_QUIET_SECONDS = 2
 
 
 class Hardware(ABC):
@@ -43,23 +47,29 @@ class Hardware(ABC):
         """Free and total bytes; zeros where the device has no memory of its own."""
         return 0, 0
 
-    def allocated(self) -> tuple[int, int]:
-        """The bytes in tensors now, and at most since the last release; zeros where they are not counted."""
-        return 0, 0
-
-    def shortages(self) -> int:
-        """How often an allocation has failed, even where the error was caught."""
-        return 0
+    def memory_use(self) -> MemoryUse:
+        """Zeros where it is not counted."""
+        return MemoryUse()
 
     def is_contended(self) -> bool:
         """Whether a process that is not ours is using the device."""
         return False
 
+    def await_quiet(self) -> None:
+        """Lets the kernels end that other processes had queued before they were stopped."""
+        deadline = time.monotonic() + _QUIET_SECONDS
+        while self.is_contended() and time.monotonic() < deadline:
+            continue
+
     def synchronize(self) -> None:
         return None
 
-    def release(self, spare: int = 0) -> None:
-        """Gives back what the last case held, unless that is at most `spare` bytes."""
+    def release(self) -> None:
+        """Gives back what the last case held."""
+        return
+
+    def trim(self) -> None:
+        """Gives back spare memory, where there is much of it."""
         return
 
     def poison(self, sizes: Sequence[int]) -> None:

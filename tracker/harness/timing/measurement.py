@@ -1,11 +1,14 @@
 """One process's try at one case: compile, check, then time it turn by turn."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
+from tracker.api import Workload
 from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition, dtype_name
 from tracker.harness.checking.kept_answers import keeps_its_answer
@@ -39,9 +42,11 @@ _COMPILE_SEED, _REHEARSAL_SEED, _KEPT_ANSWER_SEED, _LAST_CHECK_SEED, _WALL_SEED,
 class CaseMeasurement:
     _checker: ResultChecker
 
-    def __init__(self, case: CaseDefinition, device: Hardware, seed: int, *, brief: bool = False) -> None:
-        """`brief` asks for only a turn or two."""
-        self._case, self._device, self._seed, self._brief = case, device, seed, brief
+    def __init__(self, case: CaseDefinition, device: Hardware, seed: int) -> None:
+        self._case, self._device, self._seed = case, device, seed
+        # Not a method: the checker holds it, and a cycle would keep a script's inputs alive.
+        self.build: Callable[[int], Round] = functools.partial(Round, case, device.torch_device)
+        self._brief = False
         self._turns: list[Turn] = []
         self._seconds = 0.0
         self._first_calls_only = False
@@ -50,29 +55,25 @@ class CaseMeasurement:
         self._retries_left = _THROTTLE_RETRIES
         self._resources: Resources = {}
         self._measurements: list[Measurement] = []
-        self.details = dict(case.details)
+        self.facts = case.facts()
         self.footprint = 0
-
-    def build(self, seed: int) -> Round:
-        return Round(self._case, self._device.torch_device, seed)
 
     def compile(self, enter_phase: Callable[[str], None], *, as_checked: bool = False) -> None:
         """`as_checked` gives the first call the inputs of the check, for someone who is watching it."""
         enter_phase("setup")
         round_ = self.build(self._seed + (0 if as_checked else _COMPILE_SEED))
         enter_phase("first_call")
-        outputs, workload = tensors_in(round_.call()), round_.workload
+        self.note_first_call(round_.workload, round_.call())
+
+    def note_first_call(self, workload: Workload, result: Any) -> None:
         self._device.synchronize()
+        facts, outputs = self.facts, tensors_in(result)
         variant = workload.variant() if callable(workload.variant) else workload.variant
-        dtype = workload.dtype or (outputs[0].dtype if outputs else None)
-        facts = {
-            "variant": variant,
-            "flops": workload.flops,
-            "bytes": workload.bytes,
-            "dtype": dtype and dtype_name(dtype),
-            "output_types": ",".join(dtype_name(output.dtype) for output in outputs[:16]) or None,
-        }
-        self.details |= {name: str(fact) for name, fact in facts.items() if fact is not None}
+        facts.variant = "" if variant is None else str(variant)
+        facts.flops, facts.bytes = workload.flops, workload.bytes
+        if dtype := workload.dtype or (outputs[0].dtype if outputs else None):
+            facts.dtype = dtype_name(dtype)
+        facts.output_types = ",".join(dtype_name(output.dtype) for output in outputs[:16])
         sizes = [output.nbytes for output in outputs if output.layout is torch.strided]
         self._checker = ResultChecker(self.build, self._device, sizes)
 
@@ -81,7 +82,7 @@ class CaseMeasurement:
             self._checker.check_before_timing(self._seed)
         self._device.synchronize()
         if (error := self._checker.error) is not None:
-            self.details["error"] = f"{error:.3g}"
+            self.facts.error = float(f"{error:.3g}")
             self._measurements.append(Measurement("error", error, ""))
         self.footprint = self._device.footprint()
 
@@ -90,8 +91,12 @@ class CaseMeasurement:
         with without_garbage_collection():
             self._measurements += self._device.rehearse(lambda: self.build(self._seed + _REHEARSAL_SEED))
 
-    def take_turn(self, rounds: int | None = None) -> TurnTaken:
-        """`rounds` is how many the other side of a pair made, so that both are timed on the same inputs."""
+    def take_turn(self, rounds: int | None = None, *, brief: bool = False) -> TurnTaken:
+        """`rounds` is how many the other side of a pair made, so that both are timed on the same inputs.
+
+        `brief` asks for only a turn or two.
+        """
+        self._brief = brief
         if len(self._turns) >= _FEW_TURNS and self._seconds > _SLOW_SECONDS:
             return TurnTaken(wants_more=False, rounds=None)
         while True:
@@ -101,7 +106,7 @@ class CaseMeasurement:
                 self._retries_left -= 1
                 time.sleep(_THROTTLE_REST)
             elif not self._turns and not self._first_calls_only and self._keeps_its_answer(turn):
-                self._first_calls_only, self.details["timed"] = True, "first calls only"
+                self._first_calls_only, self.facts.timed = True, "first calls only"
             else:
                 break
         self._turns.append(turn)
@@ -176,14 +181,18 @@ class CaseMeasurement:
             found.append(Measurement("launches", statistics.median(map(len, calls)), ""))
         if syncs := [count for turn in self._turns for count in turn.syncs]:
             found.append(Measurement("syncs", statistics.median(syncs), ""))
-        self.details["rounds"] = str(len(self._rounds))
+        self.facts.rounds = len(self._rounds)
         if self._clocks:
-            self.details["clock_mhz"] = str(min(self._clocks))
+            self.facts.clock_mhz = min(self._clocks)
         if self._throttled:
-            self.details["throttled"] = ", ".join(sorted(self._throttled))
+            self.facts.throttled = ", ".join(sorted(self._throttled))
         kernels = kernel_breakdown(calls, self._resources)
         return Measured(
-            found + self._measurements, kernels, self.details, device.is_contended(), self._checker.has_check
+            found + self._measurements,
+            kernels,
+            dict(self.facts.stored),
+            device.is_contended(),
+            self._checker.has_check,
         )
 
     def _wall_rounds(self) -> Iterator[Round]:

@@ -10,12 +10,12 @@ import contextlib
 import hashlib
 import importlib
 import importlib.util
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tracker.harness.tuning.autotune_candidates import CandidateCompiler, Note, candidate_text, settings_text
+from tracker.harness.tuning.kept_choices import keep_first
 from tracker.locks import host_lock
 
 HoldDevice = Callable[[], contextlib.AbstractContextManager[None]]
@@ -53,8 +53,6 @@ class Autotuning:
         self._undecided = ""  # the question that the autotuner is answering now
         self._uncompiled: list[Any] = []  # its candidates that failed, and will be compiled again in the race
         self._held = contextlib.ExitStack()
-        self._may_guess = False
-        self.has_guessed = False  # an autotuner keeps its guess, so this process must time nothing
         with contextlib.suppress(ImportError, AttributeError):  # `unpinned_autotuners` tells of it
             self._watch_triton()
         with contextlib.suppress(ImportError, AttributeError):
@@ -62,15 +60,6 @@ class Autotuning:
 
     def reset(self) -> None:
         self._used.clear()
-
-    @contextlib.contextmanager
-    def guessing(self) -> Iterator[None]:
-        """Where nothing is timed, any candidate will do, and a race would stall every other process."""
-        self._may_guess = True
-        try:
-            yield
-        finally:
-            self._may_guess = False
 
     def summary(self) -> str:
         """The configurations that `triton.autotune` kernels have used since the reset."""
@@ -104,19 +93,13 @@ class Autotuning:
             if self._recall(question) is None:
                 # Compiles while other processes do, so that the card is held only for the race.
                 compiler = CandidateCompiler(tuner, kwargs, self._note)
-                if self.cores > 1 and not self._may_guess:
+                if self.cores > 1:
                     # One process is enough, since the others then find its results in Triton's cache.
                     work = f"{self._path(question)} {getattr(_kernel_of(tuner), 'cache_key', '')}"
                     with host_lock(work) as is_ours:
                         if is_ours:
                             compiler.compile_on_threads(candidates, self.cores)
-                self._uncompiled = []
-                for config in candidates:
-                    if not compiler.compiles(config):
-                        self._uncompiled.append(config)
-                    elif self._may_guess:
-                        self.has_guessed = True
-                        return [config]
+                self._uncompiled = [config for config in candidates if not compiler.compiles(config)]
                 self._held.enter_context(self._hold_device())
                 self._undecided = question
             chosen = self._recall(question)  # another process may have decided while this one waited
@@ -142,9 +125,6 @@ class Autotuning:
             names = {launcher: str(launcher.config) for launcher in tuner.launchers}
             question = repr((getattr(tuner.fn, "src", ""), tuner.size_hints, sorted(names.values())))
             if self._recall(question) is None:
-                if self._may_guess:
-                    self.has_guessed, tuner.save_cache_hook = True, None  # or Inductor would store the guess
-                    return dict.fromkeys(names, 1.0)
                 with self._hold_device():
                     if self._recall(question) is None:
                         timings = race(tuner, *args, **kwargs)
@@ -164,12 +144,7 @@ class Autotuning:
         return None
 
     def _keep(self, question: str, choice: str) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        draft = self._folder / f".{os.getpid()}"
-        draft.write_text(choice)
-        with contextlib.suppress(FileExistsError):  # the first choice stands, on any card of this node
-            self._path(question).hardlink_to(draft)
-        draft.unlink()
+        keep_first(self._path(question), choice)  # it stands on any card of this node
 
 
 def _kernel_of(tuner: Any) -> Any:

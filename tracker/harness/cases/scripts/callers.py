@@ -4,6 +4,7 @@ import ast
 import inspect
 import itertools
 import linecache
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import Any
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _NOT_USERS = (str(Path(__file__).parents[3]) + "/", str(Path(ast.__file__).parent) + "/", "<")
-_CALLS = "__timing_calls__"  # kept in the frame itself: to hold on to a frame would keep its tensors
+_INDEX_NAME = re.compile(r"[ij]|(\w+_)?(id|idx|index)")
 _FILLING = ("append", "extend", "add", "update", "setdefault")
 
 
@@ -29,6 +30,7 @@ class CallSite:
     assigned_to: str = ""
     # Names that say nothing lasting of one case: what is looped over, indices, counters and results so far.
     incidental: frozenset[str] = frozenset()
+    counters: frozenset[str] = frozenset()  # the loops' variables that only count the turns
 
 
 @dataclass
@@ -37,7 +39,6 @@ class Caller:
     site: CallSite
     variables: dict[str, Any]
     module: dict[str, Any]
-    timing_calls: int  # that this run of the function has made, with the present one
 
     @property
     def is_module(self) -> bool:
@@ -58,34 +59,40 @@ class Caller:
         ]
 
 
-def callers_up_to(last: FrameType) -> list[Caller]:
-    """Innermost first, and without `last`. A comprehension counts as a part of its function.
+def is_users(file: str) -> bool:
+    return not file.startswith(_NOT_USERS) and "site-packages" not in file
 
-    Ask once for each timing call, since this counts them.
-    """
-    callers: list[Caller] = []
-    frame: FrameType | None = sys._getframe()
+
+def frames_up_to(last: FrameType | None) -> Iterator[FrameType]:
+    """Innermost first, and without `last`."""
+    frame = sys._getframe().f_back
     while frame and frame is not last:
-        code = frame.f_code
-        if not code.co_filename.startswith(_NOT_USERS) and "site-packages" not in code.co_filename:
-            variables = _variables(frame)
-            caller = Caller(code, _site(code, frame.f_lasti), variables, frame.f_globals, variables[_CALLS])
-            if callers and callers[-1].code.co_name in _COMPREHENSIONS and callers[-1].code in code.co_consts:
-                inner = callers.pop()
-                caller.site, caller.variables = inner.site, caller.variables | inner.variables
-            callers.append(caller)
+        yield frame
         frame = frame.f_back
+
+
+def callers_up_to(last: FrameType | None) -> list[Caller]:
+    """A comprehension counts as a part of its function."""
+    callers: list[Caller] = []
+    for frame in frames_up_to(last):
+        code = frame.f_code
+        if not is_users(code.co_filename):
+            continue
+        caller = Caller(code, _site(code, frame.f_lasti), _variables(frame), frame.f_globals)
+        if callers and callers[-1].code.co_name in _COMPREHENSIONS and callers[-1].code in code.co_consts:
+            inner = callers.pop()
+            caller.site, caller.variables = inner.site, caller.variables | inner.variables
+        callers.append(caller)
     return callers
 
 
 def _variables(frame: FrameType) -> dict[str, Any]:
-    own = frame.f_locals
+    current = frame.f_locals
     if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        return frame.f_globals | dict(own) | {_CALLS: 0}
-    variables = dict(own) | {_CALLS: own.get(_CALLS, 0) + 1}
-    if isinstance(own, dict) and not sys.gettrace():
-        own.clear()  # before Python 3.13 it is a snapshot, which would keep deleted tensors alive
-    own[_CALLS] = variables[_CALLS]
+        return frame.f_globals | dict(current)
+    variables = dict(current)
+    if isinstance(current, dict) and not sys.gettrace():
+        current.clear()  # before Python 3.13 it is a snapshot, which would keep deleted tensors alive
     return variables
 
 
@@ -112,6 +119,7 @@ def _site_at(file: str, line: int, end_line: int, column: int | None, end_column
         loops=tuple(tuple(n for n in names_in(loop.target) if n not in incidental) for loop in loops),
         assigned_to=next((ast.unparse(node.targets[0]) for node in path if isinstance(node, ast.Assign)), ""),
         incidental=frozenset(incidental),
+        counters=frozenset(name for loop in loops for name in _counters(loop)),
     )
 
 
@@ -140,6 +148,24 @@ def _indices(loop: ast.For) -> list[str]:
     if source.startswith("enumerate(") and isinstance(loop.target, ast.Tuple):
         return names_in(loop.target.elts[0])
     return names_in(loop.target) if source.startswith("range(len(") else []
+
+
+def _counters(loop: ast.For) -> list[str]:
+    """Values that are spelt out, as in `range(10, 14)`, are sizes or settings, whatever their name."""
+    match loop.iter:
+        case ast.List() | ast.Tuple() | ast.Call(args=[ast.Constant(), ast.Constant(), *_]):
+            return []
+    return _indices(loop) + list(filter(is_index_name, names_in(loop.target)))
+
+
+def is_index_name(name: str) -> bool:
+    return bool(_INDEX_NAME.fullmatch(name))
+
+
+def lambda_body(code: CodeType) -> ast.expr | None:
+    spans = [span for span in code.co_positions() if span[0] and span[2] != span[3]]
+    definition = _site_at(code.co_filename, *spans[-1]).definition if spans else None
+    return definition.body if isinstance(definition, ast.Lambda) else None
 
 
 def _accumulators(scope: ast.AST) -> Iterator[str]:

@@ -1,64 +1,91 @@
 """A script's timing call, as a case."""
 
 import functools
-import time
-from collections.abc import Callable
-from types import MappingProxyType
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from tracker.api import Workload
+from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition
-from tracker.harness.cases.scripts.timers import TimedCall
-from tracker.harness.process.compiler_state import compilations
+from tracker.harness.cases.random_state import RandomState
+from tracker.harness.cases.scripts.values import Params
+from tracker.model.details import Details
 
-_NEW_INPUT_SECONDS = 0.3  # for each attempt; a slower set-up goes on with the script's own inputs
 _GRAPH_WARM_UPS = 2
 
 
-class ScriptCase(CaseDefinition):
-    details = MappingProxyType({"reference": "none"})
+@dataclass
+class TimedCall:
+    """What a timer was asked to time."""
 
-    def __init__(self, own: TimedCall, again: Callable[[], TimedCall] | None, device: torch.device) -> None:
-        """`again` makes the same call on new inputs, or raises."""
-        self._own, self._again = own, again
-        self._as_graph = own.as_graph and device.type == "cuda"
-        self._builds, self._seconds = 0, 0.0
+    function: Callable[[], Any]
+    grad_to_none: Sequence[torch.Tensor] = ()
+    as_graph: bool = False
+    labels: Params = field(default_factory=dict)
+    statement: str = ""  # a `Timer`'s
+    timer: Any = None  # the `Timer` itself, whose last use is its case
+    holds: Any = None  # where its inputs are, if `function` does not lead to them
+
+
+class ScriptCase(CaseDefinition):
+    has_new_inputs = False
+
+    def __init__(self, call: TimedCall, inputs: str = "") -> None:
+        self.call, self._inputs = call, inputs
+        self._random_before = RandomState()
+        self._random_after: RandomState | None = None
+        # What became of the call while the script was stopped in it.
+        self.error: Exception | None = None
+        self.fingerprint = ""
+        self.samples: Sequence[float] = ()
+
+    def facts(self) -> Details:
+        facts = Details()
+        facts.reference, facts.inputs = "none", self._inputs
+        return facts
+
+    def seed(self, seed: int) -> None:
+        """Every call draws the numbers that the script's own next call would."""
+        self._random_before.restore()
 
     def build(self, device: torch.device) -> Workload:
-        self._builds += 1
-        if self._builds > 1 and self._again and not self._as_graph and self._seconds < _NEW_INPUT_SECONDS:
-            start = time.perf_counter()
-            try:
-                return self._on_new_inputs(self._again)
-            except Exception:  # the script's own call says whether the case is sound
-                self._again = None
-            finally:
-                self._seconds += time.perf_counter() - start
-        return self._own_workload
+        if self.call.as_graph and device.type == "cuda":
+            return self._replayed
+        return self._plain
 
-    def _on_new_inputs(self, again: Callable[[], TimedCall]) -> Workload:
-        compiled = compilations()
-        workload = _workload(again())
-        if self._builds == 2:
-            workload.run()
-            if compilations() > compiled:
-                raise RuntimeError("each new call would be compiled anew")
-        return workload
+    def call_first(self) -> Any:
+        """As it is written, and never as a graph."""
+        self._random_before.restore()
+        if self._plain.reset:
+            self._plain.reset()
+        result = self.call.function()
+        self._random_after = RandomState()
+        return result
+
+    def take_error(self) -> Exception | None:
+        error, self.error = self.error, None
+        return error
+
+    def leave_as_called_once(self) -> None:
+        """The script's later inputs must not depend on how long we measured."""
+        (self._random_after or self._random_before).restore()
 
     @functools.cached_property
-    def _own_workload(self) -> Workload:
-        workload = _workload(self._own)
-        return _replaying(workload) if self._as_graph else workload
+    def _plain(self) -> Workload:
+        gradients = self.call.grad_to_none
 
+        def clear_gradients() -> None:
+            for tensor in gradients:
+                tensor.grad = None
 
-def _workload(call: TimedCall) -> Workload:
-    def clear_gradients() -> None:
-        for tensor in call.grad_to_none:
-            tensor.grad = None
+        return Workload(self.call.function, reset=clear_gradients if gradients else None)
 
-    return Workload(call.set_up(), reset=clear_gradients if call.grad_to_none else None)
+    @functools.cached_property
+    def _replayed(self) -> Workload:
+        return _replaying(self._plain)
 
 
 def _replaying(workload: Workload) -> Workload:
@@ -70,7 +97,8 @@ def _replaying(workload: Workload) -> Workload:
             workload.run()
     if workload.reset:
         workload.reset()
-    with torch.cuda.graph(graph, stream=stream):
+    # A collection may unload a kernel, which would spoil the capture.
+    with without_garbage_collection(), torch.cuda.graph(graph, stream=stream):
         result = workload.run()
 
     def replay() -> Any:

@@ -6,137 +6,226 @@ and the loops around it. Only calls that would then share a name get more, from 
 
 import ast
 import builtins
+import functools
 import hashlib
 import inspect
-from collections import ChainMap, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tracker.harness.cases.definition import case_name
-from tracker.harness.cases.scripts.callers import Caller, names_in
-from tracker.harness.cases.scripts.timers import TimedCall
+import torch
+
+from tracker.harness.cases.scripts.call_names import CallName
+from tracker.harness.cases.scripts.callers import Caller, is_index_name, lambda_body, names_in
+from tracker.harness.cases.scripts.case import TimedCall
+from tracker.harness.cases.scripts.inputs import spell_shapes, tensors_among
 from tracker.harness.cases.scripts.values import (
     Params,
     clean,
     function_name,
     holds_tensors,
     is_label,
-    is_prepared,
+    is_local_function,
+    needs_arguments,
     params_of,
     spare_params_of,
 )
+from tracker.harness.checking.outputs import objects_reachable_from
 from tracker.harness.process.messages import ScriptSettings
 
 _UNTELLING = ("<module>", "<lambda>", "main")
 
 
-@dataclass(frozen=True)
-class CallName:
-    benchmark: str
-    params: Params
-    spares: Sequence[Params] = field(default=(), compare=False)  # the most lasting first
+class FormerNaming:
+    """Names a call as release 0.1 did. Stored series have such names, and are joined to today's by them."""
 
-    def __str__(self) -> str:
-        return case_name(self.benchmark, self.params)
+    def __init__(
+        self,
+        script: ScriptSettings,
+        callers: Sequence[Caller],
+        call: TimedCall,
+        inputs: Sequence[torch.Tensor],
+    ) -> None:
+        """`callers` are innermost first."""
+        self._script, self._callers, self._call, self._inputs = script, callers, call, inputs
+        self._at = self._find_maker()
+        self._maker = callers[self._at]
+
+    def name(self) -> CallName:
+        params = self._params()
+        if not any(map(is_label, params.values())):
+            callee = clean(self._call.statement) or _lasting_callee(self._maker)
+            params |= {"call": callee} if callee else {}
+        return _name(self._script, self._maker.code.co_name, params, self._spares())
+
+    def name_point(self, function: Any, arguments: Mapping[str, Any], plot: str) -> CallName:
+        """For a call within one combination of a `perf_report`'s axes."""
+        point = name_point(self._script, function, arguments, plot)
+        return CallName(point.benchmark, point.params, [*point.spares, *self._spares()])
+
+    def source_hash(self) -> str:
+        site = self._maker.site
+        node = site.call if self._maker.is_module else site.definition
+        return _hash_of(node) if node else ""
+
+    def _find_maker(self) -> int:
+        """The innermost function that is not handed the inputs, and so makes them."""
+        for index, caller in enumerate(self._callers):
+            enclosing = [caller.variables.get(name) for name in caller.code.co_freevars]
+            is_handed = any(map(self._brings_inputs, caller.arguments.values()))
+            if not (caller.code.co_name == "<lambda>" or is_handed or any(map(holds_tensors, enclosing))):
+                return index
+        return len(self._callers) - 1
+
+    def _brings_inputs(self, argument: Any) -> bool:
+        return is_local_function(argument) or holds_tensors(argument)
+
+    def _params(self) -> Params:
+        params = self._call.labels | params_of(_telling(self._maker, self._maker.arguments))
+        for index, caller in enumerate(self._callers):
+            # A loop further out counts only if it does not hand its variable on, under whatever name.
+            passed = self._passed_on(caller.site.call) if index > self._at and caller.site.call else []
+            for loop in caller.loops:
+                kept = {key: value for key, value in loop.items() if key not in passed}
+                _add_new(params, self._loop_params(kept))
+        for helper in self._callers[: self._at]:
+            words = {key: value for key, value in helper.arguments.items() if isinstance(value, str)}
+            _add_new(params, params_of(words))
+        return params
+
+    def _passed_on(self, call: ast.Call) -> list[str]:
+        return names_in(call)
+
+    def _loop_params(self, variables: Mapping[str, Any]) -> Params:
+        return params_of(variables)
+
+    def _callee(self) -> str:
+        return _callee_text(_timed_expression(self._maker))
+
+    def _spares(self) -> list[Params]:
+        given: Params = {}
+        others: Params = {}
+        for caller in self._callers:
+            loops = {name: value for loop in caller.loops for name, value in loop.items()}
+            _add_missing(given, spare_params_of(loops | _telling(caller, caller.arguments)))
+            # A float is most likely an earlier result.
+            variables = _telling(caller, caller.variables).items()
+            lasting = {name: value for name, value in variables if not isinstance(value, float | dict | list)}
+            _add_missing(others, spare_params_of(lasting))
+        functions = [caller.code.co_name for caller in reversed(self._callers)]
+        timed = _timed_expression(self._maker)
+        return [
+            self._call.labels,
+            {"call": clean(self._call.statement) or self._callee()},
+            given,
+            {"caller": ".".join(name for name in functions if name not in _UNTELLING)},
+            {"result": clean(self._maker.site.assigned_to)},
+            {"call": clean(ast.unparse(timed)) if timed else ""},
+            others,
+        ]
 
 
-def maker_of(callers: Sequence[Caller]) -> int:
-    """The index of the innermost function that is not handed the inputs, and so makes them."""
-    makes = (own.code.co_name != "<lambda>" and not _is_handed_inputs(own) for own in callers)
-    return next((index for index, does in enumerate(makes) if does), len(callers) - 1)
+class Naming(FormerNaming):
+    """Also names a local function for what it is, and an index for the inputs that it stands for."""
 
+    def _brings_inputs(self, argument: Any) -> bool:
+        if not is_local_function(argument):
+            return holds_tensors(argument)
+        # Otherwise it is a setting, such as a mask's function.
+        return not needs_arguments(argument) or holds_tensors(argument) or self._is_timed(argument)
 
-def _is_handed_inputs(caller: Caller) -> bool:
-    enclosing = [caller.variables.get(name) for name in caller.code.co_freevars]
-    return any(map(is_prepared, caller.arguments.values())) or any(map(holds_tensors, enclosing))
+    def _is_timed(self, function: Any) -> bool:
+        """Whether the timed call is this function, or a lambda that only calls it."""
+        timed = getattr(self._call.function, "func", self._call.function)
+        body = lambda_body(timed.__code__) if inspect.isfunction(timed) else None
+        if isinstance(body, ast.Call) and isinstance(body.func, ast.Name):
+            timed = self._callers[0].variables.get(body.func.id)
+        return timed is function
 
+    def _passed_on(self, call: ast.Call) -> list[str]:
+        """`examples[name]()` hands on nothing."""
+        return names_in(call) if call.args or call.keywords or isinstance(call.func, ast.Name) else []
 
-def _name(script: ScriptSettings, function: str, params: Params, spares: Sequence[Params] = ()) -> CallName:
-    benchmark = script.name if function in _UNTELLING else f"{script.name}.{function}"
-    return CallName(benchmark, params | ({"script": clean(script.table)} if script.table else {}), spares)
+    def _params(self) -> Params:
+        params = super()._params()
+        if not any(map(is_label, params.values())):
+            params |= self._local_functions(self._maker.arguments)
+        counting = [caller for caller in self._callers if caller.site.counters]
+        counts = {str(caller.variables.get(name)) for caller in counting for name in caller.site.counters}
+        indices = [key for key, text in params.items() if is_index_name(key) and text in counts]
+        if indices and (shapes := spell_shapes(self._counted_inputs(counting))):
+            return {key: text for key, text in params.items() if key not in indices} | {"inputs": shapes}
+        return params
+
+    def _counted_inputs(self, counting: Sequence[Caller]) -> Sequence[torch.Tensor]:
+        """Those that the counting loop hands out. One provider may hold more, such as its weights."""
+        caller, held = counting[0], set(map(id, self._inputs))
+        for candidates in (caller.loops, [caller.variables]):
+            handed_out = tensors_among(objects_reachable_from(*candidates))
+            if tensors := [tensor for tensor in handed_out if id(tensor) in held]:
+                return tensors
+        return self._inputs
+
+    def _loop_params(self, variables: Mapping[str, Any]) -> Params:
+        params = params_of(variables)
+        if any(map(is_label, params.values())):
+            return params
+        return params | self._local_functions(variables)
+
+    def _local_functions(self, variables: Mapping[str, Any]) -> Params:
+        names = {key: self._local_name(value) for key, value in variables.items() if is_local_function(value)}
+        return {key: name for key, name in names.items() if name}
+
+    def _local_name(self, function: Any) -> str:
+        """The variable that it was first given to, or else what it calls."""
+        for caller in reversed(self._callers):
+            borrowed = {*caller.arguments, *(name for loop in caller.site.loops for name in loop)}
+            for name, value in caller.variables.items():
+                if value is function and name not in borrowed:
+                    return name
+        function = getattr(function, "func", function)
+        if body := inspect.isfunction(function) and lambda_body(function.__code__):
+            return clean(ast.unparse(body))
+        return clean(getattr(function, "__name__", ""))
+
+    def _callee(self) -> str:
+        callee = super()._callee()
+        is_named_already = any(is_local_function(loop.get(callee)) for loop in self._maker.loops)
+        return "" if is_named_already else callee
+
+    def _spares(self) -> list[Params]:
+        autocast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
+        modes = {"grad": "" if torch.is_grad_enabled() else "off", "autocast": "on" if autocast else ""}
+        return [*super()._spares(), {"inputs": spell_shapes(self._inputs)}, modes]
 
 
 def name_point(script: ScriptSettings, function: Any, arguments: Mapping[str, Any], plot: str) -> CallName:
-    """For one combination of a `perf_report`'s axes."""
     spares = [spare_params_of(arguments), {"plot": clean(plot)}]
     return _name(script, getattr(function, "__name__", "main"), params_of(arguments), spares)
 
 
-def name_call(script: ScriptSettings, callers: Sequence[Caller], call: TimedCall) -> CallName:
-    at = maker_of(callers)
-    maker, params = callers[at], dict(call.labels)
-    params |= params_of(_telling(maker, maker.arguments))
-    for index, caller in enumerate(callers):
-        # A loop further out counts only if it does not hand its variable on, under whatever name.
-        passed = names_in(caller.site.call) if index > at and caller.site.call else []
-        for loop in caller.loops:
-            _add_new(params, params_of({key: value for key, value in loop.items() if key not in passed}))
-    for helper in callers[:at]:
-        words = params_of({key: value for key, value in helper.arguments.items() if isinstance(value, str)})
-        _add_new(params, words)
-    if not any(map(is_label, params.values())) and (
-        callee := clean(call.statement) or _lasting_callee(maker)
-    ):
-        params["call"] = callee
-    return _name(script, maker.code.co_name, params)
+def _name(script: ScriptSettings, function: str, params: Params, spares: Iterable[Params]) -> CallName:
+    benchmark = script.name if function in _UNTELLING else f"{script.name}.{function}"
+    table = {"script": clean(script.table)} if script.table else {}
+    return CallName(benchmark, params | table, list(spares))
 
 
 def _add_new(params: Params, more: Params) -> None:
     """One word under two keys would keep a kernel from its baseline, which differs in a single key."""
-    params |= {
-        k: text
-        for k, text in more.items()
-        if k not in params and not (is_label(text) and text in params.values())
-    }
+    words = set(filter(is_label, params.values()))
+    _add_missing(params, {key: text for key, text in more.items() if text not in words})
+
+
+def _add_missing(params: Params, more: Params) -> None:
+    for key, text in more.items():
+        params.setdefault(key, text)
 
 
 def _telling(caller: Caller, values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in caller.site.incidental}
 
 
-def spare_params(callers: Sequence[Caller], call: TimedCall) -> list[Params]:
-    given: Params = {}
-    own: Params = {}
-    for caller in callers:
-        loops = {name: value for loop in caller.loops for name, value in loop.items()}
-        given |= {
-            k: v
-            for k, v in spare_params_of(loops | _telling(caller, caller.arguments)).items()
-            if k not in given
-        }
-        # A float is most likely an earlier result.
-        others = {
-            k: v
-            for k, v in _telling(caller, caller.variables).items()
-            if not isinstance(v, float | dict | list)
-        }
-        own |= {k: v for k, v in spare_params_of(others).items() if k not in own}
-    maker = callers[maker_of(callers)]
-    timed = _timed_expression(maker)
-    return [
-        call.labels,
-        {"call": clean(call.statement) or _callee_text(timed)},
-        given,
-        {
-            "caller": ".".join(
-                own.code.co_name for own in reversed(callers) if own.code.co_name not in _UNTELLING
-            )
-        },
-        {"result": clean(maker.site.assigned_to)},
-        {"call": clean(ast.unparse(timed)) if timed else ""},
-        own,
-    ]
-
-
-def source_hash(callers: Sequence[Caller]) -> str:
-    maker = callers[maker_of(callers)]
-    node = maker.site.call if maker.is_module else maker.site.definition
-    return _hash_of(node) if node else ""
-
-
-@cache  # one function makes hundreds of cases
+@functools.cache  # one function makes hundreds of cases
 def _hash_of(node: ast.AST) -> str:
     return hashlib.sha256(ast.dump(node).encode()).hexdigest()[:12]
 
@@ -172,34 +261,3 @@ def _lasting_callee(caller: Caller) -> str:
     root, dot, rest = _callee_text(_timed_expression(caller)).partition(".")
     value = ChainMap(caller.variables, caller.module, vars(builtins)).get(root)
     return root + dot + rest if inspect.ismodule(value) or function_name(value) == root else rest
-
-
-def unique_names(calls: Sequence[CallName]) -> list[str]:
-    names = dict(enumerate(calls))
-    for tier in range(max((len(call.spares) for call in calls), default=0)):
-        for group in _namesakes(names):
-            for key in dict.fromkeys(key for index in group for key in _spares(names[index], tier)):
-                for alike in _namesakes({index: names[index] for index in group}):
-                    _tell_apart(names, alike, tier, key)
-    for group in _namesakes(names):
-        for number, index in enumerate(group[1:], 2):
-            names[index] = replace(names[index], params=names[index].params | {"repeat": str(number)})
-    return list(map(str, names.values()))
-
-
-def _spares(name: CallName, tier: int) -> Params:
-    return name.spares[tier] if tier < len(name.spares) else {}
-
-
-def _tell_apart(names: dict[int, CallName], alike: Sequence[int], tier: int, key: str) -> None:
-    texts = [_spares(names[index], tier).get(key) for index in alike]
-    if None not in texts and len(set(texts)) > 1:
-        for index, text in zip(alike, texts, strict=True):
-            names[index] = replace(names[index], params=names[index].params | ({key: text} if text else {}))
-
-
-def _namesakes(names: Mapping[int, CallName]) -> list[list[int]]:
-    groups = defaultdict(list)
-    for index, name in names.items():
-        groups[str(name)].append(index)
-    return [group for group in groups.values() if len(group) > 1]

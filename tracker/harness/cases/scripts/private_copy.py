@@ -43,6 +43,14 @@ def _copy_file(source: str, destination: str) -> None:
         Path(destination).symlink_to(source)
 
 
+def write_in_copy(copy: Path, name: str, text: str) -> None:
+    """The file lies in the script's top folder, so only the file itself can be a link to the checkout."""
+    path = copy / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_bytes(text.encode(errors="surrogateescape"))
+
+
 def write_metadata(checkout: Path, folder: Path) -> None:
     """A script may ask for its own project's version, as if the project were installed."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

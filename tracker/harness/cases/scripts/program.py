@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from tracker.errors import TrackerError
-from tracker.harness.cases.scripts.private_copy import make_copy, write_metadata
+from tracker.harness.cases.random_state import seed_generators
+from tracker.harness.cases.scripts.private_copy import make_copy, write_in_copy, write_metadata
 from tracker.harness.process.messages import ScriptSettings
-from tracker.harness.timing.rounds import seed_generators
 
 _WRAP = "__tracker_timer__"
 _FREE_SHARE = 0.95
@@ -30,7 +30,6 @@ class Program:
         self._path, self._settings, self._checkout = path, settings, checkout
         self.copy = scratch.resolve() / checkout.name
         self._file = self.copy / path.relative_to(checkout)
-        self.own_timers: set[str] = set()  # of the settings' timers, those that the file itself defines
         sys.path[:] = [str(self._file.parent), *map(self._in_copy, sys.path), str(scratch / "metadata")]
         write_metadata(checkout, scratch / "metadata")
 
@@ -42,6 +41,8 @@ class Program:
 
     def run(self, wrap_timer: Callable[[Any], Any]) -> None:
         make_copy(self._checkout, self.copy, self._path)
+        for name, text in self._settings.borrowed.items():
+            write_in_copy(self.copy, name, text)
         os.chdir(self.copy)
         importlib.invalidate_caches()
         with tokenize.open(self._file) as source:
@@ -61,6 +62,15 @@ class Program:
         finally:
             sys.modules["__main__"] = earlier
 
+    def neighbours(self) -> list[str]:
+        """The script and the modules that it has imported from its folder, by their paths in the checkout."""
+        files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+        inside = [file for file in files if isinstance(file, str) and file.startswith(str(self.copy))]
+        paths = {
+            path for path in map(Path, inside) if path.parent == self._file.parent and path.suffix == ".py"
+        }
+        return sorted(str(path.relative_to(self.copy)) for path in paths | {self._file})
+
     def _wrap_own_timers(self, tree: ast.Module, timers: Sequence[str]) -> None:
         parts = self._file.relative_to(self.copy).with_suffix("").parts
         for timer in timers:
@@ -72,7 +82,6 @@ class Program:
             ):
                 if isinstance(node, ast.FunctionDef) and node.name == name:
                     node.decorator_list.insert(0, ast.copy_location(ast.Name(_WRAP, ast.Load()), node))
-                    self.own_timers.add(timer)
 
 
 def _report_steady_free_memory() -> None:

@@ -1,284 +1,263 @@
-"""One script in one process: lists its timing calls, or stops at the ones that are wanted."""
+"""One script in one process. It runs once, and stops in each timing call."""
 
 import contextlib
 import functools
-import gc
+import math
 import os
 import sys
 import threading
+import time
+import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn, Protocol
 
-import torch
-
-from tracker.harness.cases.scripts.callers import Caller, callers_up_to
-from tracker.harness.cases.scripts.case import ScriptCase
-from tracker.harness.cases.scripts.names import (
-    CallName,
-    maker_of,
-    name_call,
-    name_point,
-    source_hash,
-    spare_params,
-)
-from tracker.harness.cases.scripts.new_inputs import MOST_CALLS, call_again, on_new_inputs, situation_of
+from tracker.harness.cases.scripts.after_import import Replacements
+from tracker.harness.cases.scripts.answers import Answers
+from tracker.harness.cases.scripts.call_names import CallName
+from tracker.harness.cases.scripts.callers import Caller, callers_up_to, frames_up_to
+from tracker.harness.cases.scripts.case import ScriptCase, TimedCall
+from tracker.harness.cases.scripts.inputs import describe_inputs, function_names_among, tensors_among
+from tracker.harness.cases.scripts.names import FormerNaming, Naming, name_point
+from tracker.harness.cases.scripts.own_timers import OwnTimers, PassedOver
 from tracker.harness.cases.scripts.program import Program, ScriptError
-from tracker.harness.cases.scripts.timers import StandIns, TimedCall
-from tracker.harness.process.compiler_state import compilations, forget_compilations
-from tracker.harness.process.faults import outcome_of
-from tracker.harness.process.messages import ScriptSettings
-from tracker.harness.process.process_state import ProcessState
-from tracker.harness.timing.hardware import Hardware
-from tracker.harness.timing.rounds import keeping_random_state, seed_generators
-from tracker.model.facts import Outcome
+from tracker.harness.cases.scripts.timers import TRITON_TIMERS, watch_timers
+from tracker.harness.cases.scripts.tuners import is_in_pinned_autotuner, is_tuning
+from tracker.harness.checking.outputs import objects_reachable_from
+from tracker.harness.process.messages import GoOn, Reached, ScriptSettings
 
 MAX_CASES = 20_000
-_LARGE_INPUTS = 2 << 30  # bytes. A second set would crowd the device, and where they lie hardly matters
-_SPARE_WHILE_LISTING = 1 << 30  # bytes. The next point then need not ask the driver for memory
-_AUTOTUNERS = ("triton.runtime.autotuner", "torch._inductor")
-
-# Is given the way to the case, and returns the locator of the next that is wanted; None to leave the script.
-AtCase = Callable[[Callable[[], ScriptCase]], str | None]
+_NO_TIME = [math.inf]  # as Triton's autotuner has it for a candidate that fails
 
 
-def is_inside_autotuner() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame and not frame.f_globals.get("__name__", "").startswith(_AUTOTUNERS):
-        frame = frame.f_back
-    return frame is not None
+class Host(Protocol):
+    """What a script needs of its worker."""
+
+    def stop_at(self, reached: Reached, case: ScriptCase) -> GoOn:
+        """Obeys the node, until that lets the script go on."""
+
+    def call(self, case: ScriptCase, *, needs_time: bool) -> None:
+        """Makes the call. With `needs_time`, the case gets a few samples and its fingerprint."""
+
+    def hold_device(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def synchronize(self) -> None: ...
 
 
-class StaleProcessError(ScriptError):
-    """This process cannot go on with the script as a new one would."""
-
-
-class UnreachedCaseError(ScriptError):
-    pass
-
-
-class _Leave(BaseException):
-    """Unwinds the script's stack."""
-
-
-class Locator(NamedTuple):
-    """A name may depend on calls that come later, so a running script knows its cases by this."""
-
-    position: int
-    number: int  # among the calls with this key
-    key: str
-
-    def __str__(self) -> str:
-        return " ".join(map(str, self))
-
-    @classmethod
-    def parse(cls, text: str) -> "Locator":
-        position, number, key = text.split(" ", 2)
-        return cls(int(position), int(number), key)
-
-
-class ListedCall(NamedTuple):
-    name: CallName
-    locator: Locator
-    benchmark_hash: str
-    memory: int
-
-
-@dataclass(frozen=True)
+@dataclass
 class _Point:
-    name: CallName
-    key: str
-    call: Callable[[], Any]
+    """One combination of a `perf_report`'s axes, while it runs."""
+
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    plot: str
     frame: FrameType
+    calls: int = 0
 
 
 class Script:
-    _frame: FrameType
-
-    def __init__(
-        self,
-        program: Program,
-        settings: ScriptSettings,
-        device: Hardware,
-        own_modules: Callable[[], list[str]],
-    ) -> None:
-        self._program, self._settings, self._device, self._own_modules = (
-            program,
-            settings,
-            device,
-            own_modules,
-        )
-        self._stand_ins = StandIns(self, settings.timers)
+    def __init__(self, program: Program, settings: ScriptSettings, answers: Answers, host: Host) -> None:
+        self._program, self._settings, self._host = program, settings, host
+        self.answers, self.hold_device = answers, host.hold_device
         self._owner = os.getpid(), threading.get_ident()
-        self._handle: Callable[[TimedCall], None] | None = None  # None while a case is measured
+        self._root: FrameType | None = None
         self._point: _Point | None = None
+        self._own_timers_callers: list[Caller] = []  # of the one that is running
+        self._own_timer_is_tuning = False
+        self._is_in_call = False  # a timed call is running, or being measured
+        self._is_being_timed = False
         self._seen: Counter[str] = Counter()
-        self._compiled = 0
-        self._first_state: ProcessState | None = None
-        self._is_stale = self._makes_each_call = False
-        self._wanted: Locator | None = None
-        self._at_case: AtCase | None = None  # None while listing
-        self.listed: list[ListedCall] = []
+        self._last_uses: weakref.WeakKeyDictionary[Any, dict[str, str]] = weakref.WeakKeyDictionary()
+        self._stops = self._candidates = 0
+        self._raised: type[Exception] | None = None  # by the last timed call
 
-    def list_calls(self) -> None:
-        """Fills `listed`, even if it then raises what the script died of."""
-        self._at_case = None
-        self._run_either_way()
-        if not self.listed:
-            unused = set(filter(self._stand_ins.is_missing, self._settings.timers)) - self._program.own_timers
-            usual = (
-                "Name its timing function under `timers`; calls in other processes or threads are not seen"
-            )
-            hint = f"It never imports {min(unused)}" if unused else usual
-            raise ScriptError(f"it times nothing. {hint}")
+        replacements = Replacements()
+        watch_timers(self, replacements)
+        own_timers = set(settings.timers).difference(TRITON_TIMERS)
+        self._own_timers = OwnTimers(self) if own_timers else None
+        for name in own_timers:
+            replacements.add(name, self._wrap_own_timer)
 
-    def visit(self, locator: str, at_case: AtCase) -> None:
-        """Returns once `at_case` wants no more. Raises what keeps the script from a case."""
-        self._wanted, self._at_case = Locator.parse(locator), at_case
-        while wanted := self._wanted:
-            is_new = self._first_state is None
-            try:
-                with contextlib.suppress(_Leave):
-                    self._run_either_way()
-                    # By identity: a script that swallows `_Leave` may end with this case wanted anew.
-                    if self._wanted is wanted:
-                        raise UnreachedCaseError("its script gives other cases each time that it runs")
-            except Exception as error:
-                if is_new and self._wanted is wanted:
-                    raise
-                raise StaleProcessError from error
-            gc.collect()
-            if self._is_stale and self._wanted:
-                raise StaleProcessError
+    def run(self) -> None:
+        """Raises what the script dies of."""
+        self._root = sys._getframe()
+        self._program.run(self._wrap_own_timer)
+        if not self._stops:
+            raise ScriptError(f"it times nothing. {self._why_nothing_is_timed()}")
 
-    def _run_either_way(self) -> None:
-        """Timed calls are not made, which is quick and safe, unless the script needs their effects."""
-        try:
-            self._run()
-        except Exception as error:
-            if self._makes_each_call or not self._seen or outcome_of(error) is not Outcome.FAILED:
-                raise
-            self._makes_each_call, self._first_state, listed = True, None, self.listed
-            try:
-                self._run()
-            except Exception:
-                if len(self.listed) >= len(listed):
-                    raise
-                self.listed = listed
-                raise error from None
+    def _why_nothing_is_timed(self) -> str:
+        if self._candidates:
+            return "Its timing calls only choose among a tuner's candidates; time the winner too"
+        return (
+            "It may need `args`, or its timing function named under `timers`. "
+            "Calls in other processes or threads are not seen"
+        )
 
-    def _run(self) -> None:
-        self._seen, self.listed, self._frame = Counter(), [], sys._getframe()
-        with self._listening(self._arrive):
-            self._program.run(self._stand_ins.users_timer)
+    def _wrap_own_timer(self, real: Callable[..., Any]) -> Callable[..., Any]:
+        return self._own_timers.wrap(real) if self._own_timers else real
+
+    def is_listening(self) -> bool:
+        is_owner = (os.getpid(), threading.get_ident()) == self._owner
+        return is_owner and not is_in_pinned_autotuner(frames_up_to(self._root))
+
+    def is_outside_calls(self) -> bool:
+        return not self._is_in_call and self.is_listening()
 
     @contextlib.contextmanager
-    def _listening(self, handle: Callable[[TimedCall], None] | None) -> Iterator[None]:
-        earlier, self._handle = self._handle, handle
+    def being_timed(self) -> Iterator[None]:
+        """A timer inside the timed call then makes its call once, since our timers cannot be nested."""
+        earlier, self._is_being_timed = self._is_being_timed, True
         try:
             yield
         finally:
-            self._handle = earlier
+            self._is_being_timed = earlier
 
-    def is_listening(self) -> bool:
-        if self._handle is None or (os.getpid(), threading.get_ident()) != self._owner:
-            return False
-        return not is_inside_autotuner()
-
-    def on_call(self, call: TimedCall) -> None:
-        assert self._handle
-        self._handle(call)
-
-    def on_point(self, function: Callable[..., Any], arguments: dict[str, Any], plot: str) -> None:
-        """A point is named before it runs, so unwanted ones are passed over, and a failure costs only it."""
-        self._check_progress()
-        name = name_point(self._settings, function, arguments, plot)
-        self._seen[point := f"point {name}"] += 1
-        key = f"{name}{'+' * (self._seen[point] - 1)}"
-        if self._wanted and self._wanted.key != key:
-            return
-        state = ProcessState(self._own_modules) if self._wanted else None
-        self._device.release(0 if self._wanted else _SPARE_WHILE_LISTING)
-        self._point = _Point(name, key, functools.partial(function, **arguments), sys._getframe())
+    def time_call(self, call: TimedCall) -> Sequence[float]:
+        if self._is_being_timed:
+            return [self._by_the_clock(call)]
+        callers = self._callers()
+        if self._is_in_call or self._own_timer_is_tuning or is_tuning(frames_up_to(self._root), callers):
+            return self._time_candidate(call, callers)
+        if self._own_timers and self._own_timers.use:
+            self._own_timers.use.leave_to_inner_timer()
         try:
-            with keeping_random_state():
-                seed_generators(0)
-                self._point.call()
+            locator, case = self._stop(call, self._own_timers_callers or callers)
+        except PassedOver:
+            return _NO_TIME
+        return self._answer(locator, case)
+
+    @contextlib.contextmanager
+    def entering_timer(self) -> Iterator[tuple[str, bool]]:
+        self._own_timers_callers = callers = self._callers()
+        self._own_timer_is_tuning = is_tuning(frames_up_to(self._root), callers)
+        self._candidates += self._own_timer_is_tuning
+        try:
+            yield self._numbered(f"timer in {_functions(callers)}"), self._own_timer_is_tuning
+        finally:
+            self._own_timers_callers, self._own_timer_is_tuning = [], False
+
+    def stop_in(self, call: TimedCall) -> str:
+        return self._stop(call, self._own_timers_callers, gives_own_time=True)[1].fingerprint
+
+    def run_point(self, function: Callable[..., Any], arguments: dict[str, Any], plot: str) -> Any:
+        """A failure costs only its point."""
+        if self._is_in_call:
+            return function(**arguments)
+        self._point = point = _Point(function, arguments, plot, sys._getframe())
+        self._raised = None
+        try:
+            return function(**arguments)
         except Exception as error:
-            if self._seen[key]:
+            if not point.calls:
+                with contextlib.suppress(type(error), PassedOver):
+                    self._stop(TimedCall(functools.partial(_raise, error)), [])
+            elif type(error) is not self._raised:
                 raise
-            self._reach(name, key, "", functools.partial(_raise, error))
+            return math.nan
         finally:
             self._point = None
-        self._is_stale |= bool(state and not state.restore())
 
-    def _check_progress(self) -> None:
-        """A script that changes a setting halfway would begin its next run with that change."""
-        if not self._seen:
-            self._first_state = self._first_state or ProcessState(self._own_modules)
-            self._is_stale |= not self._first_state.is_unchanged()
-        if self._at_case and (self._is_stale or not self._wanted):
-            raise _Leave
+    def _callers(self) -> list[Caller]:
+        return callers_up_to(self._point.frame if self._point else self._root)
 
-    def _arrive(self, call: TimedCall) -> None:
-        if not (point := self._point):
-            self._check_progress()
-        callers = callers_up_to(point.frame if point else self._frame)
-        name = point.name if point else name_call(self._settings, callers, call)
-        key, benchmark_hash = point.key if point else str(name), ""
-        if self._at_case is None and callers:
-            name = replace(name, spares=[*name.spares, *spare_params(callers, call)])
-            benchmark_hash = source_hash(callers)
-        with _threads(call.threads):
-            self._reach(name, key, benchmark_hash, lambda: self._case(callers, call))
-        if self._makes_each_call:
-            with self._listening(None), contextlib.suppress(Exception):  # that case will show its failure
-                call.set_up()()
-        if compilations() != self._compiled:  # every process must reach a case with nothing compiled
-            forget_compilations()
-            self._compiled = compilations()
-
-    def _reach(self, name: CallName, key: str, benchmark_hash: str, case: Callable[[], ScriptCase]) -> None:
+    def _numbered(self, key: str) -> str:
         self._seen[key] += 1
-        if self._at_case is None:
-            locator = Locator(len(self.listed), self._seen[key], key)
-            self.listed.append(ListedCall(name, locator, benchmark_hash, self._device.allocated()[1]))
-            if len(self.listed) > MAX_CASES:
-                raise ScriptError(f"it has more than {MAX_CASES:,} cases")
-            return
-        while (here := self._wanted) and (here.number, here.key) == (self._seen[key], key):
-            with self._listening(None), keeping_random_state():
-                wanted = self._at_case(case)
-            self._wanted = Locator.parse(wanted) if wanted else None
-            if not self._wanted or self._wanted.position < here.position:
-                raise _Leave
+        return f"{self._seen[key]} {key}"
 
-    def _case(self, callers: list[Caller], call: TimedCall) -> ScriptCase:
-        make: Callable[[], Any] | None
-        if self._point:
-            make, number = self._point.call, self._seen[self._point.key]
-        else:
-            callers = callers[: maker_of(callers) + 1]
-            make, number = call_again(callers[-1]), callers[-1].timing_calls
-        again: Callable[[], TimedCall] | None = (lambda: call) if call.statement else None
-        if make and number <= MOST_CALLS and self._device.allocated()[0] < _LARGE_INPUTS:
-            again = functools.partial(
-                on_new_inputs, make, number, situation_of(callers, call), self._listening
+    def _stop(
+        self, call: TimedCall, callers: Sequence[Caller], *, gives_own_time: bool = False
+    ) -> tuple[str, ScriptCase]:
+        """Raises the call's own error, or PassedOver."""
+        self._stops += 1
+        if self._stops > MAX_CASES:
+            raise ScriptError(f"it has more than {MAX_CASES:,} cases")
+        reached = self._describe(call, callers)
+        reached.needs_time = not gives_own_time and self.answers.recall(reached.locator) is None
+        case = ScriptCase(call, reached.inputs)
+        with self._in_call():
+            go_on = self._host.stop_at(reached, case)
+        case.leave_as_called_once()
+        if go_on.passes_over:
+            raise PassedOver
+        if error := case.take_error():
+            self._raised = type(error)
+            raise error
+        return reached.locator, case
+
+    def _describe(self, call: TimedCall, callers: Sequence[Caller]) -> Reached:
+        held = objects_reachable_from(call.function, call.holds)
+        inputs = tensors_among(held)
+        name, former_name, source = self._names(call, callers, inputs)
+        reached = Reached(self._numbered(str(name)), name, former_name, source, describe_inputs(inputs))
+        if self._stops == 1:
+            reached.neighbours = self._program.neighbours()
+        reached.functions = function_names_among(held)
+        reached.callers = [caller.code.co_name for caller in callers]
+        reached.site = " ".join(str(frame.f_lineno) for frame in frames_up_to(self._root))
+        if call.timer is not None:
+            uses = self._last_uses.setdefault(call.timer, {})
+            reached.replaces, uses[str(name)] = uses.get(str(name), ""), reached.locator
+        return reached
+
+    def _names(
+        self, call: TimedCall, callers: Sequence[Caller], inputs: Sequence[Any]
+    ) -> tuple[CallName, CallName, str]:
+        """Its name, its former name, and the hash of its benchmark's source."""
+        if point := self._point:
+            point.calls += 1
+        if not callers:
+            function, arguments, plot = (
+                (point.function, point.arguments, point.plot) if point else (None, {}, "")
             )
-        return ScriptCase(call, again, self._device.torch_device)
+            name = name_point(self._settings, function, arguments, plot)
+            return name, name, ""
+        naming, former = (kind(self._settings, callers, call, inputs) for kind in (Naming, FormerNaming))
+        if point:
+            name = naming.name_point(point.function, point.arguments, point.plot)
+            former_name = former.name_point(point.function, point.arguments, point.plot)
+        else:
+            name, former_name = naming.name(), former.name()
+        if "pass" in call.labels:  # no release measured it
+            name = former_name = replace(name, params=name.params | call.labels)
+        return name, former_name, former.source_hash()
+
+    @contextlib.contextmanager
+    def _in_call(self) -> Iterator[None]:
+        earlier, self._is_in_call = self._is_in_call, True
+        try:
+            yield
+        finally:
+            self._is_in_call = earlier
+
+    def _time_candidate(self, call: TimedCall, callers: Sequence[Caller]) -> Sequence[float]:
+        self._candidates += 1
+        key, case = self._numbered(f"candidate in {_functions(callers)}"), ScriptCase(call)
+        with self._in_call():
+            self._host.call(case, needs_time=self.answers.recall(key) is None)
+        case.leave_as_called_once()
+        return self._answer(key, case)
+
+    def _answer(self, key: str, case: ScriptCase) -> Sequence[float]:
+        if known := self.answers.recall(key):
+            return known
+        if not case.samples:  # it ran nothing on the device
+            with self._in_call():
+                case.samples = [self._by_the_clock(case.call)]
+            case.leave_as_called_once()
+        return self.answers.settle(key, case.samples, case.fingerprint)
+
+    def _by_the_clock(self, call: TimedCall) -> float:
+        start = time.perf_counter()
+        call.function()
+        self._host.synchronize()
+        return time.perf_counter() - start
+
+
+def _functions(callers: Sequence[Caller]) -> str:
+    return " ".join(caller.code.co_name for caller in callers)
 
 
 def _raise(error: Exception) -> NoReturn:
     raise error
-
-
-@contextlib.contextmanager
-def _threads(count: int | None) -> Iterator[None]:
-    earlier = torch.get_num_threads()
-    torch.set_num_threads(count or earlier)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(earlier)

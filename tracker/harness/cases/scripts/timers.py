@@ -1,170 +1,123 @@
-"""Stand-ins for timing functions. Each hands its call over, and returns a made-up time of the usual shape."""
+"""Takes the place of Triton's and torch's timers. Each hands its call over, and gives its usual answer."""
 
 import contextlib
 import functools
 import inspect
+import statistics
 import textwrap
-import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
 from tracker.harness.cases.scripts.after_import import Replacements
-from tracker.harness.cases.scripts.values import Params, params_of
+from tracker.harness.cases.scripts.case import TimedCall
+from tracker.harness.cases.scripts.values import params_of
 
-MILLISECONDS = 1.0  # only the script sees it, and it may divide by it
-_SAMPLES = 5
+TRITON_TIMERS = ("triton.testing.do_bench", "triton.testing.do_bench_cudagraph")
 _TIMER = "torch.utils.benchmark.utils.timer.Timer"
+_SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
+    "min": min,
+    "max": max,
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "all": list,
+}
 
-
-@dataclass
-class TimedCall:
-    set_up: Callable[[], Callable[[], Any]]  # gives the call
-    grad_to_none: Sequence[torch.Tensor] = ()
-    as_graph: bool = False
-    labels: Params = field(default_factory=dict)
-    statement: str = ""
-    threads: int | None = None
+Timer = Callable[..., Any]
 
 
 class Listener(Protocol):
     def is_listening(self) -> bool:
-        """False where a timer is not the script's, such as an autotuner's."""
+        """False where the real timer must run, as for Triton's autotuner."""
 
-    def on_call(self, call: TimedCall) -> None: ...
+    def time_call(self, call: TimedCall) -> Sequence[float]:
+        """Samples, in seconds."""
 
-    def on_point(self, function: Callable[..., Any], arguments: dict[str, Any], plot: str) -> None:
-        """One combination of a `perf_report`'s axes."""
-
-
-class _Captured(BaseException):
-    pass
+    def run_point(self, function: Callable[..., Any], arguments: dict[str, Any], plot: str) -> Any:
+        """Runs one combination of a `perf_report`'s axes."""
 
 
-class StandIns:
-    def __init__(self, listener: Listener, timers: Sequence[str]) -> None:
-        self._listener = listener
-        self._wrapped: TimedCall | None = None  # while one of the user's timers runs, which may call ours
-
-        self._used_timers: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._replacements = replacements = Replacements()
-        replacements.add("triton.testing.do_bench", self._do_bench)
-        replacements.add("triton.testing.do_bench_cudagraph", self._do_bench)
-        replacements.add("triton.testing.Mark._run", self._perf_report)
-        for method in ("timeit", "blocked_autorange", "adaptive_autorange"):
-            replacements.add(f"{_TIMER}.{method}", self._timer_method)
-
-        for name in set(timers) - {"triton.testing.do_bench", "triton.testing.do_bench_cudagraph"}:
-            replacements.add(name, self.users_timer)
-
-    def is_missing(self, timer: str) -> bool:
-        return timer in self._replacements.pending
-
-    def _hand_over(self, call: TimedCall) -> None:
-        if self._wrapped:
-            self._wrapped.grad_to_none, self._wrapped.as_graph = call.grad_to_none, call.as_graph
-            call.set_up()()
-        else:
-            self._listener.on_call(call)
-
-    def _unless_ignored(self, real: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(real)
-        def timer(*args: Any, **kwargs: Any) -> Any:
-            return (stand_in if self._listener.is_listening() else real)(*args, **kwargs)
-
-        return timer
-
-    def _do_bench(self, real: Callable[..., Any]) -> Callable[..., Any]:
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
-            given = inspect.signature(real).bind(*args, **kwargs).arguments
-            as_graph = real.__name__.endswith("cudagraph")
-            self._hand_over(TimedCall(lambda: given["fn"], list(given.get("grad_to_none") or ()), as_graph))
-            if (quantiles := given.get("quantiles")) is not None:
-                return [MILLISECONDS] * len(quantiles) if len(quantiles) != 1 else MILLISECONDS
-            return [MILLISECONDS] * _SAMPLES if given.get("return_mode") == "all" else MILLISECONDS
-
-        return self._unless_ignored(real, stand_in)
-
-    def _perf_report(self, real: Callable[..., Any]) -> Callable[..., Any]:
-        def stand_in(mark: Any, bench: Any, save_path: str, *_: Any, **more: Any) -> Any:
-            options = {name: more.pop(name) for name in inspect.signature(real).parameters if name in more}
-            for x in bench.x_vals:
-                row = x if isinstance(x, list | tuple) else [x] * len(bench.x_names)
-                for line in bench.line_vals:
-                    axes = dict(zip(bench.x_names, row, strict=True)) | {bench.line_arg: line}
-                    self._listener.on_point(mark.fn, axes | bench.args | more, bench.plot_name or "")
-            Path(save_path or ".").mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(ImportError):  # the script may want its table, which takes pandas
-                return real(
-                    type(mark)(lambda **_: MILLISECONDS, bench), bench, save_path, False, False, **options
-                )
-            return None
-
-        return self._unless_ignored(real, stand_in)
-
-    def _timer_method(self, real: Callable[..., Any]) -> Callable[..., Any]:
-        def stand_in(timer: Any, *_: Any, **__: Any) -> Any:
-            if timer not in self._used_timers:  # a second use, as after a warm-up, is the same case
-                self._used_timers.add(timer)
-                self._hand_over(_timer_call(timer))
-            measurement = inspect.getmodule(real).common.Measurement  # type: ignore[union-attr]
-            return measurement(1, [MILLISECONDS / 1000] * _SAMPLES, timer._task_spec)
-
-        return self._unless_ignored(real, stand_in)
-
-    def users_timer(self, real: Callable[..., Any]) -> Callable[..., Any]:
-        """The real one runs on a trivial call, to learn what it passes to that call and what it returns."""
-        answers: dict[str, Any] = {}
-
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
-            if self._wrapped:
-                return real(*args, **kwargs)
-            bound = inspect.signature(real).bind(*args, **kwargs)
-            name = next(own for own in bound.arguments if own not in ("self", "cls"))
-            function, passed = bound.arguments[name], list[Callable[[], Any]]()
-            gradients = list(bound.arguments.get("grad_to_none") or ())
-            call = self._wrapped = TimedCall(lambda: passed[0] if passed else function, gradients)
-            options = repr([(k, v) for k, v in bound.arguments.items() if _shapes_the_answer(v)])
-
-            def trivial(*own_args: Any, **own_kwargs: Any) -> torch.Tensor:
-                passed[:] = [functools.partial(function, *own_args, **own_kwargs)]
-                if options in answers:
-                    raise _Captured
-                return torch.zeros(1, device="cuda" if torch.cuda.is_initialized() else "cpu")
-
-            bound.arguments[name] = trivial
-            try:
-                with contextlib.suppress(_Captured, Exception):  # it may want more of the result than that
-                    answers[options] = real(*bound.args, **bound.kwargs)
-            finally:
-                self._wrapped = None
-
-            self._listener.on_call(call)
-            return answers.setdefault(options, MILLISECONDS)
-
-        return self._unless_ignored(real, stand_in)
+def watch_timers(listener: Listener, replacements: Replacements) -> None:
+    stand_ins = dict.fromkeys(TRITON_TIMERS, _do_bench)
+    stand_ins["triton.testing.Mark._run"] = _perf_report
+    for method in ("timeit", "blocked_autorange", "adaptive_autorange"):
+        stand_ins[f"{_TIMER}.{method}"] = _timer_method
+    for name, stand_in in stand_ins.items():
+        replacements.add(name, functools.partial(_while_listening, listener, stand_in))
 
 
-def _shapes_the_answer(option: Any) -> bool:
-    items = option if isinstance(option, list | tuple) else [option]
-    return all(item is None or isinstance(item, bool | str | float) for item in items)
+def _while_listening(listener: Listener, stand_in: Timer, real: Timer) -> Timer:
+    @functools.wraps(real)
+    def timer(*args: Any, **kwargs: Any) -> Any:
+        if listener.is_listening():
+            return stand_in(listener, real, *args, **kwargs)
+        return real(*args, **kwargs)
+
+    return timer
 
 
-def _timer_call(timer: Any) -> TimedCall:
-    task, names = timer._task_spec, dict(timer._globals)
-    setup, statement = (
-        textwrap.indent(text, " " * depth) for text, depth in ((task.setup, 1), (task.stmt, 2))
-    )
-    exec(f"def steps():\n{setup}\n while True:\n  yield\n{statement}\n", names)
+def _do_bench(listener: Listener, real: Timer, /, *args: Any, **kwargs: Any) -> Any:
+    given = inspect.signature(real).bind(*args, **kwargs).arguments
+    gradients = given.get("grad_to_none")
+    call = TimedCall(given["fn"], () if gradients is None else list(gradients))
+    call.as_graph = real.__name__.endswith("cudagraph")
+    milliseconds = sorted(1000 * seconds for seconds in listener.time_call(call))
+    if (quantiles := given.get("quantiles")) is None:
+        return _SUMMARIES[given.get("return_mode", "mean")](milliseconds)
+    found = [milliseconds[round(float(share) * (len(milliseconds) - 1))] for share in quantiles]
+    return found[0] if len(found) == 1 else found
 
-    def set_up() -> Callable[[], None]:
-        steps = names["steps"]()
-        next(steps)
-        return functools.partial(next, steps)
 
+def _perf_report(listener: Listener, real: Timer, /, *args: Any, **more: Any) -> Any:
+    """The points run first: Triton's own loop needs pandas and matplotlib, which only its table should."""
+    mark, bench, save_path, *_ = args
+    options = {name: more.pop(name) for name in inspect.signature(real).parameters if name in more}
+    results = []
+    for x in bench.x_vals:
+        row = x if isinstance(x, list | tuple) else [x] * len(bench.x_names)
+        for line in bench.line_vals:
+            axes = dict(zip(bench.x_names, row, strict=True)) | {bench.line_arg: line}
+            results.append(listener.run_point(mark.fn, axes | bench.args | more, bench.plot_name or ""))
+    Path(save_path or ".").mkdir(parents=True, exist_ok=True)
+    remaining = iter(results)
+    with contextlib.suppress(ImportError):
+        return real(type(mark)(lambda **_: next(remaining), bench), *args[1:], **options)
+    return None
+
+
+def _timer_method(listener: Listener, real: Timer, /, *args: Any, **_: Any) -> Any:
+    timer = args[0]
+    task = timer._task_spec
     labels = {key: getattr(task, key) for key in ("label", "sub_label", "description", "env")}
-    labels |= {"threads": task.num_threads} if task.num_threads != 1 else {}
-    return TimedCall(set_up, labels=params_of(labels), statement=task.stmt, threads=task.num_threads)
+    if task.num_threads != 1:
+        labels["threads"] = task.num_threads
+    with _threads(task.num_threads):
+        run, variables = _set_up_statement(timer)
+        call = TimedCall(run, labels=params_of(labels), statement=task.stmt, timer=timer, holds=variables)
+        samples = listener.time_call(call)
+    measurement = inspect.getmodule(real).common.Measurement  # type: ignore[union-attr]
+    return measurement(1, list(samples), task)
+
+
+def _set_up_statement(timer: Any) -> tuple[Callable[[], Any], dict[str, Any]]:
+    """The statement as a call, and the variables that it names. Both share one scope, as in `timeit`."""
+    task, names = timer._task_spec, dict(timer._globals)
+    setup = textwrap.indent(task.setup, " ")
+    statement = textwrap.indent(task.stmt, "  ")
+    exec(f"def steps():\n{setup}\n while True:\n  yield\n{statement}\n", names)
+    steps = names["steps"]()
+    next(steps)
+    variables = {name: names[name] for name in steps.gi_code.co_names if name in names}
+    return functools.partial(next, steps), variables | dict(steps.gi_frame.f_locals)
+
+
+@contextlib.contextmanager
+def _threads(count: int) -> Iterator[None]:
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(earlier)

@@ -59,11 +59,17 @@ def function_name(value: Any) -> str:
     return str(owner.__name__ if inspect.isclass(owner) else getattr(value, "__name__", ""))
 
 
-def is_prepared(value: Any) -> bool:
-    """Whether an argument brings inputs, or a call on them, that were made further out."""
-    if isinstance(value, functools.partial) or (inspect.isroutine(value) and not function_name(value)):
+def is_local_function(value: Any) -> bool:
+    """A lambda, a closure or a partial."""
+    return isinstance(value, functools.partial) or (inspect.isroutine(value) and not function_name(value))
+
+
+def needs_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
         return True
-    return holds_tensors(value)
+    return False
 
 
 def holds_tensors(value: Any) -> bool:

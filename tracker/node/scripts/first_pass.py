@@ -1,0 +1,112 @@
+"""A script's first pass on each side: it finds the cases, and makes a first attempt at the chosen ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tracker.harness.cases.scripts.call_names import unique_names
+from tracker.harness.process.messages import Prepared, Reached
+from tracker.model.facts import AttemptReport
+from tracker.model.work import Case, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
+from tracker.node.attempts import RunningAttempt
+from tracker.node.lister import problem_of
+from tracker.node.scripts.own_files import digest_of_script, own_texts
+from tracker.node.scripts.script_pass import Bench, ScriptPass, Side, Walker
+from tracker.node.waves import ItemProgress
+from tracker.node.worker_call import WorkerCall
+from tracker.patterns import matches
+
+
+@dataclass
+class _FoundCall:
+    reached: Reached
+    progress: ItemProgress | None
+    reports: list[AttemptReport] = field(default_factory=list)
+    works: bool = True
+    held: int = 0
+    peak: int = 0
+
+
+class FirstPass(ScriptPass):
+    def __init__(self, bench: Bench, sides: Mapping[int, Side], look: FirstLook) -> None:
+        """`sides` are by their places in the request."""
+        super().__init__(bench, list(sides.values()), screen=look is FirstLook.SCREEN)
+        self._unfinished = {side: place for place, side in sides.items()}
+        self._look = look
+        self._found: dict[Side, dict[str, _FoundCall]] = {side: {} for side in self._sides}
+
+    def _wanted_processes(self) -> list[Side]:
+        return list(self._unfinished)
+
+    def _is_needed(self, walker: Walker) -> bool:
+        return True
+
+    def _progress_at(self, walker: Walker) -> ItemProgress | None:
+        found, stop = self._found[walker.side], walker.stop
+        if stop.locator not in found:
+            found[stop.locator] = _FoundCall(stop, self._new_progress(walker))
+        return found[stop.locator].progress
+
+    def _new_progress(self, walker: Walker) -> ItemProgress | None:
+        spec, name = walker.side.checkout.spec, str(walker.stop.name)
+        if self._look is FirstLook.NONE or not matches(name, spec.patterns):
+            return None
+        return ItemProgress(0, WorkItem(spec, Case(name, walker.side.file.suite), 1), retries=0)
+
+    def _note_prepared(self, attempt: RunningAttempt, prepared: Prepared) -> None:
+        if attempt.process.checkout.started_cold and prepared.is_cold:
+            attempt.progress.cold_compile_time = attempt.compile_time
+
+    def _note_report(self, walker: Walker, progress: ItemProgress, report: AttemptReport) -> None:
+        self._found[walker.side][walker.stop.locator].reports.append(report)
+
+    def _note_call(self, walker: Walker, *, works: bool) -> None:
+        side = walker.side
+        call = self._found[side][walker.stop.locator]
+        call.works, call.held, call.peak = works, side.held, side.peak
+
+    def _note_end(self, walker: Walker, call: WorkerCall) -> None:
+        side = walker.side
+        # A process that took another way than an earlier one leaves that one's calls behind.
+        calls = [found for found in self._found[side].values() if found.reached.locator in walker.passed]
+        neighbours = [path for found in self._found[side].values() for path in found.reached.neighbours]
+        replaced = {found.reached.replaces for found in calls}
+        calls = [found for found in calls if found.reached.locator not in replaced]
+        texts = own_texts(side.checkout, side.file, neighbours)
+        digest = digest_of_script(side.file, texts)
+        cases = _cases(side, calls, digest)
+        problem = problem_of(call, side.file, side.environment) if call.fault else None
+        is_mistake = bool(call.fault and call.fault.is_misuse)
+        listing = ScriptListing(cases, problem, is_mistake, texts, digest, walker.process.log_tail())
+        reports = []
+        for case, found in zip(cases, calls, strict=True):
+            if matches(case.name, side.checkout.spec.patterns):
+                reports += [_named(report, case, digest) for report in found.reports]
+        side.checkout.mark_compiled(self._bench.target, side.file.name, side.peak)
+        self._bench.emit(ScriptPassed(side.file.name, self._unfinished.pop(side), listing, reports))
+
+
+def _cases(side: Side, calls: Sequence[_FoundCall], digest: str) -> list[Case]:
+    names = unique_names([found.reached.name for found in calls])
+    former_names = unique_names([found.reached.former_name for found in calls])
+    cases = []
+    for name, former_name, found in zip(names, former_names, calls, strict=True):
+        reached = found.reached
+        call = ScriptCall(
+            locator=reached.locator,
+            former_name=former_name,
+            script_hash=digest,
+            inputs=reached.inputs,
+            callers=tuple(reached.callers),
+            functions=tuple(reached.functions),
+            works=found.works,
+            held=found.held,
+            peak=found.peak,
+        )
+        cases.append(Case(name, side.file.suite, True, reached.source, side.file.name, call=call))
+    return cases
+
+
+def _named(report: AttemptReport, case: Case, digest: str) -> AttemptReport:
+    facts = report.facts
+    facts.source, facts.script = case.benchmark_hash, digest
+    return replace(report, case=case.name, details=facts.stored)

@@ -1,0 +1,38 @@
+"""The files that make up a script's benchmark, as against the library that it measures."""
+
+import ast
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from tracker.harness.process.messages import CaseFile
+from tracker.node.checkouts import Checkout
+from tracker.project.revision import has_helpers_beside_it
+
+
+def own_texts(checkout: Checkout, file: CaseFile, neighbours: Iterable[str]) -> dict[str, str]:
+    """By path. `neighbours` are the modules that it imported from its folder."""
+    script = PurePosixPath(Path(file.path).relative_to(checkout.root))
+    paths = {str(script), *(neighbours if has_helpers_beside_it(script) else ())}
+    borrowed, texts = dict(checkout.spec.borrowed), {}
+    for path in sorted(paths):
+        if path in borrowed:
+            texts[path] = borrowed[path]
+        elif (checkout.root / path).is_file():  # the script may have written it
+            texts[path] = (checkout.root / path).read_bytes().decode(errors="surrogateescape")
+    return texts
+
+
+def parse_source(text: str) -> ast.Module:
+    """A file that does not compile is one string: its script has failed, and says so."""
+    try:
+        return ast.parse(text.encode(errors="surrogateescape"))
+    except (SyntaxError, ValueError):
+        return ast.Module([ast.Expr(ast.Constant(text))], [])
+
+
+def digest_of_script(file: CaseFile, texts: Mapping[str, str]) -> str:
+    """Comments and layout do not count."""
+    assert file.script
+    sources = [ast.unparse(parse_source(text)) for text in texts.values()]
+    return hashlib.sha256(ascii((sources, file.script.args)).encode()).hexdigest()[:12]

@@ -1,0 +1,63 @@
+"""Turns a request into a pass for each of its scripts, and runs them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from tracker.model.work import Case, CheckoutSpec, FirstPassRequest, MeasureRequest, NodeEvent
+from tracker.node.scripts.first_pass import FirstPass
+from tracker.node.scripts.later_passes import EvidencePass, MeasuringPass
+from tracker.node.scripts.scheduler import Scheduler
+from tracker.node.scripts.script_pass import Bench, ScriptPass, Side
+from tracker.node.turns import TurnTaker
+from tracker.node.waves import ItemProgress
+from tracker.node.worker_pool import WorkerPool
+
+
+class ScriptRunner:
+    def __init__(
+        self,
+        pool: WorkerPool,
+        side_of: Callable[[CheckoutSpec, str], Side],
+        emit: Callable[[NodeEvent], None],
+        target: str,
+    ) -> None:
+        self._side_of = side_of
+        self._bench = Bench(pool, TurnTaker(gpu=pool.gpu, stop=pool.stop, emit=emit), emit, target)
+
+    def pass_first(self, request: FirstPassRequest) -> None:
+        passes = []
+        for file, specs in request.scripts.items():
+            sides = {place: self._side_of(spec, file) for place, spec in enumerate(specs) if spec}
+            passes.append(FirstPass(self._bench, sides, request.look))
+        self._run(passes)
+
+    def measure(self, request: MeasureRequest) -> None:
+        """Of its items, those that are a script's."""
+        # By file, side and locator. A commit that is compared with itself is two sides.
+        wanted: dict[str, dict[tuple[CheckoutSpec, int], dict[str, ItemProgress]]] = defaultdict(dict)
+        seen: Counter[tuple[CheckoutSpec, str]] = Counter()
+        for index, item in enumerate(request.items):
+            if call := item.case.call:
+                seen[item.revision, item.case.name] += 1
+                side = item.revision, seen[item.revision, item.case.name]
+                items = wanted[item.case.file].setdefault(side, {})
+                items[call.locator] = ItemProgress(index, item, request.retries)
+        passes = []
+        for file, sides in wanted.items():
+            by_side = {self._side_of(spec, file): items for (spec, _), items in sides.items()}
+            passes.append(MeasuringPass(self._bench, by_side, screen=request.screen))
+        self._run(passes)
+
+    def collect_evidence(
+        self, cases: Sequence[tuple[CheckoutSpec, Case]], found: Sequence[dict[str, str]]
+    ) -> None:
+        """Fills in the texts of those cases that are a script's."""
+        wanted: dict[tuple[CheckoutSpec, str], list[tuple[Case, dict[str, str]]]] = defaultdict(list)
+        for (spec, case), texts in zip(cases, found, strict=True):
+            if case.call:
+                wanted[spec, case.file].append((case, texts))
+        self._run(EvidencePass(self._bench, self._side_of(*key), some) for key, some in wanted.items())
+
+    def _run(self, passes: Iterable[ScriptPass]) -> None:
+        bench = self._bench
+        Scheduler(bench.pool, bench.turns, bench.pool.stop).run([script.steps() for script in passes])

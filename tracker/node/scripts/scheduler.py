@@ -1,0 +1,173 @@
+"""Runs many scripts' passes on one device: they prepare side by side, and are timed one at a time.
+
+A pass is a generator, which yields what it needs next. Timing comes first. Processes that are still preparing
+are stopped for as long as it takes, so that the device does not wait for the slowest compiler.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tracker.harness.process.messages import Message, Resume
+from tracker.node.turns import TurnTaker
+from tracker.node.worker_call import WorkerCall, next_to_stop
+from tracker.node.worker_pool import WorkerPool
+
+_HEAVY_SHARE = 0.25  # of the memory
+_LONGEST_STOP = 10  # seconds, for a tuner's race: a stopped process may hold a compiler's lock that it needs
+
+
+class Start(NamedTuple):
+    """Asks for room for so many new processes."""
+
+    processes: int
+    alone: bool
+
+
+class Task(NamedTuple):
+    call: WorkerCall
+    command: Message
+    memory: int  # the most that its process is expected to use meanwhile
+
+
+class Prepare(NamedTuple):
+    """Asks for commands to be carried out, beside other passes' commands."""
+
+    tasks: Sequence[Task]
+
+
+class Time(NamedTuple):
+    """Asks for the device alone, until the next request."""
+
+
+Request = Start | Prepare | Time
+Steps = Generator[Request, None, None]
+
+
+@dataclass(eq=False)
+class _Pass:
+    steps: Steps
+    request: Request | None = None  # None once it has ended
+    waiting: list[Task] = field(default_factory=list)
+    is_started: bool = False
+    is_alone: bool = False
+
+    def advance(self) -> None:
+        self.request = next(self.steps, None)
+        self.waiting = list(self.request.tasks) if isinstance(self.request, Prepare) else []
+        if not isinstance(self.request, Prepare | Time):
+            self.is_started = self.is_alone = False
+
+
+class Scheduler:
+    def __init__(self, pool: WorkerPool, turns: TurnTaker, stop: threading.Event) -> None:
+        self._pool, self._turns, self._stop = pool, turns, stop
+        self._passes: list[_Pass] = []
+        self._running: dict[WorkerCall, tuple[_Pass, Task]] = {}
+        self._heavy: _Pass | None = None  # the one heavy pass that may go on
+
+    def run(self, passes: Sequence[Steps]) -> None:
+        if not passes:
+            return
+        self._pool.retire(self._pool.alive)
+        self._passes = [_Pass(steps) for steps in passes]
+        for script in self._passes:
+            script.advance()
+        try:
+            while self._passes:
+                self._step()
+                self._passes = [script for script in self._passes if script.request is not None]
+        except BaseException:
+            self._pool.retire(self._pool.alive)  # a later request must not meet a script that is half done
+            raise
+
+    def _step(self) -> None:
+        self._start_passes()
+        self._start_tasks()
+        if timed := [script for script in self._passes if isinstance(script.request, Time)]:
+            with self._others_stopped():
+                for script in timed:
+                    script.advance()
+        elif self._running:
+            self._await_task()
+
+    def _start_passes(self) -> None:
+        for script in self._passes:
+            if not isinstance(script.request, Start):
+                continue
+            started = [other for other in self._passes if other.is_started]
+            processes, alone = script.request
+            has_room = len(self._pool.alive) + processes <= self._pool.capacity
+            if not started or (has_room and not alone and not started[0].is_alone):
+                script.is_started, script.is_alone = True, alone
+                script.advance()
+
+    def _start_tasks(self) -> None:
+        ready = [script for script in self._passes if script.waiting and self._may_go_on(script)]
+        for script in ready:
+            while script.waiting and len(self._running) < self._pool.cores and self._fits(script.waiting[0]):
+                self._start_task(script)
+        is_stuck = not self._running and not any(isinstance(s.request, Time) for s in self._passes)
+        if ready and is_stuck:  # estimates are generous, so the smallest may well fit
+            self._start_task(min(ready, key=lambda script: script.waiting[0].memory))
+
+    def _may_go_on(self, script: _Pass) -> bool:
+        """Heavy passes go one after another. Side by side they would grow until none could go on."""
+        assert isinstance(script.request, Prepare)
+        has_begun = len(script.waiting) < len(script.request.tasks)
+        appetite = sum(task.memory for task in script.request.tasks)
+        if has_begun or appetite <= _HEAVY_SHARE * self._pool.room:
+            return True
+        if not (self._heavy and self._heavy.is_started):
+            self._heavy = script
+        return script is self._heavy
+
+    def _fits(self, task: Task) -> bool:
+        used = {process: process.memory.reserved for process in self._pool.alive}
+        for expected in (task, *(running for _, running in self._running.values())):
+            process = expected.call.process
+            used[process] = max(used.get(process, 0), expected.memory)
+        return sum(used.values()) <= self._pool.room
+
+    def _start_task(self, script: _Pass) -> None:
+        task = script.waiting.pop(0)
+        self._running[task.call] = script, task
+        task.call.send(task.command)
+
+    def _await_task(self) -> None:
+        call = next_to_stop(list(self._running), self._stop)
+        if not call.has_ended:
+            self._lend_device(call)
+        self._turns.note_freed(call.process.take_freed())
+        if not call.has_ended:
+            return
+        script, _ = self._running.pop(call)
+        if not script.waiting and all(other is not script for other, _ in self._running.values()):
+            script.advance()
+
+    def _lend_device(self, call: WorkerCall) -> None:
+        """To a worker that has paused, until it pauses again."""
+        with self._others_stopped(call) as go_on:
+            timer = threading.Timer(_LONGEST_STOP, go_on.close)
+            timer.start()
+            try:
+                call.send(Resume())
+                next_to_stop([call], self._stop)
+            finally:
+                timer.cancel()
+                timer.join()
+        if not call.has_ended:
+            call.send(Resume())
+
+    @contextlib.contextmanager
+    def _others_stopped(self, spared: WorkerCall | None = None) -> Iterator[contextlib.ExitStack]:
+        others, began = [call for call in self._running if call is not spared], time.monotonic()
+        with contextlib.ExitStack() as go_on:
+            for call in others:
+                go_on.enter_context(call.process.stopped())
+            yield go_on
+        for call in others:
+            call.excuse(time.monotonic() - began)

@@ -1,0 +1,295 @@
+"""Moves one script's processes from call to call, so that the sides reach each case together."""
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from tracker.harness.process import messages
+from tracker.harness.process.messages import CaseFile, Goal, GoOn, Prepared, Reached, RunScript
+from tracker.model.facts import AttemptReport, Outcome
+from tracker.model.work import Case, NodeEvent, Progress
+from tracker.node.attempts import RunningAttempt, Seeds
+from tracker.node.checkouts import Checkout, ScriptHabits
+from tracker.node.profiler_faults import profiler_fault
+from tracker.node.scripts.scheduler import Prepare, Start, Steps, Task, Time
+from tracker.node.turns import TurnTaker
+from tracker.node.waves import ItemProgress
+from tracker.node.worker_call import WorkerCall
+from tracker.node.worker_pool import WorkerPool
+from tracker.node.worker_process import WorkerProcess
+
+_GROWTH = 2  # a call may need as much again as its inputs, and the next inputs may be twice as large
+_CALL_SECONDS = Case("", "").timeout
+_SURVIVED = (
+    Outcome.FAILED,
+    Outcome.COMPILE_ERROR,
+    Outcome.OUT_OF_MEMORY,
+    Outcome.SKIPPED,
+    Outcome.WRONG_RESULT,
+)
+
+
+class Crowding(enum.IntEnum):
+    """What a script has turned out to need, each time that it ran out of memory."""
+
+    SHARES_DEVICE = 0
+    OWN_DEVICE = 1
+    ONE_PROCESS = 2
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What all passes on a device share."""
+
+    pool: WorkerPool
+    turns: TurnTaker
+    emit: Callable[[NodeEvent], None]
+    target: str
+
+
+@dataclass(eq=False)
+class Side:
+    """The script in one checkout."""
+
+    checkout: Checkout
+    file: CaseFile
+    environment: Mapping[str, str]
+    peak: int = 0  # bytes: the most that one of its processes has used
+    held: int = 0  # and the most that one has kept at a call
+
+    @property
+    def habits(self) -> ScriptHabits:
+        return self.checkout.script_habits[self.file.name]
+
+
+@dataclass(eq=False)
+class Walker:
+    """A process on its way through the script."""
+
+    side: Side
+    process: WorkerProcess
+    at: Reached | None = None
+    passed: set[str] = field(default_factory=set)  # locators
+    raised_at: str = ""  # the site of the last call, if its error was raised in the script
+    passes_over: bool = False  # the present call
+    shortages: int = 0
+
+    @property
+    def stop(self) -> Reached:
+        assert self.at
+        return self.at
+
+    @property
+    def need(self) -> int:
+        return max(self.side.peak, _GROWTH * self.process.memory.held)
+
+
+class ScriptPass(ABC):
+    def __init__(self, bench: Bench, sides: Sequence[Side], *, screen: bool = False) -> None:
+        self._bench, self._sides, self._pool, self._screen = bench, sides, bench.pool, screen
+        self._seeds = Seeds()
+        self._walkers: list[Walker] = []
+        self._is_crowded = False
+
+    @abstractmethod
+    def _wanted_processes(self) -> list[Side]:
+        """A side for each process to start, the most wanted first. None are left once the pass is done."""
+
+    @abstractmethod
+    def _is_needed(self, walker: Walker) -> bool:
+        """Whether it has reason to go on."""
+
+    @abstractmethod
+    def _progress_at(self, walker: Walker) -> ItemProgress | None:
+        """Of the case that it has stopped in, where attempts at that may be wanted."""
+
+    @abstractmethod
+    def _note_report(self, walker: Walker, progress: ItemProgress, report: AttemptReport) -> None: ...
+
+    @abstractmethod
+    def _note_end(self, walker: Walker, call: WorkerCall) -> None:
+        """The script has come to its end, or has died of the call's fault."""
+
+    def _note_prepared(self, attempt: RunningAttempt, prepared: Prepared) -> None:
+        return
+
+    def _note_call(self, walker: Walker, *, works: bool) -> None:
+        return
+
+    def steps(self) -> Steps:
+        while wanted := self._wanted_processes():
+            crowding = max(side.habits.crowding for side in self._sides)
+            yield Start(min(len(wanted), self._width(crowding)), alone=crowding > Crowding.SHARES_DEVICE)
+            yield from self._walk(wanted[: self._width(crowding)])
+            self._dismiss(self._walkers)
+            if self._is_crowded:
+                for side in self._sides:
+                    side.habits.crowding = crowding + 1
+            self._is_crowded = False
+
+    def _width(self, crowding: int) -> int:
+        """How many processes fit, when all keep their inputs and one makes its call."""
+        if crowding >= Crowding.ONE_PROCESS:
+            return 1
+        held, peak = max(side.held for side in self._sides), max(side.peak for side in self._sides)
+        fitting = self._pool.processes_within(held, besides=peak - held)
+        return max(1, fitting - fitting % len(self._sides))
+
+    def _walk(self, sides: Sequence[Side]) -> Steps:
+        self._announce("starting", sides[0].file.name)
+        self._walkers = [Walker(side, self._pool.start(side.checkout)) for side in sides]
+        yield from self._move({walker: self._run_command(walker.side) for walker in self._walkers})
+        while self._walkers and not self._is_crowded:
+            for group in self._hindmost():
+                yield from self._visit(group)
+
+    def _run_command(self, side: Side) -> RunScript:
+        arch = side.environment.get("arch", "")
+        side.file = replace(side.file, target=self._bench.target, arch=arch)
+        answers = self._pool.answers_folder(side.file.name)
+        return RunScript(side.file, str(answers), side.checkout.name, self._pool.cores)
+
+    def _hindmost(self) -> list[list[Walker]]:
+        """The walkers to serve next, by call. Those at a call that another has passed must catch up first."""
+        passed = [walker.passed for walker in self._walkers]
+        behind = [w for w in self._walkers if any(w.stop.locator in locators for locators in passed)]
+        groups: dict[str, list[Walker]] = {}
+        for walker in behind or self._walkers:
+            groups.setdefault(walker.stop.locator, []).append(walker)
+        return list(groups.values())
+
+    def _visit(self, group: list[Walker]) -> Steps:
+        """As many at a time as fit. A process gives its memory back as it goes on."""
+        while group and not self._is_crowded:
+            others = [process for process in self._pool.alive if process is not group[0].process]
+            spare = self._pool.room - sum(process.memory.reserved for process in others) - group[0].need
+            more = max(1, group[0].need - group[0].process.memory.reserved)
+            count = 1 + max(0, spare // more)
+            count -= count % 2 if 1 < count < len(group) else 0  # pairs stay together
+            wave, group = group[:count], group[count:]
+            yield from self._make_calls(wave)
+            self._dismiss(walker for walker in wave if not self._is_needed(walker))
+            if not self._is_crowded:
+                yield from self._move({w: GoOn(w.passes_over) for w in wave if w in self._walkers})
+
+    def _make_calls(self, wave: Sequence[Walker]) -> Steps:
+        calls: dict[Walker, WorkerCall] = {}
+        claimed: list[ItemProgress] = []
+        for walker in wave:
+            progress = self._progress_at(walker)
+            walker.raised_at, walker.passes_over = "", False
+            if progress and claimed.count(progress) < progress.wanted:
+                claimed.append(progress)
+                calls[walker] = RunningAttempt(walker.process, progress, self._take_seed(progress))
+            elif walker.stop.locator in walker.side.habits.deadly_calls:
+                walker.passes_over = True
+            else:
+                calls[walker] = WorkerCall(walker.process, _CALL_SECONDS)
+        if calls:
+            self._announce("measuring" if claimed else "passing", str(wave[0].stop.name))
+            yield Prepare(
+                [Task(call, self._prepare(walker, call), walker.need) for walker, call in calls.items()]
+            )
+        attempts = [call for call in calls.values() if isinstance(call, RunningAttempt) and not call.fault]
+        if attempts and not any(self._lacked_memory(walker, call) for walker, call in calls.items()):
+            yield from self._time(attempts)
+        for walker, call in calls.items():
+            self._end_call(walker, call)
+
+    def _take_seed(self, progress: ItemProgress) -> int:
+        progress.used_seeds.add(seed := self._seeds.next_for(progress))
+        return seed
+
+    def _prepare(self, walker: Walker, call: WorkerCall) -> messages.Prepare:
+        file, name = walker.side.file, str(walker.stop.name)
+        if isinstance(call, RunningAttempt):
+            return messages.Prepare(file, name, Goal.TIME, call.seed)
+        return messages.Prepare(file, name, Goal.CALL, 0)
+
+    def _time(self, attempts: Sequence[RunningAttempt]) -> Steps:
+        for attempt in attempts:
+            prepared = attempt.reply
+            assert isinstance(prepared, Prepared)
+            attempt.compile_time = max(0.0, prepared.compile_time - attempt.excused)
+            attempt.fingerprint = prepared.fingerprint
+            self._note_prepared(attempt, prepared)
+        digests = {attempt.fingerprint and attempt.fingerprint.digest for attempt in attempts}
+        for attempt in attempts:
+            attempt.progress.screened = self._screen and len(digests) == 1 and None not in digests
+        yield Time()
+        list(self._bench.turns.time(attempts))
+
+    def _end_call(self, walker: Walker, call: WorkerCall) -> None:
+        side, stop = walker.side, walker.stop
+        side.peak = max(side.peak, walker.process.memory.peak)
+        self._is_crowded |= self._lacked_memory(walker, call)
+        if isinstance(call, RunningAttempt):
+            self._end_attempt(walker, call)
+        walker.shortages = walker.process.memory.shortages
+        if self._is_crowded:
+            return
+        self._note_call(walker, works=not call.fault)
+        if not call.fault:
+            side.habits.deadly_calls.discard(stop.locator)
+        elif call.fault.outcome in _SURVIVED and not walker.process.is_gone:
+            walker.passes_over = stop.site in side.habits.unhandled_sites
+            walker.raised_at = "" if walker.passes_over else stop.site
+        else:
+            side.habits.deadly_calls.add(stop.locator)
+            self._dismiss([walker])
+
+    def _end_attempt(self, walker: Walker, attempt: RunningAttempt) -> None:
+        environment = walker.side.environment
+        if not (attempt.measured or (attempt.fault and not self._is_crowded)):
+            attempt.progress.used_seeds.discard(attempt.seed)
+            return
+        blamed = attempt.fault and attempt.blame_device(environment, is_shared=self._pool.gpu_is_shared)
+        self._note_report(walker, attempt.progress, attempt.conclude(environment))
+        if blamed:
+            raise blamed
+
+    def _lacked_memory(self, walker: Walker, call: WorkerCall) -> bool:
+        """Beside our other processes. A script that catches the error would go another way than alone."""
+        has_failed = call.fault and call.fault.outcome is Outcome.OUT_OF_MEMORY
+        has_lacked = has_failed or walker.process.memory.shortages > walker.shortages
+        return bool(has_lacked) and walker.side.habits.crowding < Crowding.ONE_PROCESS
+
+    def _move(self, commands: Mapping[Walker, messages.Message]) -> Steps:
+        """Lets each script run up to its next call."""
+        calls = {walker: WorkerCall(walker.process) for walker in commands}
+        for walker in commands:
+            walker.passed |= {walker.at.locator} if walker.at else set()
+        if calls:
+            yield Prepare([Task(call, commands[walker], walker.need) for walker, call in calls.items()])
+        for walker, call in calls.items():
+            side, memory = walker.side, walker.process.memory
+            side.peak, side.held = max(side.peak, memory.peak), max(side.held, memory.held)
+            self._is_crowded |= self._lacked_memory(walker, call)
+            if isinstance(call.reply, Reached):
+                walker.at = call.reply
+                self._pool.preload_ahead(side.checkout)
+            elif not self._is_crowded:
+                self._end_script(walker, call)
+        self._dismiss(walker for walker, call in calls.items() if not isinstance(call.reply, Reached))
+
+    def _end_script(self, walker: Walker, call: WorkerCall) -> None:
+        if call.fault and call.fault.is_stale:
+            return
+        if blamed := call.fault and profiler_fault(call, walker.side.environment):
+            raise blamed
+        if (
+            call.fault and walker.raised_at
+        ):  # the next process is told nothing of that error, and gets further
+            walker.side.habits.unhandled_sites.add(walker.raised_at)
+        else:
+            self._note_end(walker, call)
+
+    def _dismiss(self, walkers: Iterable[Walker]) -> None:
+        leaving = list(walkers)
+        self._walkers = [walker for walker in self._walkers if walker not in leaving]
+        self._pool.retire(walker.process for walker in leaving)
+        self._bench.turns.note_freed(sum(walker.process.memory.reserved for walker in leaving))
+
+    def _announce(self, verb: str, what: str) -> None:
+        self._bench.emit(Progress(f"{verb} {what}", what))
