@@ -143,7 +143,11 @@ TIMED = {
 }
 # These are never inside a timed call.
 OUTERMOST = {
-    "draws": 'do_bench(lambda: note("ID", torch.rand(1), random.random()))',
+    "draws": """
+        drawn_ID = []  # a timer's later calls may draw further numbers
+        do_bench(lambda: drawn_ID.append((torch.rand(1), random.random())))
+        note("ID", *drawn_ID[0])
+    """,
     "choice": """
         def candidate_ID(delay):
             note("ID.candidate", delay)

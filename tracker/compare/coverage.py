@@ -11,7 +11,7 @@ from dataclasses import replace
 from tracker.compare.samples import Quantity, values_of
 from tracker.config import Config
 from tracker.model.comparison import Comparison, Gap
-from tracker.model.facts import GUARD_METRICS, Attempt, Outcome, Purpose
+from tracker.model.facts import GUARD_METRICS, HOST_CLOCK, Attempt, Outcome, Purpose
 from tracker.patterns import matches
 from tracker.project.results import CaseKey, Result
 from tracker.thresholds import rule_for
@@ -76,6 +76,8 @@ def gaps_of_metrics(base: Result, head: Result, compared: Collection[Quantity], 
         return [_gap(head, reason, lost=True)]
     kept = {quantity.metric for quantity in had if quantity in has}
     kept.add("compile_time")  # only a run with cold caches has one
+    if any(quantity.timer == HOST_CLOCK for quantity in has):
+        kept.add("wall_time")  # the base may have been stored with the timer that this one replaced
     lost = dict.fromkeys(q.metric for q in _blocking(had, head, config) if q.metric not in kept)
     return [_gap(head, _without(metric), lost=True, metric=metric) for metric in lost]
 

@@ -35,7 +35,7 @@ def instruction_mix(text: bytes, code: str, arch: str, cache: Path) -> dict[str,
     kept = cache / f"{code}.json"
     with contextlib.suppress(OSError, ValueError):
         return dict(json.loads(kept.read_text()))
-    if mix := count_instructions(disassemble(text, arch)):
+    if mix := count_instructions(disassemble(text, arch) if arch else ""):
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
             kept.write_text(json.dumps(mix))

@@ -38,6 +38,7 @@ def record_launches(recorder: Recorder, case: CaseDefinition, device: torch.devi
 
 
 def fingerprint_of(launches: Sequence[Launch], arch: str, cache: Path) -> Fingerprint | None:
+    """With no `arch`, a kernel's instructions are given only if they have been counted before."""
     if not launches:
         return None
     work = [launch for launch in launches if launch.is_work]

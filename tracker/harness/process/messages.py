@@ -212,6 +212,13 @@ class Prepare(Command[Prepared | Evidence]):
 
 
 @dataclass
+class CountInstructions(Command[Fingerprint]):
+    """For a script's prepared call that has a fingerprint. A screen does without: it takes half a second."""
+
+    arch: str
+
+
+@dataclass
 class TakeTurn(Command[TurnTaken]):
     rounds: int | None = None  # as many as the other side of the pair made
     brief: bool = False  # a turn or two are enough

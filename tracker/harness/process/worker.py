@@ -73,6 +73,7 @@ class Worker:
         self._script: Script | None = None
         self._stopped_in: tuple[messages.Reached, ScriptCase] | None = None
         self._state: ProcessState | None = None
+        self._launches: list[Launch] = []  # of the case that was prepared last
         self._is_debugged = settings.log is None
         self._recorder = start_recorder() if settings.gpu and not self._is_debugged else None
         self._is_alone, self._seconds_alone = False, 0.0
@@ -115,6 +116,8 @@ class Worker:
                 return self._prepare_call(command, *self._stopped_in)
             case messages.Prepare():
                 return self._prepare_case(command)
+            case messages.CountInstructions(arch):
+                return self._fingerprint(arch)
             case messages.TakeTurn(rounds, brief):
                 with self._timing():
                     return self._measurement.take_turn(rounds, brief=brief)
@@ -276,13 +279,16 @@ class Worker:
                 return messages.Evidence(self._evidence(command, case), self._restore())
             prepared = messages.Prepared(compile_time, measurement.footprint, is_cold=not hits)
             if command.goal == Goal.FINGERPRINT or self._script:
-                cache = Path(settings.cache, "instructions")
-                prepared.fingerprint = fingerprint_of(self._record(case), command.file.arch, cache)
+                self._launches = self._record(case)
+                prepared.fingerprint = self._fingerprint("" if self._script else command.file.arch)
             if command.goal == Goal.TIME:
                 measurement.rehearse()
             else:
                 prepared.is_reusable = self._restore()
         return prepared
+
+    def _fingerprint(self, arch: str) -> messages.Fingerprint | None:
+        return fingerprint_of(self._launches, arch, Path(self._settings.cache, "instructions"))
 
     def _record(self, case: CaseDefinition) -> list[Launch]:
         if not self._recorder:

@@ -24,7 +24,7 @@ def brief_samples(case: CaseDefinition, device: Hardware) -> list[float]:
 
     case.build(device.torch_device)  # a graph is captured before the profiler starts
     try:
-        turn = device.take_turn(rounds, first_calls_only=False)
+        turn = device.take_turn(rounds, first_calls_only=False, brief=True)
     except NothingRanError:
         return []
     return [sample for samples in turn.rounds for sample in samples]

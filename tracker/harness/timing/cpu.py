@@ -24,7 +24,8 @@ _CHEAPER_RATIO, _CHEAPER_SECONDS = 3, 200e-6  # cold caches and page faults slow
 
 class Cpu(Hardware):
     torch_device = torch.device("cpu")
-    turn_seconds, most_rounds = 20 * _ROUND_SECONDS, 2
+    turn_seconds = brief_turn_seconds = 20 * _ROUND_SECONDS
+    most_rounds = 2
 
     def __init__(self) -> None:
         self._resident_at_start = _peak_resident()
@@ -44,7 +45,9 @@ class Cpu(Hardware):
     def shuffle_memory(self) -> list[torch.Tensor]:
         return [torch.empty(1 + secrets.randbelow(1 << 16), dtype=torch.uint8, device="cpu")]
 
-    def take_turn(self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool) -> Turn:
+    def take_turn(
+        self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool, brief: bool = False
+    ) -> Turn:
         turn = Turn()
         for round_ in new_rounds():
             first = _seconds_per_call(round_, 1)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import statistics
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -18,6 +17,7 @@ from tracker.gpus.this_host import denied_access, is_amd_host, torch_advice
 from tracker.harness.process.messages import MemoryUse
 from tracker.harness.timing.gpu_timers import DroppedRecordsError, EventTimer, Pacer, TraceTimer, best_timer
 from tracker.harness.timing.hardware import Hardware
+from tracker.harness.timing.host_time import host_times
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.sensors import AmdSensors, nvidia_sensors
 from tracker.harness.timing.tensor_placement import Placement
@@ -27,18 +27,17 @@ from tracker.model.facts import Measurement
 from tracker.targets import name_of_device, target_named
 
 _MB = 1 << 20
-_SAMPLES = 3  # rounds differ far more than the samples within one, so time goes to rounds
+# Rounds differ far more than the samples within one, so time goes to rounds.
+_SAMPLES, _BRIEF_SAMPLES = 3, 2
 _CHEAPER_RATIO, _CHEAPER_SECONDS = 2, 5e-6
-# After an interruption on the host, the next five calls or so are slower, by up to 300 µs.
-_WALL_WARM_UPS, _FEW_WALL_SAMPLES, _MOST_WALL_SAMPLES = 7, 7, 21
-_WALL_SECONDS = 0.006
+_WALL_SECONDS, _BRIEF_WALL_SECONDS = 0.01, 0.003
 _TRACE_RETRIES = 4
 _MOST_SPARE = 1024 * _MB
 
 
 class Gpu(Hardware):
     torch_device = torch.device("cuda")  # ROCm's torch uses this name too
-    turn_seconds, most_rounds = 0.022, 10
+    turn_seconds, brief_turn_seconds, most_rounds = 0.022, 0.005, 10
 
     def __init__(self) -> None:
         try:
@@ -119,8 +118,12 @@ class Gpu(Hardware):
         self._placement.reserve(peak - idle)
         return [Measurement("peak_memory", peak - before, "B")]
 
-    def take_turn(self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool) -> Turn:
-        repeats = 0 if first_calls_only else _SAMPLES
+    def take_turn(
+        self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool, brief: bool = False
+    ) -> Turn:
+        repeats = _BRIEF_SAMPLES if brief else _SAMPLES
+        if first_calls_only:
+            repeats = 0
         for _ in range(_TRACE_RETRIES):
             with contextlib.suppress(DroppedRecordsError):
                 return self._timer.measure(new_rounds(), repeats)
@@ -135,21 +138,8 @@ class Gpu(Hardware):
         first, later = statistics.median(turn.first_calls), statistics.median(map(min, turn.rounds))
         return first > _CHEAPER_RATIO * later + _CHEAPER_SECONDS
 
-    def wall_times(self, rounds: Iterator[Round]) -> list[float]:
-        pause = self._wall_time(next(rounds), 0)
-        for _ in range(min(_WALL_WARM_UPS, int(_WALL_SECONDS / pause))):
-            pause = min(pause, self._wall_time(next(rounds), 0))
-        count = min(max(_FEW_WALL_SAMPLES, int(_WALL_SECONDS / pause)), _MOST_WALL_SAMPLES)
-        return [self._wall_time(next(rounds), pause) for _ in range(count if pause < 0.01 else 1)]
-
-    def _wall_time(self, round_: Round, pause: float) -> float:
-        round_.before_call()
-        self._pacer.cool(pause)
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        round_.run()
-        torch.cuda.synchronize()
-        return time.perf_counter() - start
+    def wall_times(self, rounds: Iterator[Round], *, brief: bool) -> list[float]:
+        return host_times(rounds, _BRIEF_WALL_SECONDS if brief else _WALL_SECONDS)
 
 
 def _amd_arch(card: Any) -> str:

@@ -19,6 +19,7 @@ class Hardware(ABC):
     torch_device: torch.device
     sensors = Sensors()
     turn_seconds: float  # no round begins after this long
+    brief_turn_seconds: float
     most_rounds: int  # in a turn
 
     @abstractmethod
@@ -33,7 +34,9 @@ class Hardware(ABC):
         """The most memory that the case has needed."""
 
     @abstractmethod
-    def take_turn(self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool) -> Turn: ...
+    def take_turn(
+        self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool, brief: bool = False
+    ) -> Turn: ...
 
     @abstractmethod
     def repeats_are_cheaper(self, turn: Turn) -> bool:
@@ -81,6 +84,6 @@ class Hardware(ABC):
         """Gets ready to time a case, while other processes may be using the device."""
         return []
 
-    def wall_times(self, rounds: Iterator[Round]) -> list[float]:
+    def wall_times(self, rounds: Iterator[Round], *, brief: bool) -> list[float]:
         """Samples of `wall_time`, where that is not `time` itself."""
         return []

@@ -19,10 +19,11 @@ from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.turns import Turn, relative_error, value_of
-from tracker.model.facts import Measurement
+from tracker.model.facts import HOST_CLOCK, Measurement
 
 _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
-_WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.003
+_WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.005
+_STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a call
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
 _SLOW_SECONDS = 3.0  # a case that has used this much stops after a few turns
 _LONGEST_MATCHED_TURN = 0.5  # seconds; a side that is far slower makes fewer rounds than the other
@@ -120,7 +121,7 @@ class CaseMeasurement:
         start = self._clock()
         with without_garbage_collection():
             turn = self._device.take_turn(
-                lambda: self._new_rounds(count), first_calls_only=self._first_calls_only
+                lambda: self._new_rounds(count), first_calls_only=self._first_calls_only, brief=self._brief
             )
         self._seconds += self._clock() - start
         return turn
@@ -132,7 +133,8 @@ class CaseMeasurement:
     def _new_rounds(self, count: int | None) -> Iterator[Round]:
         device, turn = self._device, len(self._turns)
         on_result = self._checker.check_timed if self._checker.is_repeatable else None
-        deadline = self._clock() + (_LONGEST_MATCHED_TURN if count else device.turn_seconds)
+        seconds = device.brief_turn_seconds if self._brief else device.turn_seconds
+        deadline = self._clock() + (_LONGEST_MATCHED_TURN if count else seconds)
         for number in range(count or device.most_rounds):
             # Once, the inputs are those whose result was checked in full, so that a digest proves it right.
             is_known = (turn, number) == (0 if self._brief else 1, 0) and not self._first_calls_only
@@ -150,6 +152,8 @@ class CaseMeasurement:
     def _wants_more(self) -> bool:
         if self._brief:
             is_steady = len(self._rounds) > 1 and relative_error(self._rounds) <= _WANTED_BRIEF_ERROR
+            shortest, longest = min(self._samples), max(self._samples)
+            is_steady |= shortest > _STEADY_CALL and longest < shortest * (1 + _WANTED_BRIEF_ERROR)
             return len(self._turns) < _FEW_TURNS and not is_steady
         if len(self._turns) < (_FEW_TURNS if self._seconds > _SLOW_SECONDS else _LEAST_TURNS):
             return True
@@ -170,9 +174,9 @@ class CaseMeasurement:
     def finish(self) -> Measured:
         samples, device = self._samples, self._device
         found = [Measurement("time", value_of(samples), "s", timer=device.start_timer(), samples=samples)]
-        if wall := device.wall_times(self._wall_rounds()):
+        if wall := device.wall_times(self._wall_rounds(), brief=self._brief):
             found.append(
-                Measurement("wall_time", statistics.median(wall), "s", timer="wall_clock", samples=wall)
+                Measurement("wall_time", statistics.median(wall), "s", timer=HOST_CLOCK, samples=wall)
             )
         if self._first_calls_only or not self._checker.is_repeatable:
             self._checker.check_new_inputs(self._seed + _LAST_CHECK_SEED)
@@ -187,11 +191,13 @@ class CaseMeasurement:
         if self._throttled:
             self.facts.throttled = ", ".join(sorted(self._throttled))
         kernels = kernel_breakdown(calls, self._resources)
+        # A screen is over too soon to need this: the device was quiet as it began, and the sides must agree.
+        is_contended = not self._brief and device.is_contended()
         return Measured(
             found + self._measurements,
             kernels,
             dict(self.facts.stored),
-            device.is_contended(),
+            is_contended,
             self._checker.has_check,
         )
 

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracker.harness.process import messages
-from tracker.harness.process.messages import CaseFile, Goal, GoOn, Prepared, Reached, RunScript
+from tracker.harness.process.messages import (
+    CaseFile,
+    CountInstructions,
+    Fingerprint,
+    Goal,
+    GoOn,
+    Prepared,
+    Reached,
+    RunScript,
+)
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case, NodeEvent, Progress
 from tracker.node.attempts import RunningAttempt, Seeds
@@ -217,8 +226,21 @@ class ScriptPass(ABC):
         digests = {attempt.fingerprint and attempt.fingerprint.digest for attempt in attempts}
         for attempt in attempts:
             attempt.progress.screened = self._screen and len(digests) == 1 and None not in digests
+        yield from self._count_instructions(attempts)
         yield Time()
         list(self._bench.turns.time(attempts))
+
+    def _count_instructions(self, attempts: Sequence[RunningAttempt]) -> Steps:
+        arch, calls = self._sides[0].environment.get("arch", ""), {}
+        for attempt in attempts:
+            kernels = attempt.fingerprint.kernels if attempt.fingerprint else []
+            if not (attempt.progress.screened or all(kernel.instructions for kernel in kernels)):
+                calls[attempt] = WorkerCall(attempt.process)
+        if calls:
+            yield Prepare([Task(call, CountInstructions(arch), 0) for call in calls.values()])
+        for attempt, call in calls.items():
+            if isinstance(call.reply, Fingerprint):
+                attempt.fingerprint = call.reply
 
     def _end_call(self, walker: Walker, call: WorkerCall) -> None:
         side, stop = walker.side, walker.stop

@@ -150,21 +150,29 @@ class Naming(FormerNaming):
         params = super()._params()
         if not any(map(is_label, params.values())):
             params |= self._local_functions(self._maker.arguments)
-        counting = [caller for caller in self._callers if caller.site.counters]
-        counts = {str(caller.variables.get(name)) for caller in counting for name in caller.site.counters}
-        indices = [key for key, text in params.items() if is_index_name(key) and text in counts]
-        if indices and (shapes := spell_shapes(self._counted_inputs(counting))):
-            return {key: text for key, text in params.items() if key not in indices} | {"inputs": shapes}
+        if (indices := self._indices_in(params)) and (shapes := self._shapes()):
+            return _without(params, indices) | {"inputs": shapes}
         return params
 
-    def _counted_inputs(self, counting: Sequence[Caller]) -> Sequence[torch.Tensor]:
-        """Those that the counting loop hands out. One provider may hold more, such as its weights."""
-        caller, held = counting[0], set(map(id, self._inputs))
-        for candidates in (caller.loops, [caller.variables]):
-            handed_out = tensors_among(objects_reachable_from(*candidates))
-            if tensors := [tensor for tensor in handed_out if id(tensor) in held]:
-                return tensors
-        return self._inputs
+    @functools.cached_property
+    def _counting(self) -> list[Caller]:
+        return [caller for caller in self._callers if caller.site.counters]
+
+    def _indices_in(self, params: Params) -> Params:
+        counts = {
+            str(caller.variables.get(name)) for caller in self._counting for name in caller.site.counters
+        }
+        return {key: text for key, text in params.items() if is_index_name(key) and text in counts}
+
+    def _shapes(self) -> str:
+        """Of the inputs that a counting loop hands out. One provider may hold more, such as its weights."""
+        held = set(map(id, self._inputs))
+        for caller in self._counting[:1]:
+            for candidates in (caller.loops, [caller.variables]):
+                handed_out = tensors_among(objects_reachable_from(*candidates))
+                if tensors := [tensor for tensor in handed_out if id(tensor) in held]:
+                    return spell_shapes(tensors)
+        return spell_shapes(self._inputs)
 
     def _loop_params(self, variables: Mapping[str, Any]) -> Params:
         params = params_of(variables)
@@ -196,7 +204,11 @@ class Naming(FormerNaming):
     def _spares(self) -> list[Params]:
         autocast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
         modes = {"grad": "" if torch.is_grad_enabled() else "off", "autocast": "on" if autocast else ""}
-        return [*super()._spares(), {"inputs": spell_shapes(self._inputs)}, modes]
+        tiers, indices = [], Params()
+        for tier in super()._spares():
+            tiers.append(_without(tier, self._indices_in(tier)))
+            indices |= self._indices_in(tier)
+        return [*tiers, {"inputs": self._shapes()}, modes, indices]
 
 
 def name_point(script: ScriptSettings, function: Any, arguments: Mapping[str, Any], plot: str) -> CallName:
@@ -219,6 +231,10 @@ def _add_new(params: Params, more: Params) -> None:
 def _add_missing(params: Params, more: Params) -> None:
     for key, text in more.items():
         params.setdefault(key, text)
+
+
+def _without(params: Params, keys: Params) -> Params:
+    return {key: text for key, text in params.items() if key not in keys}
 
 
 def _telling(caller: Caller, values: Mapping[str, Any]) -> dict[str, Any]:
