@@ -9,6 +9,8 @@ from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import CheckoutSpec, WorkItem
 from tracker.thresholds import SCREEN_THRESHOLD
 
+_ALIKE_WALL_TIMES = 0.1
+
 
 @dataclass(eq=False)
 class ItemProgress:
@@ -78,9 +80,14 @@ def wants_another_turn(turns: Sequence[TurnTaken]) -> bool:
 
     A screen goes on while its sides differ, since another turn costs far less than a full measurement.
     """
-    times = [turn.screened_time for turn in turns if turn.screened_time]
-    differ = len(times) == 2 and max(times) / min(times) - 1 > SCREEN_THRESHOLD / 2
+    differ = _differ([turn.screened_time for turn in turns], SCREEN_THRESHOLD / 2)
+    differ |= _differ([turn.screened_wall_time for turn in turns], _ALIKE_WALL_TIMES)
     return differ or any(turn.wants_more for turn in turns)
+
+
+def _differ(sides: Sequence[float | None], share: float) -> bool:
+    times = list(filter(None, sides))
+    return len(times) == 2 and max(times) / min(times) - 1 > share
 
 
 def _alternate(items: Sequence[ItemProgress]) -> Iterator[ItemProgress]:

@@ -118,6 +118,7 @@ class TurnTaken(Message):
     wants_more: bool
     rounds: int | None
     screened_time: float | None = None  # a brief attempt's figure so far, if it can afford another turn
+    screened_wall_time: float | None = None
 
 
 @dataclass

@@ -30,7 +30,6 @@ _MB = 1 << 20
 # Rounds differ far more than the samples within one, so time goes to rounds.
 _SAMPLES, _BRIEF_SAMPLES = 3, 2
 _CHEAPER_RATIO, _CHEAPER_SECONDS = 2, 5e-6
-_WALL_SECONDS, _BRIEF_WALL_SECONDS = 0.01, 0.003
 _TRACE_RETRIES = 4
 _MOST_SPARE = 1024 * _MB
 
@@ -138,8 +137,8 @@ class Gpu(Hardware):
         first, later = statistics.median(turn.first_calls), statistics.median(map(min, turn.rounds))
         return first > _CHEAPER_RATIO * later + _CHEAPER_SECONDS
 
-    def wall_times(self, rounds: Iterator[Round], *, brief: bool) -> list[float]:
-        return host_times(rounds, _BRIEF_WALL_SECONDS if brief else _WALL_SECONDS)
+    def wall_times(self, rounds: Iterator[Round]) -> list[float]:
+        return host_times(rounds)
 
 
 def _amd_arch(card: Any) -> str:

@@ -16,17 +16,17 @@ import torch
 from tracker.harness.timing.rounds import Round
 
 # After an interruption on the host, the next five calls or so are slower, by up to 300 µs.
-_MOST_WARM_UPS, _WARM_UP_SECONDS = 7, 0.003
-_MOST_SAMPLES = 21
+_MOST_WARM_UPS, _WARM_UP_SECONDS = 7, 0.002
+_MOST_SAMPLES, _SECONDS = 9, 0.002
+_LONG_CALL = 0.005
 
 
-def host_times(rounds: Iterator[Round], seconds: float) -> list[float]:
-    """As many samples as fit in about so many seconds."""
+def host_times(rounds: Iterator[Round]) -> list[float]:
     with _on_one_core():
         warm_ups = _samples(rounds, _MOST_WARM_UPS, _WARM_UP_SECONDS)
-        if warm_ups[0] > 2 * seconds:  # such a call is too long to need a warm-up
+        if warm_ups[0] > _LONG_CALL:  # it needs no warm-up
             return warm_ups
-        return _samples(rounds, _MOST_SAMPLES, seconds)
+        return _samples(rounds, _MOST_SAMPLES, _SECONDS)
 
 
 def _samples(rounds: Iterator[Round], most: int, seconds: float) -> list[float]:

@@ -1,6 +1,7 @@
 """One process's try at one case: compile, check, then time it turn by turn."""
 
 import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +25,7 @@ from tracker.model.facts import HOST_CLOCK, Measurement
 _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
 _WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.005
 _STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a call
+_STEADY_WALL_TIME = 3e-3
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
 _SLOW_SECONDS = 3.0  # a case that has used this much stops after a few turns
 _LONGEST_MATCHED_TURN = 0.5  # seconds; a side that is far slower makes fewer rounds than the other
@@ -49,6 +51,7 @@ class CaseMeasurement:
         self.build: Callable[[int], Round] = functools.partial(Round, case, device.torch_device)
         self._brief = False
         self._turns: list[Turn] = []
+        self._walls: list[list[float]] = []  # each turn's samples of `wall_time`
         self._seconds = 0.0
         self._first_calls_only = False
         self._clocks: list[int] = []
@@ -114,8 +117,24 @@ class CaseMeasurement:
         self._throttled.update(reading.throttled)
         if reading.clock_mhz:
             self._clocks.append(reading.clock_mhz)
-        is_open = self._brief and self._affords_a_turn()
-        return TurnTaken(self._wants_more(), len(turn.rounds), value_of(self._samples) if is_open else None)
+        self._time_on_host()
+        taken = TurnTaken(self._wants_more(), len(turn.rounds))
+        if self._brief and self._affords_a_turn():
+            taken.screened_time = value_of(self._samples)
+            taken.screened_wall_time = self._wall_time
+        return taken
+
+    def _time_on_host(self) -> None:
+        """A long call needs it only once: what disturbs the host is brief."""
+        if not self._walls or self._wall_time < _STEADY_WALL_TIME:
+            with without_garbage_collection():
+                samples = self._device.wall_times(self._wall_rounds())
+            self._walls += [samples] if samples else []
+
+    @property
+    def _wall_time(self) -> float:
+        """That of the quickest turn. The host has slow spells, and no quick ones."""
+        return min(map(statistics.median, self._walls), default=0.0)
 
     def _timed_turn(self, count: int | None) -> Turn:
         start = self._clock()
@@ -174,10 +193,8 @@ class CaseMeasurement:
     def finish(self) -> Measured:
         samples, device = self._samples, self._device
         found = [Measurement("time", value_of(samples), "s", timer=device.start_timer(), samples=samples)]
-        if wall := device.wall_times(self._wall_rounds(), brief=self._brief):
-            found.append(
-                Measurement("wall_time", statistics.median(wall), "s", timer=HOST_CLOCK, samples=wall)
-            )
+        if wall := list(itertools.chain(*self._walls)):
+            found.append(Measurement("wall_time", self._wall_time, "s", timer=HOST_CLOCK, samples=wall))
         if self._first_calls_only or not self._checker.is_repeatable:
             self._checker.check_new_inputs(self._seed + _LAST_CHECK_SEED)
         calls = [call for turn in self._turns for call in turn.launches]
