@@ -6,7 +6,7 @@ from typing import Any
 from tracker.bot.merge_status import MergeStatus, is_red, is_slower, key_of
 from tracker.commit_ids import short_commit
 from tracker.compare.report.as_json import comparison_document
-from tracker.compare.report.markdown import comparison_markdown, failure_section
+from tracker.compare.report.markdown import comparison_markdown
 from tracker.compare.report.phrases import outcome_sentence
 from tracker.errors import ExitCode
 from tracker.model.comparison import FailureClass
@@ -63,16 +63,14 @@ def status_line(status: MergeStatus) -> str:
 
 
 def render(status: MergeStatus, dashboard: str, limit: int) -> str:
-    extra = [
-        Section("Decisions", [_command_item(command) for command in status.commands]),
-        failure_section("Waived failures", status.waived_failures, folded=True),
-    ]
+    decisions = Section("Decisions", [_command_item(command) for command in status.commands])
     footer = " · ".join(filter(None, [dashboard and f"[Dashboard]({dashboard})", _advice(status)]))
     headline = f"{_MARKS[status.state]} {status_line(status)}"
     return comparison_markdown(
         status.after_waivers,
         headline=headline,
-        extra=extra,
+        extra=[decisions],
+        waived=status.waived_failures,
         footer=footer,
         how_to_allow=_HOW_TO_ALLOW,
         limit=limit,

@@ -15,10 +15,11 @@ from tracker.measure.folded_results import by_benchmark, print_benchmarks
 from tracker.measure.throughput import Throughput, above_peak, throughput_of
 from tracker.model.details import Details
 from tracker.model.facts import SIDE_METRICS, Commit, Measurement, Outcome
-from tracker.output.console import ResultsConsole, Table, cell, print_table, results_console
+from tracker.output.console import ResultsConsole, Table, cell, print_legend, print_table, results_console
 from tracker.output.text import printable
 from tracker.project.results import Result
 from tracker.project.speedups import Place, place_of
+from tracker.short_names import ShortNames
 from tracker.units import counted, format_number, format_speedup, format_value
 
 _KEPT_ANSWER = "it keeps its answer from one call to the next, so only first calls on new inputs were timed."
@@ -76,11 +77,13 @@ def print_results(
         groups.setdefault((result.commit, result.target), []).append(result)
     for (commit, target), group in groups.items():
         console.print(cell(_heading(commits.get(commit, Commit(id=commit)), target, group), "bold"))
+        names = ShortNames(result.case for result in group)
         if benchmarks := by_benchmark(group):
             print_benchmarks(console, benchmarks, speedups)
         else:
-            _print_table(console, group, speedups)
-        _print_notes(console, group, logs=logs)
+            _print_table(console, group, speedups, names)
+        _print_notes(console, group, names, logs=logs)
+        print_legend(console, names.legend_lines())
         console.print()
     console.print(cell(_summary(results)))
 
@@ -97,16 +100,18 @@ def _heading(commit: Commit, target: str, results: Sequence[Result]) -> str:
     return f"{short_commit(commit.id)}{subject}{dirty} on {target}{f' ({described})' if described else ''}"
 
 
-def _print_table(console: ResultsConsole, results: Sequence[Result], speedups: Mapping[Place, float]) -> None:
-    rows = [_row(result, speedups.get(place_of(result)) if speedups else None) for result in results]
+def _print_table(
+    console: ResultsConsole, results: Sequence[Result], speedups: Mapping[Place, float], names: ShortNames
+) -> None:
+    rows = [_row(result, names, speedups.get(place_of(result)) if speedups else None) for result in results]
     headings = ("case", "outcome", ">time", ">speed-up", ">rate", ">of peak", ">launches", "other metrics")
     used = itemgetter(0, 1, *(at for at in range(2, len(headings)) if any(map(itemgetter(at), rows))))
     print_table(console, Table(used(headings), list(map(used, rows))))
 
 
-def _row(result: Result, speedup: float | None) -> list[str | Text]:
+def _row(result: Result, names: ShortNames, speedup: float | None) -> list[str | Text]:
     if not (metrics := result.metrics):
-        return [result.case, _outcome(result), "", "", "", "", "", ""]
+        return [names.show(result.case), _outcome(result), "", "", "", "", "", ""]
     rate = _rate(result, metrics)
     time, launches = metrics.pop("time", None), metrics.get("launches")
     others = [
@@ -115,7 +120,7 @@ def _row(result: Result, speedup: float | None) -> list[str | Text]:
         if not (time and name in SIDE_METRICS)
     ]
     return [
-        result.case,
+        names.show(result.case),
         _outcome(result),
         format_value(time.value, time.unit) if time else "",
         format_speedup(speedup) if speedup else "",
@@ -139,7 +144,9 @@ def _outcome(result: Result) -> Text:
     )
 
 
-def _print_notes(console: ResultsConsole, results: Sequence[Result], *, logs: bool) -> None:
+def _print_notes(
+    console: ResultsConsole, results: Sequence[Result], names: ShortNames, *, logs: bool
+) -> None:
     """One note for each message, however many cases share it."""
     notes: dict[str, list[Result]] = {}
     for result in results:
@@ -155,7 +162,7 @@ def _print_notes(console: ResultsConsole, results: Sequence[Result], *, logs: bo
         console.print()
     for note, sharing in notes.items():
         more = f" and {len(sharing) - 1} more" if len(sharing) > 1 else ""
-        console.print(cell(f"{sharing[0].case}{more}: {note}"), soft_wrap=True)
+        console.print(cell(f"{names.show(sharing[0].case)}{more}: {note}"), soft_wrap=True)
         if command := debug_command(sharing[0].failures):
             console.print(cell(f"  {command}"), soft_wrap=True)
         for failure in itertools.islice((a for a in reversed(sharing[0].failures) if a.log), int(logs)):

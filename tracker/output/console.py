@@ -52,6 +52,13 @@ def cell(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style, overflow="fold")
 
 
+def print_legend(console: ResultsConsole, lines: Sequence[str]) -> None:
+    if lines:
+        console.print()
+    for line in lines:
+        console.print(cell(line, "dim"), soft_wrap=True)
+
+
 class Table(NamedTuple):
     headings: tuple[str, ...]
     rows: list[tuple[str | Text, ...]]

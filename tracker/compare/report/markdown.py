@@ -8,6 +8,7 @@ from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Failure, Gap, Verdict
 from tracker.output.markdown import COMMENT_LIMIT, Section, code, code_block, escape, fit
+from tracker.short_names import ShortNames
 from tracker.units import format_change
 
 _MARKS = {ExitCode.CLEAN: "✅", ExitCode.BLOCKED: "❌", ExitCode.NO_VERDICT: "⚠️"}
@@ -25,6 +26,7 @@ def comparison_markdown(
     *,
     headline: str = "",
     extra: Sequence[Section] = (),
+    waived: Sequence[Failure] = (),
     footer: str = "",
     how_to_allow: str = phrases.ALLOW_LOST,
     limit: int = COMMENT_LIMIT,
@@ -33,7 +35,7 @@ def comparison_markdown(
 
     `headline` replaces the mark and the outcome, `extra` sections join ours (expanded ones before all
     that are folded), `footer` ends the last line, and `how_to_allow` opens the lost coverage. All are
-    Markdown, and are not escaped.
+    Markdown, and are not escaped. `waived` are failures that the comparison no longer holds.
     """
     headline = headline or f"{_MARKS[comparison.exit_code]} {phrases.outcome_sentence(comparison)}"
     head, base = (code(phrases.side_name(side), 80) for side in (comparison.head, comparison.base))
@@ -41,15 +43,19 @@ def comparison_markdown(
     opening = f"### {headline} · {head} against {base}\n\n{summary}"
     command = comparison.reproduce if len(comparison.reproduce) <= _LONGEST_COMMAND else ""
     closing = " · ".join(filter(None, [command and f"Reproduce: {code(command, _LONGEST_COMMAND)}", footer]))
-    sections = sorted([*_sections(comparison, how_to_allow), *extra], key=lambda section: section.folded)
+    names = phrases.short_names(comparison, waived)
+    sections = [*_sections(comparison, names, how_to_allow), *extra]
+    sections.append(_failure_section(names, "Waived failures", waived, folded=True))
+    sections.append(legend_section(names))
+    sections.sort(key=lambda section: section.folded)
     return fit(opening, sections, closing, limit)
 
 
-def _sections(comparison: Comparison, how_to_allow: str) -> list[Section]:
+def _sections(comparison: Comparison, names: ShortNames, how_to_allow: str) -> list[Section]:
     regressions = comparison.listed(Verdict.REGRESSED)
     waived_doubts = [d for d in comparison.differences if d.probable and not d.gates]
     failures = [
-        failure_section(group.title, group.failures, folded=not group.urgent)
+        _failure_section(names, group.title, group.failures, folded=not group.urgent)
         for group in phrases.failure_groups(comparison)
     ]
     missing, passed_over = phrases.missing_results(comparison), phrases.other_gaps(comparison, missing=False)
@@ -60,25 +66,28 @@ def _sections(comparison: Comparison, how_to_allow: str) -> list[Section]:
     is_urgent = any(line.is_urgent for line in notable)
     return [
         Section("Benchmarks", list(map(_benchmark_row, notable)), not is_urgent, _BENCHMARKS),
-        difference_table("Regressions" if leading == blocking else "Worst regressions", leading),
-        difference_table("Probable regressions", comparison.probable),
+        _table(names, "Regressions" if leading == blocking else "Worst regressions", leading),
+        _table(names, "Probable regressions", comparison.probable),
         *(section for section in failures if not section.folded),
-        _gap_section("Lost coverage", comparison.lost, folded, f"{how_to_allow}\n"),
-        _gap_section("Missing coverage", missing, folded),
+        _gap_section(names, "Lost coverage", comparison.lost, folded, f"{how_to_allow}\n"),
+        _gap_section(names, "Missing coverage", missing, folded),
         Section("Notes", [f"- {escape(note)}" for note in comparison.notes]),
-        difference_table("Other regressions", blocking[len(leading) :], folded=True),
-        difference_table(
-            "Worse, but not blocking", [d for d in regressions if not d.gates] + waived_doubts, folded=True
+        _table(names, "Other regressions", blocking[len(leading) :], folded=True),
+        _table(
+            names,
+            "Worse, but not blocking",
+            [d for d in regressions if not d.gates] + waived_doubts,
+            folded=True,
         ),
-        difference_table("Improvements", comparison.listed(Verdict.IMPROVED), folded=True),
-        difference_table("Sure, but under the threshold", comparison.sure_but_small, folded=True),
-        difference_table("Inconclusive", comparison.small_doubts, folded=True),
-        difference_table("Baselines that moved", comparison.moved_baselines, folded=True),
-        _speedups(comparison, lines),
+        _table(names, "Improvements", comparison.listed(Verdict.IMPROVED), folded=True),
+        _table(names, "Sure, but under the threshold", comparison.sure_but_small, folded=True),
+        _table(names, "Inconclusive", comparison.small_doubts, folded=True),
+        _table(names, "Baselines that moved", comparison.moved_baselines, folded=True),
+        _speedups(names, comparison, lines),
         *(section for section in failures if section.folded),
-        Section("Not compared", [_gap_item(gap) for gap in passed_over], folded=True),
-        _names("Added", phrases.one_sided(comparison, Verdict.ADDED)),
-        _names("Removed", phrases.one_sided(comparison, Verdict.REMOVED)),
+        Section("Not compared", [gap_item(names, gap) for gap in passed_over], folded=True),
+        _case_list(names, "Added", phrases.one_sided(comparison, Verdict.ADDED)),
+        _case_list(names, "Removed", phrases.one_sided(comparison, Verdict.REMOVED)),
     ]
 
 
@@ -87,29 +96,36 @@ def _benchmark_row(line: BenchmarkSummary) -> str:
     return f"| {' | '.join([*names, line.tally_text, escape(line.worst_text, 80), line.speedup_text])} |"
 
 
-def _speedups(comparison: Comparison, lines: Sequence[BenchmarkSummary]) -> Section:
+def _speedups(names: ShortNames, comparison: Comparison, lines: Sequence[BenchmarkSummary]) -> Section:
     rows = [
         f"| {code(name, in_table=True)} | {escape(target, 60)} | {text} |"
-        for name, target, text in phrases.speedup_rows(comparison, lines)
+        for name, target, text in phrases.speedup_rows(comparison, lines, names)
     ]
     return Section("Speed-ups over the baselines", rows, True, "| Case | Target | Speed-up |\n|---|---|--:|")
 
 
-def _gap_section(title: str, gaps: Sequence[Gap], folded: bool, preface: str = "") -> Section:
+def _gap_section(
+    names: ShortNames, title: str, gaps: Sequence[Gap], folded: bool, preface: str = ""
+) -> Section:
     if not folded:
-        return Section(title, [_gap_item(gap) for gap in gaps], preface=preface)
+        return Section(title, [gap_item(names, gap) for gap in gaps], preface=preface)
     groups = phrases.by_reason(gaps)
-    items = [f"- {code(phrases.gaps_text(own))}: {escape(own[0].reason)}" for own in groups]
+    items = [f"- {code(phrases.gaps_text(own, names))}: {escape(own[0].reason)}" for own in groups]
     return Section(title, items, preface=preface, counts=[len(own) for own in groups])
 
 
-def difference_table(title: str, differences: Sequence[Difference], *, folded: bool = False) -> Section:
-    return Section(title, list(map(_row, differences, phrases.new_remarks(differences))), folded, _TABLE)
+def _table(
+    names: ShortNames, title: str, differences: Sequence[Difference], *, folded: bool = False
+) -> Section:
+    rows = []
+    for found, remarks in zip(differences, phrases.new_remarks(differences), strict=True):
+        rows.append(_row(names, found, remarks))
+    return Section(title, rows, folded, _TABLE)
 
 
-def _row(found: Difference, remarks: Sequence[str]) -> str:
+def _row(names: ShortNames, found: Difference, remarks: Sequence[str]) -> str:
     cells = [
-        code(found.case, in_table=True),
+        code(names.show(found.case), in_table=True),
         escape(found.target, 60),
         escape(found.metric, 60),
         escape(phrases.value_text(found.base, found.unit), 40),
@@ -121,17 +137,17 @@ def _row(found: Difference, remarks: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def failure_section(title: str, failures: Sequence[Failure], *, folded: bool) -> Section:
+def _failure_section(names: ShortNames, title: str, failures: Sequence[Failure], *, folded: bool) -> Section:
     """A log that several entries share is shown once."""
     entries = phrases.alike(failures)
     first = {entry[0].log: entry for entry in reversed(entries)}
-    items = [_failure_item(entry, with_log=first[entry[0].log] is entry) for entry in entries]
+    items = [_failure_item(names, entry, with_log=first[entry[0].log] is entry) for entry in entries]
     return Section(title, items, folded, counts=[len(entry) for entry in entries])
 
 
-def _failure_item(entry: Sequence[Failure], *, with_log: bool) -> str:
+def _failure_item(names: ShortNames, entry: Sequence[Failure], *, with_log: bool) -> str:
     failure, others = entry[0], entry[1:]
-    lines = [f"- {_named(failure.case, failure.target)}: **{failure.outcome}**"]
+    lines = [f"- {_named(names.show(failure.case), failure.target)}: **{failure.outcome}**"]
     if said := failure.message or failure.signature:
         lines[0] += f" {code(said)}"
     if failure.url.startswith(("https://", "http://")) and len(failure.url) <= _LONGEST_URL:
@@ -141,8 +157,8 @@ def _failure_item(entry: Sequence[Failure], *, with_log: bool) -> str:
     if 0 < len(failure.debug) <= _LONGEST_COMMAND:
         lines.append(f"  <br>{code(failure.debug, _LONGEST_COMMAND)}")
     if others:
-        names = ", ".join(code(other.case, 120) for other in others[:_MOST_NAMES])
-        lines.append(f"  <br>Likewise {len(others):,} more: {names}{', …' * (len(others) > _MOST_NAMES)}")
+        cases = ", ".join(code(names.show(other.case), 120) for other in others[:_MOST_NAMES])
+        lines.append(f"  <br>Likewise {len(others):,} more: {cases}{', …' * (len(others) > _MOST_NAMES)}")
     if with_log and failure.blocks and failure.log.strip():
         tail = (line[:_LOG_WIDTH] for line in failure.log.strip().splitlines()[-_LOG_LINES:])
         lines.append(code_block("\n".join(tail), indent="  "))
@@ -153,9 +169,16 @@ def _named(case: str, target: str) -> str:
     return f"{code(case)} on {escape(target, 60)}" if target else code(case)
 
 
-def _gap_item(gap: Gap) -> str:
-    return f"- {_named(gap.case, gap.target)}: {escape(gap.reason)}"
+def gap_item(names: ShortNames, gap: Gap) -> str:
+    return f"- {_named(names.show(gap.case), gap.target)}: {escape(gap.reason)}"
 
 
-def _names(title: str, cases: Sequence[tuple[str, str]]) -> Section:
-    return Section(title, [f"- {_named(case, target)}" for case, target in cases], folded=True)
+def _case_list(names: ShortNames, title: str, cases: Sequence[tuple[str, str]]) -> Section:
+    return Section(title, [f"- {_named(names.show(case), target)}" for case, target in cases], folded=True)
+
+
+def legend_section(names: ShortNames) -> Section:
+    items = []
+    for benchmark, shared in names.legend().items():
+        items.append(f"- {code(benchmark)}: {code(shared, _LONGEST_COMMAND)}")
+    return Section("What … stands for in a name", items, folded=True)

@@ -43,6 +43,7 @@ def render(comparison: Comparison) -> str:
     return templates.get_template("page.html.jinja").render(
         comparison=comparison,
         benchmarks=[(line, rows[line.name, line.target]) for line in lines],
+        names=phrases.short_names(comparison),
         opened=_OPEN,
         charts_of=_charts_of,
         charts=charts,

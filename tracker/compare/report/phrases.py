@@ -10,6 +10,7 @@ from tracker.compare.report.benchmarks import BenchmarkSummary, speedup_text
 from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Failure, FailureClass, Gap, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS
+from tracker.short_names import ShortNames
 from tracker.units import counted, format_change, format_value
 
 _FAILURE_TITLES = {
@@ -36,6 +37,12 @@ class FailureGroup:
     @property
     def urgent(self) -> bool:
         return any(failure.blocks or failure.unresolved for failure in self.failures)
+
+
+def short_names(comparison: Comparison, more: Sequence[Failure] = ()) -> ShortNames:
+    findings: list[Difference | Failure | Gap] = [*comparison.differences, *comparison.failures, *more]
+    findings += comparison.gaps
+    return ShortNames(finding.case for finding in findings)
 
 
 def failure_groups(comparison: Comparison) -> list[FailureGroup]:
@@ -218,12 +225,14 @@ def new_remarks(differences: Sequence[Difference]) -> list[list[str]]:
     return found
 
 
-def speedup_rows(comparison: Comparison, lines: Sequence[BenchmarkSummary]) -> list[tuple[str, str, str]]:
+def speedup_rows(
+    comparison: Comparison, lines: Sequence[BenchmarkSummary], names: ShortNames
+) -> list[tuple[str, str, str]]:
     """A name, a target and a speed-up for each case that has a baseline, or each benchmark if many have."""
     cases = {(d.case, d.target): d for d in comparison.differences if d.speedup}
     if len(cases) > _MOST_SPEEDUPS and len(lines) > 1:
         return [(line.name, line.target, line.speedup_text) for line in lines if line.speedup_text]
-    return [(*key, speedup_text(d.base_speedup, d.speedup)) for key, d in cases.items()]
+    return [(names.show(d.case), d.target, speedup_text(d.base_speedup, d.speedup)) for d in cases.values()]
 
 
 def by_reason(gaps: Sequence[Gap]) -> list[list[Gap]]:
@@ -234,9 +243,9 @@ def by_reason(gaps: Sequence[Gap]) -> list[list[Gap]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def gaps_text(gaps: Sequence[Gap]) -> str:
+def gaps_text(gaps: Sequence[Gap], names: ShortNames) -> str:
     """Names gaps on one target, such as "12 cases of softmax, gemm on h100"."""
-    names = list(dict.fromkeys(benchmark_of(gap.case) for gap in gaps))
-    some = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
-    cases = f"{len(gaps):,} cases of {some}" if gaps[1:] else gaps[0].case
+    benchmarks = list(dict.fromkeys(benchmark_of(gap.case) for gap in gaps))
+    some = ", ".join(benchmarks[:3]) + (f" and {len(benchmarks) - 3:,} more" if benchmarks[3:] else "")
+    cases = f"{len(gaps):,} cases of {some}" if gaps[1:] else names.show(gaps[0].case)
     return f"{cases} on {gaps[0].target}" if gaps[0].target else cases

@@ -6,8 +6,9 @@ from typing import Any
 from tracker.compare.across_targets import TargetRatios
 from tracker.compare.report import phrases
 from tracker.compare.report.as_json import comparison_document
+from tracker.compare.report.markdown import gap_item, legend_section
 from tracker.model.comparison import Difference
-from tracker.output.console import cell, plain_table, print_table, results_console
+from tracker.output.console import cell, plain_table, print_legend, print_table, results_console
 from tracker.output.markdown import COMMENT_LIMIT, Section, code, escape, fit
 from tracker.output.text import strict_json
 from tracker.units import counted, format_number
@@ -26,32 +27,36 @@ def print_ratios(ratios: TargetRatios, *, json: bool, markdown: bool) -> None:
 
 def _print_table(ratios: TargetRatios) -> None:
     console, found = results_console(), ratios.comparison
+    names = phrases.short_names(found)
     for line in (_summary(ratios), *_sides(ratios), *(f"Note: {note}" for note in found.notes), ""):
         console.print(cell(line), soft_wrap=True)
     if found.differences:
         table = plain_table("case", "metric", f">{ratios.base_target}", f">{ratios.head_target}", ">ratio")
         for own in found.differences:
-            table.add_row(own.case, *_figures(own))
+            table.add_row(names.show(own.case), *_figures(own))
         print_table(console, table)
         console.print()
     for gap in found.gaps:
-        console.print(cell(f"{gap.case} on {gap.target}: {gap.reason}", "yellow"), soft_wrap=True)
+        console.print(cell(f"{names.show(gap.case)} on {gap.target}: {gap.reason}", "yellow"), soft_wrap=True)
     console.print(cell(_NO_VERDICT), soft_wrap=True)
+    print_legend(console, names.legend_lines())
 
 
 def _markdown(ratios: TargetRatios) -> str:
     found = ratios.comparison
+    names = phrases.short_names(found)
     base, head = escape(ratios.base_target), escape(ratios.head_target)
     heading = f"| Case | Metric | {base} | {head} | Ratio |\n|---|---|--:|--:|--:|"
     rows = [
-        f"| {' | '.join([code(own.case, in_table=True), *map(escape, _figures(own))])} |"
+        f"| {' | '.join([code(names.show(own.case), in_table=True), *map(escape, _figures(own))])} |"
         for own in found.differences
     ]
-    gaps = [f"- {code(gap.case)} on {escape(gap.target)}: {escape(gap.reason)}" for gap in found.gaps]
+    gaps = [gap_item(names, gap) for gap in found.gaps]
     sections = [
         Section("Ratios", rows, False, heading),
         Section("Not compared", gaps),
         Section("Notes", [f"- {escape(note)}" for note in (*_sides(ratios), *found.notes)]),
+        legend_section(names),
     ]
     return fit(f"### {escape(_summary(ratios))}", sections, _NO_VERDICT, COMMENT_LIMIT)
 

@@ -9,8 +9,16 @@ from tracker.compare.report import phrases
 from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Gap, Verdict
-from tracker.output.console import ResultsConsole, cell, plain_table, print_table, results_console
+from tracker.output.console import (
+    ResultsConsole,
+    cell,
+    plain_table,
+    print_legend,
+    print_table,
+    results_console,
+)
 from tracker.output.text import printable
+from tracker.short_names import ShortNames
 from tracker.units import counted, format_change
 
 _STYLES = {ExitCode.CLEAN: "bold green", ExitCode.BLOCKED: "bold red", ExitCode.NO_VERDICT: "bold yellow"}
@@ -32,14 +40,21 @@ def print_comparison(comparison: Comparison) -> None:
         _line(console, f"Note: {note}", "yellow")
 
     lines = summaries(comparison)
-    (_by_benchmark if folds(lines) else _by_case)(console, comparison, lines)
+    names = phrases.short_names(comparison)
+    if folds(lines):
+        _by_benchmark(console, names, comparison, lines)
+    else:
+        _by_case(console, names, comparison, lines)
+    print_legend(console, names.legend_lines())
     console.print()
     _line(console, f"{phrases.outcome_sentence(comparison)}.", _STYLES[comparison.exit_code])
     if comparison.reproduce:
         _line(console, f"Reproduce: {comparison.reproduce}")
 
 
-def _by_benchmark(console: ResultsConsole, comparison: Comparison, lines: Sequence[BenchmarkSummary]) -> None:
+def _by_benchmark(
+    console: ResultsConsole, names: ShortNames, comparison: Comparison, lines: Sequence[BenchmarkSummary]
+) -> None:
     """About one screen. Every benchmark that stands in the way of a pass has a line."""
     shown = lines[: max(_MOST_BENCHMARKS, sum(line.is_urgent for line in lines))]
     columns = 5 if any(line.speedup_text for line in shown) else 4
@@ -52,48 +67,50 @@ def _by_benchmark(console: ResultsConsole, comparison: Comparison, lines: Sequen
     more = f"And {counted(len(lines) - len(shown), 'benchmark')} more. " * (len(lines) > len(shown))
     _line(console, f"{more}-k NAME lists a benchmark's cases; --html and --json have them all.", "dim")
     worst = [d for d in comparison.listed(Verdict.REGRESSED) if d.gates] + comparison.probable
-    _differences(console, "Worst", sorted(worst, key=lambda d: -d.size)[:_WORST], "red")
-    _failures(console, [group for group in phrases.failure_groups(comparison) if group.urgent], _WORST)
+    _differences(console, names, "Worst", sorted(worst, key=lambda d: -d.size)[:_WORST], "red")
+    _failures(console, names, [group for group in phrases.failure_groups(comparison) if group.urgent], _WORST)
     for title, gaps in (
         ("Lost coverage", comparison.lost),
         ("Missing coverage", phrases.missing_results(comparison)),
     ):
         _title(console, title, len(gaps))
         for alike in phrases.by_reason(gaps)[:_WORST]:
-            _line(console, f"  {phrases.gaps_text(alike)}: {alike[0].reason}")
+            _line(console, f"  {phrases.gaps_text(alike, names)}: {alike[0].reason}")
         if gaps and gaps[0].lost:
             _line(console, f"  {phrases.ALLOW_LOST}", "yellow")
 
 
-def _by_case(console: ResultsConsole, comparison: Comparison, lines: Sequence[BenchmarkSummary]) -> None:
+def _by_case(
+    console: ResultsConsole, names: ShortNames, comparison: Comparison, lines: Sequence[BenchmarkSummary]
+) -> None:
     regressions = comparison.listed(Verdict.REGRESSED)
-    _differences(console, "Regressions", [d for d in regressions if d.gates], "red")
-    _differences(console, "Probable regressions", comparison.probable, "red")
-    _differences(console, "Worse, but not blocking", [d for d in regressions if not d.gates], "yellow")
-    _differences(console, "Improvements", comparison.listed(Verdict.IMPROVED), "green")
-    _differences(console, "Inconclusive", comparison.small_doubts, "yellow")
-    _differences(console, "Sure, but under the threshold", comparison.sure_but_small, "")
+    _differences(console, names, "Regressions", [d for d in regressions if d.gates], "red")
+    _differences(console, names, "Probable regressions", comparison.probable, "red")
+    _differences(console, names, "Worse, but not blocking", [d for d in regressions if not d.gates], "yellow")
+    _differences(console, names, "Improvements", comparison.listed(Verdict.IMPROVED), "green")
+    _differences(console, names, "Inconclusive", comparison.small_doubts, "yellow")
+    _differences(console, names, "Sure, but under the threshold", comparison.sure_but_small, "")
     if (
         len(unchanged := [d for d in comparison.having(Verdict.UNCHANGED, gates=True) if not d.significant])
         <= _FEW
     ):
-        _differences(console, "Unchanged", unchanged, "")
-    _differences(console, "Baselines that moved", comparison.moved_baselines, "yellow")
-    speedups = phrases.speedup_rows(comparison, lines)
+        _differences(console, names, "Unchanged", unchanged, "")
+    _differences(console, names, "Baselines that moved", comparison.moved_baselines, "yellow")
+    speedups = phrases.speedup_rows(comparison, lines, names)
     _title(console, "Speed-ups over the baselines", len(speedups))
     for name, target, text in speedups:
         _line(console, f"  {text:>7}  {name} on {target}")
-    _failures(console, phrases.failure_groups(comparison))
-    _gaps(console, "Lost coverage", comparison.lost)
+    _failures(console, names, phrases.failure_groups(comparison))
+    _gaps(console, names, "Lost coverage", comparison.lost)
     if comparison.lost:
         _line(console, f"  {phrases.ALLOW_LOST}", "yellow")
-    _gaps(console, "Missing coverage", phrases.missing_results(comparison))
-    _gaps(console, "Not compared", phrases.other_gaps(comparison, missing=False))
+    _gaps(console, names, "Missing coverage", phrases.missing_results(comparison))
+    _gaps(console, names, "Not compared", phrases.other_gaps(comparison, missing=False))
     for verdict in (Verdict.ADDED, Verdict.REMOVED):
         cases = phrases.one_sided(comparison, verdict)
         _title(console, verdict.capitalize(), len(cases))
         for case, target in cases:
-            _line(console, f"  {case} on {target}")
+            _line(console, f"  {names.show(case)} on {target}")
 
 
 def _line(console: Console, text: str, style: str = "") -> None:
@@ -106,33 +123,40 @@ def _title(console: Console, title: str, count: int) -> None:
         _line(console, f"{title} ({count:,})", "bold")
 
 
-def _differences(console: Console, title: str, differences: Sequence[Difference], style: str) -> None:
+def _differences(
+    console: Console, names: ShortNames, title: str, differences: Sequence[Difference], style: str
+) -> None:
     _title(console, title, len(differences))
     for found, remarks in zip(differences, phrases.new_remarks(differences), strict=True):
         base, head = (phrases.value_text(value, found.unit) for value in (found.base, found.head))
         interval = "" if found.low is None else f" ({phrases.interval_text(found)})"
+        case = names.show(found.case)
         line = Text.assemble(
             cell(f"  {format_change(found.change):>7}", f"bold {style}"),
-            cell(f"  {found.case} on {found.target}: {found.metric} {base} → {head}{interval}"),
+            cell(f"  {case} on {found.target}: {found.metric} {base} → {head}{interval}"),
         )
         console.print(line, soft_wrap=True)
         for remark in remarks:
             _line(console, f"{'':11}{remark}", "dim")
 
 
-def _failures(console: Console, groups: Sequence[phrases.FailureGroup], most: int | None = None) -> None:
+def _failures(
+    console: Console, names: ShortNames, groups: Sequence[phrases.FailureGroup], most: int | None = None
+) -> None:
     logs_shown = set()  # a failed build gives every case the same log
     for group in groups:
         _title(console, group.title, len(group.failures))
         for entry in phrases.alike(group.failures)[:most]:
             failure, many = entry[0], len(entry) > 1
-            name = counted(len(entry), "case") if many else failure.case
+            name = counted(len(entry), "case") if many else names.show(failure.case)
             said = f": {failure.message}" if failure.message else ""
             style = "red" if failure.blocks else ""
             _line(console, f"  {name} on {failure.target}: {failure.outcome}{said}", style)
             if many:
-                names = [other.case for other in entry[:most]] + ["…"] * (len(entry) > (most or len(entry)))
-                _line(console, f"      {', '.join(names)}")
+                cases = [names.show(other.case) for other in entry[:most]]
+                if len(cases) < len(entry):
+                    cases.append("…")
+                _line(console, f"      {', '.join(cases)}")
             _line(console, f"      {failure.evidence}", "dim")
             if failure.debug:
                 _line(console, f"      {failure.debug}")
@@ -142,7 +166,7 @@ def _failures(console: Console, groups: Sequence[phrases.FailureGroup], most: in
                     _line(console, f"      | {line}", "dim")
 
 
-def _gaps(console: Console, title: str, gaps: Sequence[Gap]) -> None:
+def _gaps(console: Console, names: ShortNames, title: str, gaps: Sequence[Gap]) -> None:
     _title(console, title, len(gaps))
     for gap in gaps:
-        _line(console, f"  {gap.case}{gap.target and f' on {gap.target}'}: {gap.reason}")
+        _line(console, f"  {names.show(gap.case)}{gap.target and f' on {gap.target}'}: {gap.reason}")
