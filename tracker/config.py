@@ -5,6 +5,7 @@ import logging
 import re
 import tomllib
 import typing
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -87,7 +88,8 @@ class Config:
     max_processes: Annotated[int, Meta(ge=4, le=100)] = 10  # for each case and side of a comparison
     retries: Annotated[int, Meta(ge=0, le=100)] = 2
     dashboard_url: str | None = None
-    aliases: dict[str, str] = field(default_factory=dict)  # a benchmark's or case's old name = new name
+    # A benchmark's or case's old name = new name. A `Project` adds the renames that its store has recorded.
+    aliases: Mapping[str, str] = field(default_factory=dict)
     baselines: list[str] = field(default_factory=list)  # parameters, such as provider=torch
     metrics: dict[str, MetricConfig] = field(default_factory=dict)
     cases: dict[str, MetricConfig] = field(default_factory=dict)  # by a pattern, as for -k
@@ -173,6 +175,8 @@ _KINDS = {
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
     """Tables are walked here, because msgspec ignores unknown keys and names no dict's key in its errors."""
+    if typing.get_origin(kind) is Mapping:
+        kind = dict[str, str]
     if not (is_dataclass(kind) or typing.get_origin(kind) is dict):
         return _convert_setting(value, kind, key)
     if not isinstance(value, dict):

@@ -81,7 +81,7 @@ class BisectRange:
         """Earlier attempts between the ends, by the same benchmark and software, on the same device."""
         positions = {commit.id: place for place, commit in enumerate(self.commits[1:-1], 1)}
         found = defaultdict(list)
-        for attempt in self.project.store.attempts(
+        for attempt in self.project.store_by_present_names.attempts(
             commits=positions, cases=[self.case.name], targets=[self.target]
         ):
             trusted = not attempt.dirty and attempt.purpose not in (Purpose.FORK, Purpose.IMPORT)

@@ -195,9 +195,9 @@ def _history(
     nearest = sorted(others, key=lambda commit: abs(trunk.positions[commit] - centre))[:HISTORY_DEPTH]
     cases, targets = {result.case for result in results}, {result.target for result in results}
     series: dict[CaseKey, dict[int, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
-    for attempt in filter(trunk.holds, project.store.attempts(commits=nearest, cases=cases, targets=targets)):
-        key = aliased(attempt.case, project.config.aliases), attempt.target
-        series[key][trunk.positions[attempt.commit]].append(attempt)
+    attempts = project.store_by_present_names.attempts(commits=nearest, cases=cases, targets=targets)
+    for attempt in filter(trunk.holds, attempts):
+        series[attempt.case, attempt.target][trunk.positions[attempt.commit]].append(attempt)
     history = {key: [list(in_one_environment(own[at])) for at in sorted(own)] for key, own in series.items()}
     measured = {position for commits in series.values() for position in commits}
     return history, [trunk.commits[position].id for position in sorted(measured) if position < centre]

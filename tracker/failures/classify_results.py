@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tracker.aliases import aliased
 from tracker.failures.classify import CaseEvidence, classify_case
 from tracker.failures.debug_command import debug_command
 from tracker.failures.trunk_evidence import TrunkEvidence
@@ -35,8 +36,10 @@ def classify_failures(
         if base and base[0].commit in pr_commits:
             before = {key: [a for a in found if not a.outcome.is_failure] for key, found in before.items()}
         commits = [commit for commit in _earlier_commits(trunk, base, head[0]) if commit.id not in pr_commits]
-        evidence = TrunkEvidence(project.store, trunk, commits, {target for _, target in failing})
-        evidence_by_case = dict(evidence.evidence_by_case(failing, evidence.bad_nodes()))
+        evidence = TrunkEvidence(project.store_by_present_names, trunk, commits, {t for _, t in failing})
+        present = {(case, target): (aliased(case, project.aliases), target) for case, target in failing}
+        on_trunk = dict(evidence.evidence_by_case(set(present.values()), evidence.bad_nodes()))
+        evidence_by_case = {key: on_trunk[present[key]] for key in failing}
     found = [
         _with_command(failure, (after if failure.side == "head" else before).get(key, ()))
         for key in after | before

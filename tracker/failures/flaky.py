@@ -63,7 +63,7 @@ def load_flakiness(
 ) -> Flakiness:
     """`among` examines only those cases, each with its target, and those decided on by hand."""
     trunk = load_trunk(project)
-    evidence = TrunkEvidence(project.store, trunk, trunk.commits, targets)
+    evidence = TrunkEvidence(project.store_by_present_names, trunk, trunk.commits, targets)
     nodes = evidence.bad_nodes()
     decided = {key for key in evidence.decisions if not targets or key[1] in targets}
     failed = {(attempt.case, attempt.target) for attempt in evidence.failures}
@@ -122,7 +122,7 @@ def set_quarantine(
         raise InputError("Say why with --reason: it is shown beside every failure that this excuses.")
     trunk = load_trunk(project)
     if quarantined:
-        failures = TrunkEvidence(project.store, trunk, trunk.commits, targets).failures
+        failures = TrunkEvidence(project.store_by_present_names, trunk, trunk.commits, targets).failures
         known = {(a.case, a.target, name) for a in failures for name in signatures_of(a)}
         lacking = "has not failed on the trunk lately with an error line"
     else:

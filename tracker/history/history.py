@@ -51,7 +51,9 @@ class History:
             repository = self.project.repository
             branches = repository and repository.ask("for-each-ref", "refs/heads", "refs/remotes/origin")
             version = self.project.store.version(), branches
-            if self._cached.was_overwritten():
+            if version != self._version:
+                self.project.aliases.read_again()
+            if self._cached.was_overwritten() or self._cached.aliases != self.project.aliases:
                 self._state, self._cached = None, HistoryCache(self.project)
             if self._state and version == self._version:
                 return False

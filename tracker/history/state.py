@@ -43,8 +43,8 @@ class HistoryCache:
     """What is kept from one `HistoryState` to the next, and on disk. Its keys are the cache's format."""
 
     def __init__(self, project: Project) -> None:
-        aliases = json.dumps(project.config.aliases, sort_keys=True)
-        self._cache = CacheFolder(project.store.address, aliases)
+        self.aliases = dict(project.aliases)
+        self._cache = CacheFolder(project.store.address, json.dumps(self.aliases, sort_keys=True))
         document, arrays = self._cache.load() or ({}, {})
         self.index = SeriesIndex(self._cache, document.get("ledger"))
         self.found = arrays.get("found", np.zeros(0, SCANNED))
@@ -74,7 +74,7 @@ class HistoryState:
     def __init__(self, project: Project, cached: HistoryCache) -> None:
         self._project, self._cached = project, cached
         self.trunk = load_trunk(project)
-        self.records = project.store.records(*_DECISIONS)
+        self.records = project.store_by_present_names.records(*_DECISIONS)
         self.index = index = cached.index
         lost = any(entry.version == LOST for entry in index.entries.values())
         changed, touched = index.update(project, self.trunk)

@@ -76,6 +76,15 @@ class CasesSplit(Record):
 
 
 @dataclass(frozen=True)
+class CaseRenamed(Record):
+    """Kernel Tracker itself gave a case a new name. It counts as an alias."""
+
+    kind = "case_renamed"
+    former: str
+    present: str
+
+
+@dataclass(frozen=True)
 class ChangeChecked(Record):
     """A paired measurement of one series, between two of the trunk's commits."""
 

@@ -1,15 +1,17 @@
 """What a command works on: a folder, its configuration, its repository and its store."""
 
 import getpass
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracker.commit_ids import short_commit
 from tracker.config import FILE_NAME, Config, load_config, parse_config
 from tracker.errors import InputError
 from tracker.git import Repository
+from tracker.project.project_aliases import ProjectAliases
 from tracker.project.trunk_line import StoredTrunk
 from tracker.store import Store
+from tracker.store.present_names import StoreByPresentNames
 
 _STORE = ".tracker"
 
@@ -20,6 +22,13 @@ class Project:
     config: Config
     repository: Repository | None
     store: Store
+    aliases: ProjectAliases = field(init=False, repr=False, compare=False)  # the same as `config.aliases`
+
+    def __post_init__(self) -> None:
+        # Recorded renames hold under any commit's tracker.toml, such as the base's in a pull request.
+        aliases = ProjectAliases(self.config.aliases, self.store)
+        object.__setattr__(self, "aliases", aliases)
+        object.__setattr__(self, "config", replace(self.config, aliases=aliases))
 
     @classmethod
     def open(cls, store: str | None = None, folder: Path | None = None) -> "Project":
@@ -39,6 +48,10 @@ class Project:
         """Where tracker.toml lies in the repository, such as `kernels/`. Empty at its root."""
         top = self.repository.root if self.repository else self.root
         return "" if top == self.root else f"{self.root.relative_to(top)}/"
+
+    @property
+    def store_by_present_names(self) -> Store:
+        return StoreByPresentNames(self.store, self.aliases)
 
     def config_at(self, commit: str) -> Config | None:
         """None where that commit has no tracker.toml."""

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from tracker import __version__
+from tracker.aliases import former_names
 from tracker.config import FILE_NAME, Config, TargetConfig
 from tracker.errors import InputError
 from tracker.model.variables import with_secrets_masked
@@ -163,7 +164,7 @@ def revision_at(
 
 def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:
     """Those that find these cases at any commit, where they may still have had an older name."""
-    return sorted({*cases, *project.config.aliases})
+    return sorted({name for case in cases for name in former_names(case, project.aliases)})
 
 
 def _script_folders(config: Config) -> list[str]:

@@ -88,6 +88,11 @@ class Store:
         groups = rows.group_by(keys, use_threads=False).aggregate([("case", "distinct")]).to_pylist()
         return {(found["run"], found["commit"], found["target"]): found["case_distinct"] for found in groups}
 
+    def cases_with_attempts(self, cases: Collection[str], target: str) -> set[str]:
+        """Those of `cases` that were ever tried on the target. It reads only their names."""
+        rows = self._reader.read(ATTEMPTS, ["case"], {"case": set(cases), "target": {target}}, coded=True)
+        return set(pc.unique(rows["case"].cast(pa.string())).to_pylist())
+
     def plans(self, *, commits: Choice = None, targets: Choice = None, runs: Choice = None) -> list[Plan]:
         """Oldest first, less those that `attempts` leaves out."""
         rows = self._read(PLANS, commit=commits, target=targets, run=runs)
