@@ -91,14 +91,51 @@ TUNED = """
 """
 
 
-def test_a_listing_runs_no_race_and_its_guess_is_never_timed(make_subject, tmp_path):
+def test_a_race_in_the_set_up_is_run_once_and_its_candidates_are_no_cases(make_subject, tmp_path):
     subject = make_subject()
     subject.write("tracker.toml", '[scripts.all]\nfiles = ["tuned.py"]')
     subject.write("tuned.py", TUNED)
     subject.commit()
-    listed, measured = tmp_path / "listed", tmp_path / "measured"
-    assert len(subject.json("list", env={"TRACKER_CACHE": str(listed)})["cases"]) == 2
-    assert not [*listed.rglob("autotune/*"), *listed.rglob("*.best_config")]
-    found = subject.json("run", "--processes", "1", env={"TRACKER_CACHE": str(measured)})["results"]
-    assert any("K=16, STEPS=1," in own["details"].get("autotune", "") for own in found)
-    assert len(list(measured.rglob("autotune/*"))) == 2
+    found = subject.json("run", "--processes", "2", env={"TRACKER_CACHE": str(tmp_path)})["results"]
+    assert len(found) == 2 and any("K=16, STEPS=1," in own["details"].get("autotune", "") for own in found)
+    assert len(list(tmp_path.rglob("autotune/*"))) == 2
+
+
+AS_WRITTEN = """
+    import gc, torch
+    from triton.testing import do_bench, do_bench_cudagraph
+
+    def by_events(fn):
+        fn()
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        for _ in range(3):
+            fn()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 3
+
+    x = torch.randn(1 << 26, device="cuda", requires_grad=True)
+
+    def without_collector():
+        assert not (torch.cuda.is_current_stream_capturing() and gc.isenabled())
+        return x.detach().cos()
+
+    # A compiled backward pass gives its buffers away, unless its first call keeps the graph.
+    compiled = torch.compile(lambda x: x.sin().exp().sin().sum())
+    y = compiled(x)
+    do_bench(lambda: y.backward(retain_graph=True), grad_to_none=[x])
+    compiled(x).backward()
+    do_bench_cudagraph(without_collector)
+    ours, own = do_bench(lambda: x.detach().sin()), by_events(lambda: x.detach().neg())
+    assert 0.2 < own / ours < 5, (own, ours)  # our measurement inside its span would make that hundreds
+"""
+
+
+def test_a_compiled_backward_pass_a_graph_and_a_timer_of_events_run_as_written(make_subject):
+    subject = make_subject()
+    subject.write("tracker.toml", '[scripts.all]\nfiles = ["written.py"]\ntimers = ["written.by_events"]')
+    subject.write("written.py", AS_WRITTEN)
+    subject.commit()
+    found = subject.json("run", "--processes", "2")["results"]
+    assert [own["outcome"] for own in found] == ["passed"] * 4

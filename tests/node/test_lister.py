@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests.conftest import NO_COMPILERS
+from tracker.model.work import FirstLook, FirstPassRequest
 from tracker.node import worker_call
 from tracker.node.device import Device
 from tracker.project.project import Project
@@ -37,7 +38,9 @@ def test_a_set_up_that_never_ends_is_called_that(subject, tmp_path, monkeypatch)
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(worker_call, "START_SECONDS", 3)
     spec = working_tree(Project.open(folder=subject.root)).checkout_spec_in_place("cpu")
-    with contextlib.closing(Device(gpu=None)) as device:
-        [problem] = device.list_cases([spec], "cpu")[0].problems
+    events = []
+    with contextlib.closing(Device(gpu=None, emit=events.append)) as device:
+        device.pass_scripts(FirstPassRequest({"stuck.py": [spec]}, "cpu", FirstLook.NONE))
+    problem = events[-1].listing.problem
     assert problem.message.startswith("stuck.py failed: its set-up did not end within 3 s.")
     assert 'stuck.py", line 2' in problem.log

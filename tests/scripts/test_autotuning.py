@@ -1,8 +1,7 @@
-"""Triton's real autotuner around a stand-in kernel, in a script that is listed and then measured."""
+"""Triton's real autotuner around a stand-in kernel, in a script and in a suite."""
 
 from pathlib import Path
 
-# A library stays imported when its script runs again, and so does its autotuner's choice.
 KERNELS = """
     import types, triton
     from triton.runtime.autotuner import Autotuner
@@ -34,12 +33,11 @@ SCRIPT = """
 """
 
 
-def test_the_listing_gets_a_guess_and_the_measurement_gets_the_winner(make_library):
-    config = 'processes = 1\n[scripts.all]\nfiles = ["bench.py"]'
+def test_every_process_of_a_script_gets_the_winner(make_library):
+    config = 'processes = 2\n[scripts.all]\nfiles = ["bench.py"]'
     library = make_library(config, {"kernels.py": KERNELS, "bench.py": SCRIPT})
     [result] = library.json("run", "--target", "cpu")["results"]
-    listed, *measured = Path(library.env["NOTES"]).read_text().split()
-    assert (listed, set(measured)) == ("64", {"128"})
+    assert Path(library.env["NOTES"]).read_text().split() == ["128", "128"]
     assert "BLOCK=128" in result["details"]["autotune"]
 
 

@@ -184,8 +184,8 @@ def test_a_timers_arguments_reach_the_call_and_an_autotuner_keeps_the_real_timer
     assert notes_of(library, "passed") == {"1 2"} and notes_of(library, "raced")
 
 
-def test_inputs_are_fresh_where_that_gives_the_same_call(library, results):
-    assert len(notes_of(library, "first")) > 4 < len(notes_of(library, "second"))
+def test_inputs_are_made_once(library, results):
+    assert len(notes_of(library, "first")) == len(notes_of(library, "second")) == 1
     assert notes_of(library, "doubled") == {"4"}
 
 
@@ -257,7 +257,7 @@ def test_a_slowdown_is_found_and_bisected_and_a_dying_script_blocks(make_library
         ('[scripts.a]\nfiles = ["!bench/*.py"]', "[scripts.a] has no file but those that it leaves out"),
         ("[scripts.a]\nargs = []", "[scripts.a] needs 'files'"),
         ('[scripts.a]\nfiles = ["../a.py"]', "must be a path in the repository"),
-        ('[scripts.a]\nfiles = ["a.py"]\ntimers = ["mylib.timed"]', "never imports mylib.timed"),
+        ('[scripts.a]\nfiles = ["a.py"]\ntimers = ["mylib.timed"]', "it times nothing"),
     ],
 )
 def test_mistakes_in_the_settings_are_named(make_library, config, says):
@@ -346,12 +346,12 @@ COUNTS_ITS_INPUTS = """
         made.append(weakref.ref(x))
         return do_bench(lambda: x.sin())
 
-    bench(8)
+    for n in (8, 16, 32):
+        bench(n)
 """
 
 
-def test_a_rounds_inputs_are_freed_without_a_collection(make_library):
+def test_a_cases_inputs_are_freed_without_a_collection(make_library):
     library = make_library('[scripts.all]\nfiles = ["counts.py"]', {"counts.py": COUNTS_ITS_INPUTS})
     library.tracker("run", "--processes", "1", "--target", "cpu")
-    alive = list(map(int, Path(library.env["NOTES"]).read_text().split()))
-    assert len(alive) > 5 and max(alive) == 1  # the script's own
+    assert Path(library.env["NOTES"]).read_text().split() == ["0", "0", "0"]

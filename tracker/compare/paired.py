@@ -264,7 +264,7 @@ class PairedComparison:
         sides = side_of(self.project, self.base), side_of(self.project, self.head)
         config, lost, notes = self.project.config, {}, []
         for target, pairing in self._pairings.items():
-            config = replace(config, aliases=pairing.renamed | config.aliases)
+            config = replace(config, aliases={**pairing.renamed, **config.aliases})
             notes += pairing.notes
             for case, reason in pairing.lost.items():
                 lost[case, target] = self.head.masking_secrets(reason, target)

@@ -39,6 +39,7 @@ from tracker.node.calls import Answer
 from tracker.output.progress import RunProgress
 from tracker.output.text import printable
 from tracker.project.project import Project
+from tracker.project.renames import record_renames
 from tracker.project.results import Result
 from tracker.project.revision import Revision, working_tree
 
@@ -220,7 +221,17 @@ class Session:
         for revision, listing in zip(revisions, listings, strict=True):
             if listing.mistakes and (revision.is_working_tree or not listing.problems):
                 raise InputError(revision.masking_secrets(f"{listing.mistakes[0]}.", target))
+        if (
+            revisions and self.pull_request is None
+        ):  # a pull request's code must not rename the trunk's series
+            self._record_renames(target, revisions[0], listings[0])
         return listings
+
+    def _record_renames(self, target: str, revision: Revision, listing: Listing) -> None:
+        """An edit may have moved the indices that former names hold, so only a commit's own script counts."""
+        former_names = {case.name: case.call.former_name for case in listing.cases if case.call}
+        if not (revision.snapshot or revision.borrowed):
+            record_renames(self.project, target, former_names)
 
     def listings_on_device(
         self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE

@@ -34,7 +34,7 @@ _KEPT_KERNEL_SECONDS = 30 * 86_400
 class ScriptHabits:
     """What a script's processes have shown, so that later ones get further."""
 
-    deadly_calls: set[str] = field(default_factory=set)  # the locators of those that end their process
+    deadly_calls: set[str] = field(default_factory=set)  # the places of those that end their process
     unhandled_sites: set[str] = field(default_factory=set)  # where it dies of a timed call's error
     crowding: int = 0  # see script_pass.py
 

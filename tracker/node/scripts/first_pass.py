@@ -21,7 +21,7 @@ class _FoundCall:
     reached: Reached
     progress: ItemProgress | None
     reports: list[AttemptReport] = field(default_factory=list)
-    works: bool = True
+    works: bool = False
     held: int = 0
     peak: int = 0
 
@@ -48,7 +48,7 @@ class FirstPass(ScriptPass):
 
     def _new_progress(self, walker: Walker) -> ItemProgress | None:
         spec, name = walker.side.checkout.spec, str(walker.stop.name)
-        if self._look is FirstLook.NONE or not matches(name, spec.patterns):
+        if self._look is FirstLook.NONE or walker.is_at_deadly_call or not matches(name, spec.patterns):
             return None
         return ItemProgress(0, WorkItem(spec, Case(name, walker.side.file.suite), 1), retries=0)
 

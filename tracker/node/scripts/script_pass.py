@@ -90,6 +90,15 @@ class Walker:
         return self.at
 
     @property
+    def place(self) -> str:
+        """Of its call. Unlike a name, it cannot be new in each process."""
+        return f"{len(self.passed)} {self.stop.site}"
+
+    @property
+    def is_at_deadly_call(self) -> bool:
+        return self.place in self.side.habits.deadly_calls
+
+    @property
     def need(self) -> int:
         return max(self.side.peak, _GROWTH * self.process.memory.held)
 
@@ -191,7 +200,7 @@ class ScriptPass(ABC):
             if progress and claimed.count(progress) < progress.wanted:
                 claimed.append(progress)
                 calls[walker] = RunningAttempt(walker.process, progress, self._take_seed(progress))
-            elif walker.stop.locator in walker.side.habits.deadly_calls:
+            elif walker.is_at_deadly_call:
                 walker.passes_over = True
             else:
                 calls[walker] = WorkerCall(walker.process, _CALL_SECONDS)
@@ -253,12 +262,12 @@ class ScriptPass(ABC):
             return
         self._note_call(walker, works=not call.fault)
         if not call.fault:
-            side.habits.deadly_calls.discard(stop.locator)
+            side.habits.deadly_calls.discard(walker.place)
         elif call.fault.outcome in _SURVIVED and not walker.process.is_gone:
             walker.passes_over = stop.site in side.habits.unhandled_sites
             walker.raised_at = "" if walker.passes_over else stop.site
         else:
-            side.habits.deadly_calls.add(stop.locator)
+            side.habits.deadly_calls.add(walker.place)
             self._dismiss([walker])
 
     def _end_attempt(self, walker: Walker, attempt: RunningAttempt) -> None:
