@@ -39,9 +39,8 @@ autotuning = Autotuning(folder, "card", lambda note, **_: note and events.append
 if "threads" in sys.argv:
     autotuning.cores = 2
 configs = [triton.Config({"BLOCK": size}) for size in (32, 64, 128)]
-with autotuning.guessing() if "guess" in sys.argv else contextlib.nullcontext():
-    Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
-print(json.dumps({"events": events, "summary": autotuning.summary(), "guessed": autotuning.has_guessed}))
+Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
+print(json.dumps({"events": events, "summary": autotuning.summary()}))
 """
 
 
@@ -59,16 +58,9 @@ def test_a_choice_is_made_once_with_the_card_held_and_lasts_until_the_kernel_cha
     )
     assert events[events.index("launch 64") - 1].startswith("autotune candidate BLOCK=64")
 
-    kept = {"events": ["launch 128"], "summary": first["summary"], "guessed": False}
-    assert tune(tmp_path, "one", 64) == tune(tmp_path, "one", 64, "guess") == kept
+    kept = {"events": ["launch 128"] * 2, "summary": first["summary"]}  # once as in the race
+    assert tune(tmp_path, "one", 64) == kept
     assert "BLOCK=64" in tune(tmp_path, "two", 64)["summary"]
-
-
-def test_a_guess_takes_the_first_candidate_that_fits_and_is_not_kept(tmp_path):
-    found = tune(tmp_path, "one", 128, "guess")
-    events = [event for event in found["events"] if not event.startswith("autotune")]
-    assert (events, found["guessed"]) == (["compile 32", "compile 64", "launch 64"], True)
-    assert not list(tmp_path.iterdir())
 
 
 def test_threads_are_used_again_after_a_process_died_among_them(tmp_path):

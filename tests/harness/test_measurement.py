@@ -77,7 +77,7 @@ def test_a_race_has_one_signature_whichever_call_it_strikes(clock):
 def test_only_a_screen_offers_further_turns_and_not_for_ever(brief):
     case = CaseDefinition()
     case.build = lambda _: Workload(int)
-    measurement = CaseMeasurement(case, Cpu(), 1, brief=brief)
+    measurement = CaseMeasurement(case, Cpu(), 1)
     measurement.compile(lambda _: None)
     offers = [measurement.take_turn(brief=brief).screened_time is not None for _ in range(8)]
     assert (offers[0], offers[-1]) == (brief, False)

@@ -98,13 +98,15 @@ class CommandHandler:
             return seen
         slower = [d for d in self.found.differences if is_slower(d) and key_of(d) in seen]
         lost = seen.intersection(map(key_of, self.found.lost))
-        if not (slower or lost):
+        changed = seen.intersection(map(key_of, self.found.changed_results))
+        if not (slower or lost or changed):
             raise _Refused(
-                "no slowdown or lost coverage was shown when you wrote that, so there is none to accept."
+                "no slowdown, changed result or lost coverage was shown when you wrote that, "
+                "so there is none to accept."
             )
         if slower and not self.dry_run:
             self._accept_on_trunk(slower, comment.author, command.reason)
-        return set(map(key_of, slower)) | lost
+        return set(map(key_of, slower)) | lost | changed
 
     def _accept_on_trunk(self, slower: Sequence[Difference], author: str, reason: str) -> None:
         repository, head, base = self.project.repository, self.pull.head, self.found.base.commit

@@ -7,16 +7,18 @@ from functools import cached_property
 
 from tracker.errors import ExitCode
 from tracker.importers.github_jobs import TARGET
-from tracker.model.comparison import Comparison, Difference, Failure, FailureClass, Gap
+from tracker.model.comparison import ChangedResult, Comparison, Difference, Failure, FailureClass, Gap
 from tracker.model.records import PullRequestCommand
 
-Finding = Difference | Failure | Gap
+Finding = ChangedResult | Difference | Failure | Gap
 
 
 def key_of(finding: Finding) -> str:
     """Identifies a finding for waivers. A failure with no signature is identified by its job's address."""
     if isinstance(finding, Difference):
         detail = ["slower", finding.metric]
+    elif isinstance(finding, ChangedResult):
+        detail = ["changed result"]
     elif isinstance(finding, Failure):
         detail = [finding.outcome, finding.signature or finding.url]
     else:
@@ -26,6 +28,11 @@ def key_of(finding: Finding) -> str:
 
 def is_slower(found: Difference) -> bool:
     return found.blocks or found.withholds_pass
+
+
+def _waived_by(command: PullRequestCommand) -> str:
+    done = "Accepted" if command.verb == "accept" else "Ignored"
+    return f"{done} by {command.author}."
 
 
 def is_red(failure: Failure) -> bool:
@@ -54,6 +61,7 @@ class MergeStatus:
             *filter(is_red, found.failures),
             *found.missing,
             *found.lost,
+            *(result for result in found.changed_results if result.blocks),
         ]
         return frozenset(map(key_of, findings))
 
@@ -65,6 +73,7 @@ class MergeStatus:
             self.found,
             differences=tuple(map(self._difference, self.found.differences)),
             failures=tuple(failure for failure in self.found.failures if failure not in waived),
+            changed_results=tuple(map(self._changed_result, self.found.changed_results)),
             gaps=tuple(
                 replace(g, missing=g.missing and key_of(g) not in self.waivers) for g in self.found.gaps
             ),
@@ -73,8 +82,12 @@ class MergeStatus:
     def _difference(self, found: Difference) -> Difference:
         if not (is_slower(found) and (command := self.waivers.get(key_of(found)))):
             return found
-        done = "Accepted" if command.verb == "accept" else "Ignored"
-        return replace(found, gates=False, note=f"{done} by {command.author}. {found.note}".rstrip())
+        return replace(found, gates=False, note=f"{_waived_by(command)} {found.note}".rstrip())
+
+    def _changed_result(self, result: ChangedResult) -> ChangedResult:
+        if not (result.blocks and (command := self.waivers.get(key_of(result)))):
+            return result
+        return replace(result, blocks=False, note=_waived_by(command))
 
     @property
     def forced(self) -> bool:

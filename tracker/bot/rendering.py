@@ -88,7 +88,9 @@ def _command_item(command: PullRequestCommand) -> str:
 def _advice(status: MergeStatus) -> str:
     if status.state in ("success", "pending"):
         return ""
-    acceptable = bool(status.after_waivers.lost) or any(map(is_slower, status.after_waivers.differences))
+    left = status.after_waivers
+    acceptable = bool(left.lost) or any(map(is_slower, left.differences))
+    acceptable |= any(result.blocks for result in left.changed_results)
     red = bool(status.red - status.waivers.keys())
     choices = ["rerun", *["accept <reason>"] * acceptable, *["ignore [reason]"] * red, "force <reason>"]
     return "With write access, comment " + " or ".join(f"`/tracker {choice}`" for choice in choices)

@@ -13,6 +13,7 @@ from tracker.cluster.interface import DeviceLease
 from tracker.cluster.nodes import Node, UnfitError
 from tracker.errors import InfraError
 from tracker.model.facts import Attempt, AttemptReport, Outcome
+from tracker.model.outputs import OutputsCompared
 from tracker.model.work import (
     AttemptEnded,
     Case,
@@ -33,6 +34,7 @@ from tracker.model.work import (
 from tracker.node.calls import (
     Answer,
     CollectEvidence,
+    CompareOutputs,
     DescribeDevice,
     HasCheckout,
     Install,
@@ -234,6 +236,12 @@ class RemoteDevice:
         """For each, texts by kind: `trace.json`, `sass`, `ptx`, `amdgcn`, or `error.txt`."""
         self.list_cases(list(dict.fromkeys(revision for revision, _ in cases)))
         return self._call(CollectEvidence(tuple((self._spec(own), case) for own, case in cases), self.target))
+
+    def compare_outputs(self, pairs: Sequence[Sequence[tuple[Revision, Case]]]) -> list[OutputsCompared]:
+        """Each pair is a case at the base, and at the head."""
+        self.list_cases(list(dict.fromkeys(revision for pair in pairs for revision, _ in pair)))
+        specs = [tuple((self._spec(revision), case) for revision, case in pair) for pair in pairs]
+        return self._call(CompareOutputs(tuple(specs), self.target))
 
     def time_known_kernels(self, revision: Revision, processes: int) -> list[AttemptReport]:
         """With the revision's interpreter and build. Nothing is stored."""

@@ -28,6 +28,8 @@ def with_accuracy(
         base_attempts=len(base.passes),
         head_attempts=len(head.passes),
         same_code=differences[0].same_code,
+        outputs=differences[0].outputs,
+        is_held_against_base=differences[0].is_held_against_base,
     )
     is_faster = any(found.metric == "time" and found.verdict is Verdict.IMPROVED for found in others)
     factor = 1 + (error.change or 0)

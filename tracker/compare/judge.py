@@ -18,6 +18,7 @@ from tracker.compare.coverage import (
 )
 from tracker.compare.explain import benchmark_differs, environment_changes, explain, script_edit, throttled
 from tracker.compare.large_doubt import large_doubts
+from tracker.compare.same_outputs import have_digests, same_outputs
 from tracker.compare.samples import Quantity, same_code, samples_of, values_of
 from tracker.compare.stats.estimate import LEAST_HISTORY
 from tracker.compare.stats.verdicts import PairedSamples, VerdictDetail, judge
@@ -25,6 +26,7 @@ from tracker.config import Config
 from tracker.measure.throughput import above_peak
 from tracker.model.comparison import Comparison, Difference, Failure, Gap, Side, Verdict
 from tracker.model.facts import Attempt
+from tracker.model.outputs import Agreement
 from tracker.project.results import CaseKey, Result, by_case
 from tracker.units import counted, format_value
 
@@ -40,6 +42,14 @@ class _ComparedCase:
     @cached_property
     def same_code(self) -> bool | None:
         return same_code(self.base.passes, self.head.passes)
+
+    @cached_property
+    def has_digests(self) -> bool:
+        return have_digests(self.base.passes, self.head.passes)
+
+    @cached_property
+    def outputs(self) -> Agreement | None:
+        return Agreement.IDENTICAL if same_outputs(self.base.passes, self.head.passes) else None
 
 
 @dataclass
@@ -187,6 +197,8 @@ def _difference(
         threshold=detail.threshold,
         significant=detail.significant,
         same_code=pair.same_code,
+        outputs=pair.outputs,
+        is_held_against_base=pair.has_digests,
         screened=samples.screened,
         probable=probable,
         gates=samples.gates,
@@ -255,10 +267,6 @@ def _notes(pairs: Sequence[_ComparedCase]) -> list[str]:
         )
     if slowed := [p.head.case for p in pairs if throttled(p.base.passes + p.head.passes)]:
         notes.append(f"The card was throttled in {counted(len(slowed), 'case')} ({_some(slowed)}).")
-    if unchecked := [p.head.case for p in pairs if p.head.passes[-1].facts.reference]:
-        notes.append(
-            f"Scripts have no reference, so nothing checked the results of {counted(len(unchecked), 'case')}."
-        )
     for pair in pairs:
         if impossible := above_peak(pair.head):
             notes.append(f"{pair.head.case} at the head: {impossible}")

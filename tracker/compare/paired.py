@@ -12,6 +12,7 @@ from tracker.commit_ids import short_commit
 from tracker.compare.artifacts import check_artifacts_folder, write_artifacts
 from tracker.compare.experiment import Experiment
 from tracker.compare.judge import judge_results
+from tracker.compare.outputs import examine, with_outputs
 from tracker.compare.pairing import Pairing
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
@@ -79,6 +80,7 @@ def compare_commits(
             confirm_step(project.store, base, head, comparison.differences, author="tracker compare")
     words = ["tracker", "compare", short_commit(base), *([short_commit(head)] if head else [])]
     words += ["--suites-from", short_commit(suites_from)] if suites_from else []
+    sides_words = list(words)
     words += _selection(comparison, list(paired.pairs), patterns, quick) + experiment.options
     notes = comparison.notes
     if experiment.options:
@@ -90,7 +92,11 @@ def compare_commits(
             "Neither side has a case that was asked for: `tracker list` shows the cases, "
             "and --suites-from runs today's on older commits.",
         )
-    return replace(comparison, notes=notes, reproduce=shlex.join(words))
+    changed = []
+    for result in comparison.changed_results:
+        replay = [*sides_words, *selection_options([result.target], [result.case]), *experiment.options]
+        changed.append(replace(result, replay=shlex.join(replay)))
+    return replace(comparison, notes=notes, changed_results=tuple(changed), reproduce=shlex.join(words))
 
 
 def revisions_of(
@@ -218,6 +224,7 @@ class PairedComparison:
         measure_in_looks(
             device, pairs, self.looks, in_doubt, screen=self.screen and self._screens(device.target)
         )
+        examine(device, pairs)
 
     def _screens(self, target: str) -> bool:
         return target_named(target).is_gpu and not (self.is_narrowed and len(self.pairs[target]) <= FEW_CASES)
@@ -277,6 +284,7 @@ class PairedComparison:
             in_pull_request=self.session.pull_request is not None,
             lost=lost,
         )
+        found = with_outputs(found, self.pairs)
         notes = list(dict.fromkeys([*notes, *found.notes]))
         return replace(found, notes=tuple(notes), interrupted=self.session.interrupted)
 

@@ -9,6 +9,7 @@ from tracker.compare.samples import is_screened, samples_of
 from tracker.compare.stats.verdicts import Family, wants_more
 from tracker.config import Config
 from tracker.model.facts import Attempt, Outcome
+from tracker.model.outputs import OutputsCompared
 from tracker.model.work import Case, WorkItem
 from tracker.project.results import Result
 from tracker.project.revision import Revision
@@ -47,6 +48,7 @@ class CasePair:
     head: CaseSide | None
     settled: bool = False
     device: RemoteDevice | None = None  # where it was last measured
+    outputs: OutputsCompared | None = None  # once both sides have been examined
 
     @property
     def sides(self) -> list[CaseSide]:

@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from tracker.errors import ExitCode
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS, Outcome
+from tracker.model.outputs import Agreement
 
 # A comparison may be read from a file that a fork wrote, so its numbers are bounded.
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -62,6 +63,8 @@ class Difference:
     why: tuple[str, ...] = ()  # what else differs between the sides, likeliest cause first
     significant: bool = False  # it surely changed, if perhaps by less than the threshold
     same_code: bool | None = None  # both sides launch the same GPU code; None where that is unknown
+    outputs: Agreement | None = None  # of the case's results; None where they were not compared
+    is_held_against_base: bool = False  # it has no reference, so its results should be compared
     screened: bool = False  # judged from one brief attempt a side, and only to `threshold`
     probable: bool = False  # inconclusive, but probably worse by far more than the threshold
     baseline: bool = False  # other cases are held against this one, and it never blocks
@@ -100,6 +103,18 @@ class Gap:
     missing: bool = True  # a result is lacking, so there is no verdict; false for a failure, or an old skip
     lost: bool = False  # coverage was given up, so someone must say that it was meant: no retry would help
     metric: str = ""  # set where the case's other metrics were compared
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangedResult:
+    """A case whose head does not compute what its base did."""
+
+    case: str
+    target: str
+    how: str  # which output, where and by how much
+    blocks: bool = True  # false once it is allowed, and for a baseline
+    replay: str = ""  # a shell command
+    note: str = ""  # who allowed it
 
 
 class FailureClass(StrEnum):
@@ -157,6 +172,7 @@ class Comparison:
     differences: tuple[Difference, ...] = ()
     failures: tuple[Failure, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    changed_results: tuple[ChangedResult, ...] = ()
     compared: _Count = 0  # cases, counted once for each target, that were judged on both sides
     notes: tuple[str, ...] = ()  # what holds for the whole comparison, such as another torch
     reproduce: str = ""  # a shell command
@@ -251,6 +267,7 @@ class Comparison:
     def few_to_reproduce(self) -> list[tuple[str, str]]:
         """The cases that stand in the way of a pass, with their targets. Empty if they are many."""
         found = [(d.case, d.target) for d in self.having(Verdict.REGRESSED, gates=True) + self.probable]
+        found += [(result.case, result.target) for result in self.changed_results if result.blocks]
         found += [(failure.case, failure.target) for failure in self.failures if failure.blocks]
         return found if len(dict(found)) <= FEW_CASES else []
 
@@ -284,7 +301,9 @@ class Comparison:
 
     @property
     def exit_code(self) -> ExitCode:
-        if any(d.blocks for d in self.differences) or any(failure.blocks for failure in self.failures):
+        if any(
+            found.blocks for kind in (self.differences, self.failures, self.changed_results) for found in kind
+        ):
             return ExitCode.BLOCKED
         return ExitCode.NO_VERDICT if self.withheld or not self.judged else ExitCode.CLEAN
 

@@ -42,6 +42,7 @@ class Details:
     bytes = _Fact[float | None](float, None)
     dtype = _Fact(str, "")
     output_types = _Fact(str, "")
+    outputs = _Fact(str, "")  # a digest of what a call with no reference computed
     error = _Fact[float | None](float, None)
     # Its GPU code.
     fingerprint = _Fact(str, "")

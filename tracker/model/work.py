@@ -121,6 +121,9 @@ class Case:
     is_whole_script: bool = False  # it stands for a script's cases, until a first pass has found them
 
 
+CasePairSpec = tuple[tuple[CheckoutSpec, Case], ...]  # a case at the base, and at the head
+
+
 @dataclass
 class ScriptListing:
     cases: list[Case]

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from tracker.model.facts import AttemptReport
+from tracker.model.outputs import OutputsCompared
 from tracker.model.work import (
     Case,
+    CasePairSpec,
     CheckoutSpec,
     CommandOutput,
     CommandSpec,
@@ -82,6 +84,15 @@ class CollectEvidence(NodeCall[list[dict[str, str]]]):
 
     def run(self, device: Device) -> list[dict[str, str]]:
         return device.collect_evidence(self.cases, self.target)
+
+
+@dataclass(frozen=True)
+class CompareOutputs(NodeCall[list[OutputsCompared]]):
+    pairs: tuple[CasePairSpec, ...]
+    target: str
+
+    def run(self, device: Device) -> list[OutputsCompared]:
+        return device.compare_outputs(self.pairs, self.target)
 
 
 @dataclass(frozen=True)

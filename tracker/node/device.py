@@ -9,9 +9,11 @@ from tracker.errors import InfraError
 from tracker.harness.process.messages import Describe, Description
 from tracker.locks import open_host_lock, take_lock
 from tracker.model.facts import AttemptReport
+from tracker.model.outputs import OutputsCompared
 from tracker.model.variables import variables_text
 from tracker.model.work import (
     Case,
+    CasePairSpec,
     CheckoutSpec,
     CommandOutput,
     CommandSpec,
@@ -27,6 +29,7 @@ from tracker.node.commands import describe_without_torch, run_command
 from tracker.node.evidence import collect_evidence
 from tracker.node.fork_servers import ServerSpec
 from tracker.node.lister import Lister
+from tracker.node.output_exchange import OutputExchange, examine_suite_case
 from tracker.node.runner import Runner
 from tracker.node.scripts.runner import ScriptRunner
 from tracker.node.scripts.script_pass import Side
@@ -125,6 +128,22 @@ class Device:
         found = collect_evidence(self._pool, in_checkouts, target, archs, self.stop)
         self._scripts(target).collect_evidence(cases, found)
         return found
+
+    def compare_outputs(self, pairs: Sequence[CasePairSpec], target: str) -> list[OutputsCompared]:
+        """In new processes, which time nothing afterwards."""
+        self._emit(Progress("comparing results"))
+        self._pool.retire(self._pool.alive)
+        exchanges = [OutputExchange(self._pool.new_file()) for _ in pairs]
+        for pair, exchange in zip(pairs, exchanges, strict=True):
+            if not any(case.call for _, case in pair):
+                sides = [(self._checkout(spec), case) for spec, case in pair]
+                arch = self.describe(pair[0][0]).environment.get("arch", "")
+                examine_suite_case(self._pool, sides, exchange, target, arch, self.stop)
+        self._scripts(target).examine(pairs, exchanges)
+        self._pool.retire(self._pool.alive)
+        return [
+            exchange.found or OutputsCompared(None, "only one side is a script's") for exchange in exchanges
+        ]
 
     def run_command(self, spec: CheckoutSpec, command: CommandSpec) -> CommandOutput:
         self._pool.retire(self._pool.alive)  # it gets all of the device's memory

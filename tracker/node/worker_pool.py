@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import secrets
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -105,6 +106,9 @@ class WorkerPool:
         """How many fit, if each holds so many bytes."""
         fitting = (self._usable_bytes - besides) // (held + self._process_bytes)
         return min(fitting, self.capacity)
+
+    def new_file(self) -> Path:
+        return self._scratch.path / secrets.token_hex(8)
 
     def answers_folder(self, script: str) -> Path:
         return self._scratch.path / "answers" / hashlib.sha256(os.fsencode(script)).hexdigest()[:16]

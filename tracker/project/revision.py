@@ -55,6 +55,10 @@ class Revision:
             own.python or of_target.python or self.config.python, tuple(sorted(variables.items()))
         )
 
+    def runs_the_same_as(self, other: "Revision") -> bool:
+        is_one_tree = (self.commit, self.snapshot) == (other.commit, other.snapshot)
+        return is_one_tree and self.environment == other.environment
+
     def borrowing(self, texts: Mapping[str, str], config: Config, *, patterns: Sequence[str]) -> "Revision":
         """The same files and build, whose scripts run with other texts."""
         other = replace(self, borrowed=texts, config=config, patterns=patterns)

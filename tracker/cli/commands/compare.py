@@ -37,6 +37,10 @@ def compare(
             help="These cases are skipped, known to fail or gone on purpose.",
         ),
     ] = None,
+    allow_changed: Annotated[
+        list[str] | None,
+        typer.Option("--allow-changed", metavar="PATTERN", help="These cases' results changed on purpose."),
+    ] = None,
     targets: options.Targets = None,
     address: options.Address = None,
     store: options.StoreLocation = None,
@@ -66,8 +70,11 @@ def compare(
         raise InputError(
             "A side's own environment or target must be measured, and --stored measures nothing."
         )
-    if (base_target or head_target) and (artifacts or html or allow_lost):
-        raise InputError("--artifacts, --html and --allow-lost go with a verdict, and two targets get none.")
+    if (base_target or head_target) and (artifacts or html or allow_lost or allow_changed):
+        raise InputError(
+            "--artifacts, --html, --allow-lost and --allow-changed go with a verdict, "
+            "and two targets get none."
+        )
     if (base_target or head_target) and len(targets or ()) > (not (base_target and head_target)):
         raise InputError("Each side takes one target. --target can stand for the one side that names none.")
 
@@ -77,6 +84,7 @@ def compare(
     from tracker.compare.report.markdown import comparison_markdown
     from tracker.compare.report.page import check_page_file, render
     from tracker.compare.report.terminal import print_comparison
+    from tracker.compare.same_outputs import allowing_changed
     from tracker.output.text import strict_json
 
     project = open_project(store)
@@ -133,6 +141,7 @@ def compare(
             experiment=experiment,
         )
     comparison = allowing_lost(comparison, allow_lost or ())
+    comparison = allowing_changed(comparison, allow_changed or ())
     if json:
         print(strict_json(comparison_document(comparison)))
     elif markdown:

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from tracker.compare.report import phrases
 from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
-from tracker.model.comparison import Comparison, Difference, Failure, Gap, Verdict
+from tracker.model.comparison import ChangedResult, Comparison, Difference, Failure, Gap, Verdict
 from tracker.output.markdown import COMMENT_LIMIT, Section, code, code_block, escape, fit
 from tracker.short_names import ShortNames
 from tracker.units import format_change
@@ -28,14 +28,14 @@ def comparison_markdown(
     extra: Sequence[Section] = (),
     waived: Sequence[Failure] = (),
     footer: str = "",
-    how_to_allow: str = phrases.ALLOW_LOST,
+    how_to_allow: str = "",
     limit: int = COMMENT_LIMIT,
 ) -> str:
     """At most `limit` bytes. A clean comparison has three lines of text.
 
     `headline` replaces the mark and the outcome, `extra` sections join ours (expanded ones before all
-    that are folded), `footer` ends the last line, and `how_to_allow` opens the lost coverage. All are
-    Markdown, and are not escaped. `waived` are failures that the comparison no longer holds.
+    that are folded), `footer` ends the last line, and `how_to_allow` replaces the advice on flags. All
+    are Markdown, and are not escaped. `waived` are failures that the comparison no longer holds.
     """
     headline = headline or f"{_MARKS[comparison.exit_code]} {phrases.outcome_sentence(comparison)}"
     head, base = (code(phrases.side_name(side), 80) for side in (comparison.head, comparison.base))
@@ -65,11 +65,14 @@ def _sections(comparison: Comparison, names: ShortNames, how_to_allow: str) -> l
     notable = [line for line in lines if not line.is_quiet] if folded else []
     is_urgent = any(line.is_urgent for line in notable)
     return [
+        _changed_results(names, comparison.changed_results, how_to_allow or phrases.ALLOW_CHANGED),
         Section("Benchmarks", list(map(_benchmark_row, notable)), not is_urgent, _BENCHMARKS),
         _table(names, "Regressions" if leading == blocking else "Worst regressions", leading),
         _table(names, "Probable regressions", comparison.probable),
         *(section for section in failures if not section.folded),
-        _gap_section(names, "Lost coverage", comparison.lost, folded, f"{how_to_allow}\n"),
+        _gap_section(
+            names, "Lost coverage", comparison.lost, folded, f"{how_to_allow or phrases.ALLOW_LOST}\n"
+        ),
         _gap_section(names, "Missing coverage", missing, folded),
         Section("Notes", [f"- {escape(note)}" for note in comparison.notes]),
         _table(names, "Other regressions", blocking[len(leading) :], folded=True),
@@ -89,6 +92,19 @@ def _sections(comparison: Comparison, names: ShortNames, how_to_allow: str) -> l
         _case_list(names, "Added", phrases.one_sided(comparison, Verdict.ADDED)),
         _case_list(names, "Removed", phrases.one_sided(comparison, Verdict.REMOVED)),
     ]
+
+
+def _changed_results(names: ShortNames, results: Sequence[ChangedResult], how_to_allow: str) -> Section:
+    items = []
+    for result in sorted(results, key=lambda result: not result.blocks):
+        item = f"- {code(names.show(result.case))} on {escape(result.target, 60)}: {escape(result.how)}."
+        if not result.blocks:
+            item += f" {escape(result.note or 'It does not block.')}"
+        elif result.replay and len(result.replay) <= _LONGEST_COMMAND:
+            item += f" Replay: {code(result.replay, _LONGEST_COMMAND)}"
+        items.append(item)
+    blocks = any(result.blocks for result in results)
+    return Section("Changed results", items, folded=not blocks, preface=f"{how_to_allow}\n" if blocks else "")
 
 
 def _benchmark_row(line: BenchmarkSummary) -> str:

@@ -10,6 +10,7 @@ from tracker.compare.report.benchmarks import BenchmarkSummary, speedup_text
 from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Failure, FailureClass, Gap, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS
+from tracker.model.outputs import Agreement
 from tracker.short_names import ShortNames
 from tracker.units import counted, format_change, format_value
 
@@ -24,6 +25,13 @@ _FAILURE_TITLES = {
     FailureClass.KNOWN: "Known failures",
     FailureClass.INFRA: "Infrastructure",
 }
+_AGREEMENTS = {
+    Agreement.IDENTICAL: "identical",
+    Agreement.CLOSE: "close",
+    Agreement.DIFFERS: "changed",
+    None: "not compared",
+}
+ALLOW_CHANGED = "If that is meant, as for a mend, pass --allow-changed PATTERN."
 ALLOW_LOST = "If that is meant, compare again with `--allow-lost PATTERN`; `--allow-lost '*'` allows it all."
 _MOST_MEANS, _MOST_SPEEDUPS = 4, 15
 _MANY = 5  # this many identical failures share one entry
@@ -94,7 +102,8 @@ def outcome_sentence(comparison: Comparison) -> str:
     if comparison.exit_code is ExitCode.BLOCKED:
         slower = len({(d.case, d.target) for d in comparison.differences if d.blocks})
         failing = len({(failure.case, failure.target) for failure in comparison.failures if failure.blocks})
-        causes = [(slower, "regression"), (failing, "blocking failure")]
+        changed = sum(result.blocks for result in comparison.changed_results)
+        causes = [(changed, "changed result"), (slower, "regression"), (failing, "blocking failure")]
         return "Blocked: " + " and ".join(counted(count, noun) for count, noun in causes if count)
     if comparison.exit_code is ExitCode.CLEAN:
         return _clean_sentence(comparison)
@@ -128,6 +137,8 @@ def _clean_sentence(comparison: Comparison) -> str:
         parts.append(f"{counted(len(removed), 'case')} removed")
     if allowed := {(gap.case, gap.target) for gap in comparison.gaps if gap.lost} - set(removed):
         parts.append(f"{counted(len(allowed), 'case')} lost coverage")
+    if comparison.changed_results:
+        parts.append(f"{counted(len(comparison.changed_results), 'result')} changed")
     return ", ".join(parts)
 
 
@@ -170,7 +181,16 @@ def code_sentence(comparison: Comparison) -> str:
 
 def opening_sentences(comparison: Comparison) -> str:
     """Holds no text of the user's."""
-    return f"{code_sentence(comparison)} {coverage_sentence(comparison)}".lstrip()
+    sentences = code_sentence(comparison), coverage_sentence(comparison), results_sentence(comparison)
+    return " ".join(filter(None, sentences))
+
+
+def results_sentence(comparison: Comparison) -> str:
+    """Empty where every case has a reference. Holds no text of the user's."""
+    by_case = {(d.case, d.target): d.outputs for d in comparison.differences if d.is_held_against_base}
+    tally = Counter(by_case.values())
+    counts = [f"{tally[agreement]:,} {word}" for agreement, word in _AGREEMENTS.items() if tally[agreement]]
+    return f"Results: {', '.join(counts)}." if counts else ""
 
 
 def means_sentence(comparison: Comparison) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 from tracker.compare.report import phrases
 from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
-from tracker.model.comparison import Comparison, Difference, Gap, Verdict
+from tracker.model.comparison import ChangedResult, Comparison, Difference, Gap, Verdict
 from tracker.output.console import (
     ResultsConsole,
     cell,
@@ -41,6 +41,7 @@ def print_comparison(comparison: Comparison) -> None:
 
     lines = summaries(comparison)
     names = phrases.short_names(comparison)
+    _changed_results(console, names, comparison.changed_results, _WORST if folds(lines) else None)
     if folds(lines):
         _by_benchmark(console, names, comparison, lines)
     else:
@@ -111,6 +112,19 @@ def _by_case(
         _title(console, verdict.capitalize(), len(cases))
         for case, target in cases:
             _line(console, f"  {names.show(case)} on {target}")
+
+
+def _changed_results(
+    console: Console, names: ShortNames, results: Sequence[ChangedResult], most: int | None
+) -> None:
+    _title(console, "Changed results", len(results))
+    for result in sorted(results, key=lambda result: not result.blocks)[:most]:
+        allowed = "" if result.blocks else " (does not block)"
+        _line(console, f"  {names.show(result.case)} on {result.target}{allowed}: {result.how}")
+        if result.blocks and result.replay:
+            _line(console, f"    {result.replay}", "dim")
+    if any(result.blocks for result in results):
+        _line(console, f"  {phrases.ALLOW_CHANGED}", "yellow")
 
 
 def _line(console: Console, text: str, style: str = "") -> None:

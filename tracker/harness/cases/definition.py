@@ -1,7 +1,7 @@
 """What the harness needs of a case, wherever it came from, and how cases are named."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ import torch
 from tracker.api import KnownFailure, Workload
 from tracker.errors import InputError
 from tracker.harness.cases.random_state import seed_generators
+from tracker.harness.checking.held import Holdings
 from tracker.model.details import Details
 
 _SHORT_DTYPES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
@@ -20,6 +21,7 @@ class CaseDefinition:
     name: str
     benchmark_hash: str  # changes with the benchmark's own code
     timeout: float = 120
+    own_files: Collection[str] = ()  # the benchmark's, as against the library's
     has_new_inputs = True  # from each `build`
 
     def build(self, device: torch.device) -> Workload:
@@ -32,6 +34,13 @@ class CaseDefinition:
 
     def seed(self, seed: int) -> None:
         seed_generators(seed)
+
+    def as_written(self) -> "CaseDefinition":
+        """Without what only serves the timing."""
+        return self
+
+    def holdings(self, workload: Workload) -> Holdings:
+        return Holdings({"the call": workload.run}, self.own_files)
 
     def is_quick(self) -> bool:
         return True

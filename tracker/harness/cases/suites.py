@@ -27,6 +27,7 @@ class SuiteCase(CaseDefinition):
         self.declaration, self.params, self._target = declaration, params, target
         self.name, self.timeout = case_name(declaration.name, params), declaration.timeout
         self.benchmark_hash = benchmark_hash
+        self.own_files = [getattr(sys.modules[declaration.function.__module__], "__file__", None) or ""]
 
     def build(self, device: torch.device) -> Workload:
         workload = self.declaration.function(device, **self.params)

@@ -32,27 +32,32 @@ def check(results: list[torch.Tensor], references: list[torch.Tensor], tolerance
         raise WrongResultError(
             f"the call returned {len(results)} tensors, and the reference {len(references)}"
         )
-    return max(
-        _check_output(result, reference, tolerance, f" in output {index}" if len(results) > 1 else "")
-        for index, (result, reference) in enumerate(zip(results, references, strict=True))
-    )
+    errors = []
+    for index, (result, reference) in enumerate(zip(results, references, strict=True)):
+        bound = default_tolerance(result.dtype) if tolerance is None else tolerance
+        where = f" in output {index}" if len(results) > 1 else ""
+        errors.append(check_output(result, reference, bound, each_element=tolerance is None, where=where))
+    return max(errors)
 
 
-def _check_output(
-    result: torch.Tensor, reference: torch.Tensor, tolerance: float | None, where: str
+def default_tolerance(dtype: torch.dtype) -> float:
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    return _TOLERANCES.get(dtype_name(dtype), _NARROW_TOLERANCE) if is_inexact else 0.0
+
+
+def check_output(
+    result: torch.Tensor, reference: torch.Tensor, bound: float, *, each_element: bool, where: str
 ) -> float:
+    """Returns the relative error, or raises WrongResultError."""
     if result.shape != reference.shape:
         raise WrongResultError(f"shape {tuple(result.shape)}{where} should be {tuple(reference.shape)}")
-    inexact = result.dtype.is_floating_point or result.dtype.is_complex
-    default = _TOLERANCES.get(dtype_name(result.dtype), _NARROW_TOLERANCE) if inexact else 0.0
-    bound = default if tolerance is None else tolerance
     share = min(_ELEMENT_FACTOR * bound, _MOST_ELEMENT_SHARE)
     error, largest, typical = _errors(result, reference, share)
     if math.isnan(error):
         complaint = f"NaN or a stray infinity{where}"
     elif error > bound:
         complaint = f"relative error {error:.3g} exceeds {bound:g}{where}"
-    elif tolerance is None and largest > share * typical:
+    elif each_element and largest > share * typical:
         complaint = ""
     else:
         return error

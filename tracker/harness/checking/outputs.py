@@ -1,7 +1,10 @@
 """Finds, copies and digests the tensors that a call returns or holds."""
 
 import contextlib
+import ctypes
 import functools
+import hashlib
+import math
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -52,10 +55,36 @@ def _sum_of_bits(tensor: torch.Tensor) -> int:
         return 0
     if not tensor.is_contiguous():  # a transposed tensor can be read as it lies
         tensor = tensor.permute(sorted(range(tensor.dim()), key=tensor.stride().__getitem__, reverse=True))
+    return int(_words(tensor).sum())
+
+
+def _words(tensor: torch.Tensor) -> torch.Tensor:
+    """Its bits, in the order of its indices."""
     raw = tensor.resolve_conj().resolve_neg().contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8)
     if raw.numel() % 8 or raw.storage_offset() % 8:
         raw = torch.cat([raw, raw.new_zeros(-raw.numel() % 8)])
-    return int(raw.view(torch.int64).sum())
+    return raw.view(torch.int64)
+
+
+def digest_text(tensor: torch.Tensor) -> str:
+    """For another process. Sums by row and by column also show values that have moved or changed sign."""
+    digest = hashlib.sha256(f"{tensor.dtype} {tuple(tensor.shape)}".encode())
+    if tensor.numel():
+        words = _words(tensor.detach())
+        width = math.isqrt(len(words)) | 1  # odd, or the sign bits of a row would cancel
+        table, rest = words.split([len(words) - len(words) % width, len(words) % width])
+        table = table.view(-1, width)
+        sums = torch.cat([table.sum(0), table.sum(1), rest]).cpu()
+        digest.update(ctypes.string_at(sums.data_ptr(), sums.nbytes))
+    return digest.hexdigest()[:16]
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its values can be read as bits."""
+    is_special = (
+        tensor.is_quantized or tensor.is_nested or tensor.is_meta or tensor.layout is not torch.strided
+    )
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and not is_special
 
 
 def reachable_from(*functions: Any) -> list[Any]:

@@ -34,13 +34,15 @@ class ResultChecker:
         self._checked: dict[int, Digest] = {}  # by seed
         self._reference_seconds = 0.0
 
+    def check_first_call(self, round_: Round, result: Any) -> None:
+        """Its inputs may have changed, so the reference gets the same ones anew."""
+        result = copy_of(result)
+        reference = self._build(round_.seed).reference()
+        _verify(round_, result, reference, "the call that autotunes")
+
     def check_before_timing(self, seed: int) -> None:
         """On new inputs, so that nothing left by compiling or by autotuning can pass for a result."""
         round_ = self._build(seed)
-        self.has_check = bool(round_.workload.reference or round_.workload.check)
-        if not self.has_check:
-            round_.call()
-            return
         reference = round_.reference()
         result = self._call(round_)
         self._checked[seed] = digest = digest_of(result)

@@ -55,6 +55,7 @@ class CuptiRecorder:
         self._cupti, self._driver = ctypes.CDLL(loaded[0]), ctypes.CDLL("libcuda.so.1")
         _start_profiler()
         self._cupti.cuptiFinalize()
+        self.escaped: list[str] = []
         self._by_name: dict[bytes, MachineCode] = {}
         self._by_handle: dict[int, MachineCode | None] = {}  # Triton gives many kernels one name
         self._graphs: dict[int, list[Launch]] = {}
@@ -112,7 +113,11 @@ class CuptiRecorder:
                 ctypes.string_at(_word(arguments, 2))
             )
         elif name.startswith("cuLaunch"):
-            self._add(self._kernel(name, arguments, ctypes.string_at(symbol)))
+            launch = self._kernel(name, arguments, ctypes.string_at(symbol))
+            if self._captured is not None and self._runs_at_once(launch.stream):
+                self.escaped.append(launch.name)
+            else:
+                self._add(launch)
         elif name.startswith(("cuStreamBeginCapture", "cuStreamEndCapture", "cuGraph")):
             self._on_graph(name, arguments)
         elif name == "cuStreamWaitEvent":
@@ -122,6 +127,11 @@ class CuptiRecorder:
         elif size := _word(arguments, 2):
             stream = _word(arguments, 3) if name.endswith("Async") else 0
             self._add(Launch(name, name.encode(), stream, scalars={2: size}))
+
+    def _runs_at_once(self, stream: int) -> bool:
+        status = ctypes.c_int()
+        failed = self._driver.cuStreamIsCapturing(ctypes.c_void_p(stream), ctypes.byref(status))
+        return not (failed or status.value)
 
     def _on_graph(self, name: str, arguments: int) -> None:
         """A replay stands for what was launched while its graph was captured."""

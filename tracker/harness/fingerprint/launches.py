@@ -26,4 +26,6 @@ class Launch:
 
 
 class Recorder(Protocol):
+    escaped: list[str]  # the kernels that ran at once while a graph was being captured
+
     def recording(self) -> contextlib.AbstractContextManager[list[Launch]]: ...

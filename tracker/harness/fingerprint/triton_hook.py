@@ -16,6 +16,9 @@ from tracker.harness.timing.kernels import watching_triton
 
 
 class TritonRecorder:
+    def __init__(self) -> None:
+        self.escaped: list[str] = []  # it cannot tell
+
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Launch]]:
         launches: list[Launch] = []

@@ -8,6 +8,7 @@ from tracker.api import KnownFailure
 from tracker.harness.cases.scripts.call_names import CallName
 from tracker.model.facts import Kernel, Measurement, Outcome
 from tracker.model.kernel_code import KernelCode
+from tracker.model.outputs import OutputsCompared
 from tracker.model.work import Case
 
 Reply = TypeVar("Reply")
@@ -104,8 +105,29 @@ class Reached(Message):
     callers: list[str] = field(default_factory=list)  # the functions that are running
     functions: list[str] = field(default_factory=list)  # names by which the call may reach others
     replaces: str = ""  # the locator of the same `Timer`'s earlier use
+    is_called_by_timer: bool = False  # once the script goes on
     needs_time: bool = False  # no process of this side has timed it yet
     neighbours: list[str] = field(default_factory=list)  # with the first: the modules used from its folder
+
+
+@dataclass
+class Examined(Message):
+    """What one side's call computes. Outputs and inputs go by name."""
+
+    digests: dict[str, str]  # of its outputs
+    inputs: dict[str, str]  # digests too
+    held: list[str]
+    written: list[str]  # the outputs that it holds
+    gradients: list[str]  # the outputs that a backward pass would leave
+    has_gradients: bool
+    follows_inputs: bool | None  # its outputs change with them
+    keeps_its_answer: bool
+    doubted_layouts: list[str] = field(default_factory=list)  # the trials in which its answer changed
+
+
+@dataclass
+class OutputsShared(Message):
+    found: OutputsCompared | None  # None from the side that was first
 
 
 @dataclass
@@ -201,10 +223,12 @@ class Goal(StrEnum):
     TIME = "time"
     ASSEMBLY = "assembly"
     TRACE = "trace"
+    BASES_OUTPUTS = "base's outputs"
+    HEADS_OUTPUTS = "head's outputs"
 
 
 @dataclass
-class Prepare(Command[Prepared | Evidence]):
+class Prepare(Command[Prepared | Evidence | Examined]):
     file: CaseFile
     case: str
     goal: Goal
@@ -217,6 +241,15 @@ class CountInstructions(Command[Fingerprint]):
     """For a script's prepared call that has a fingerprint. A screen does without: it takes half a second."""
 
     arch: str
+
+
+@dataclass
+class ShareOutputs(Command[OutputsShared]):
+    """After an examination. The first side writes the file, and the second compares itself with it."""
+
+    path: str
+    other: Examined | None
+    is_first: bool
 
 
 @dataclass
@@ -238,6 +271,7 @@ class RunScript(Command[Reached | ScriptEnded]):
     answers: str  # a folder for the times that its timers give, which both sides share
     side: str
     cores: int = 1
+    examines: bool = False  # some of its calls' outputs
 
 
 @dataclass

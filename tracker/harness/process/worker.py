@@ -28,6 +28,9 @@ from tracker.harness.cases.scripts.case import ScriptCase
 from tracker.harness.cases.scripts.program import Program, ScriptError
 from tracker.harness.cases.scripts.script import Script
 from tracker.harness.cases.suites import load_cases
+from tracker.harness.checking.examination import Examination
+from tracker.harness.checking.steady_process import fill_new_tensors
+from tracker.harness.checking.two_sides import compare_outputs, load_outputs, save_outputs
 from tracker.harness.fingerprint.evidence import assembly_of, chrome_trace_of
 from tracker.harness.fingerprint.launches import Launch
 from tracker.harness.fingerprint.take import (
@@ -53,14 +56,17 @@ from tracker.harness.timing.measurement import CaseMeasurement
 from tracker.harness.timing.triton_cache import triton_cache_hits
 from tracker.harness.tuning.autotune import Autotuning, unpinned_autotuners
 from tracker.model.facts import Outcome
+from tracker.model.kernel_code import short_kernel_name
 from tracker.model.work import Case
 from tracker.targets import Target, target_named
 
 _MANY_MODULES = 100
+_EXAMINING = Goal.BASES_OUTPUTS, Goal.HEADS_OUTPUTS
 
 
 class Worker:
     _measurement: CaseMeasurement
+    _examination: Examination
 
     def __init__(self, channel: Peer) -> None:
         settings = channel.receive()
@@ -118,6 +124,8 @@ class Worker:
                 return self._prepare_case(command)
             case messages.CountInstructions(arch):
                 return self._fingerprint(arch)
+            case messages.ShareOutputs():
+                return self._share_outputs(command)
             case messages.TakeTurn(rounds, brief):
                 with self._timing():
                     return self._measurement.take_turn(rounds, brief=brief)
@@ -148,9 +156,11 @@ class Worker:
             [Case(c.name, file.suite, c.is_quick(), c.benchmark_hash, file.name, c.timeout) for c in cases]
         )
 
-    def _prepare_case(self, command: messages.Prepare) -> messages.Prepared | messages.Evidence:
+    def _prepare_case(self, command: messages.Prepare) -> Message:
         self._autotuning.cores = command.cores
         self._enter_phase("import")
+        if command.goal in _EXAMINING:
+            fill_new_tensors()
         case = self._cases(command.file).get(command.case)
         if case is None:
             raise InputError(
@@ -165,9 +175,15 @@ class Worker:
             raise unittest.SkipTest(reason)
         if known := case.known_failure():
             self._channel.send(messages.ExpectsFailure(known))
+        if command.goal in _EXAMINING:
+            self._enter_phase("setup")
+            return self._examine(command, case)
         self._measurement = CaseMeasurement(case, self._device, command.seed)
         compile_case = functools.partial(
-            self._measurement.compile, self._enter_phase, as_checked=self._is_debugged
+            self._measurement.compile,
+            self._enter_phase,
+            as_checked=self._is_debugged,
+            has_tuned=lambda: self._autotuning.has_tuned,
         )
         return self._prepare(command, case, compile_case)
 
@@ -194,6 +210,8 @@ class Worker:
         self._autotuning.cores = command.cores  # a script's set-up may autotune
         if not self._is_debugged:
             self._start_timer()
+        if command.examines:
+            fill_new_tensors()
         program = Program(Path(file.path), file.script, Path(settings.checkout), Path(settings.scratch))
         self._imports.private_copy = program.copy
         self._script = Script(program, file.script, Answers(Path(command.answers), command.side), self)
@@ -224,34 +242,72 @@ class Worker:
 
     def _prepare_call(
         self, command: messages.Prepare, reached: messages.Reached, case: ScriptCase
-    ) -> messages.Prepared | messages.Evidence:
+    ) -> Message:
         if command.goal == Goal.TIME:
             self._start_timer()
         self._enter_phase("setup")
         self._enter_phase("first_call")
         if command.goal == Goal.CALL:
-            self.call(case, needs_time=reached.needs_time)
+            if not reached.is_called_by_timer:
+                self.call(case, needs_time=reached.needs_time)
             return messages.Prepared(0, 0)
+        if command.goal in _EXAMINING:
+            return self._examine(command, case)
         self._measurement = measurement = CaseMeasurement(case, self._device, command.seed)
 
         def call_first() -> None:
-            measurement.note_first_call(Workload(case.call.function), case.call_first())
+            measurement.note_first_call(
+                Workload(case.call.function), case.call_first(self._device.snapshot_bytes)
+            )
+            measurement.facts.outputs = case.outputs
+            self._capture_graph(case)
 
         return self._prepare(command, case, call_first)
 
     def call(self, case: ScriptCase, *, needs_time: bool) -> None:
-        case.call_first()
-        self._device.synchronize()
         if needs_time:
+            case.call_first(self._device.snapshot_bytes)
             self._record(case)
             with self.hold_device(), self._timing():
                 case.samples = brief_samples(case, self._device)
+        else:
+            case.call_once()
+        self._device.synchronize()
         self._device.trim()
+
+    def _capture_graph(self, case: ScriptCase) -> None:
+        """A kernel that runs at once, on another stream, is in no replay, and would seem to cost nothing."""
+        if not (case.call.as_graph and self._recorder):
+            return
+        self._recorder.escaped.clear()
+        with self._timing():
+            case.build(self._device.torch_device)
+        if escaped := self._recorder.escaped:
+            kernel = short_kernel_name(escaped[0])
+            raise NothingRanError(f"work ran outside the graph's capture, so no replay does it: {kernel}")
 
     def synchronize(self) -> None:
         self._device.synchronize()
 
     # Either kind.
+
+    def _examine(self, command: messages.Prepare, case: CaseDefinition) -> messages.Examined:
+        self._enter_phase("check")
+        self._device.start_timer()
+        with self._timing():
+            self._examination = Examination(case, self._device, is_base=command.goal == Goal.BASES_OUTPUTS)
+        return self._examination.examined
+
+    def _share_outputs(self, command: messages.ShareOutputs) -> messages.OutputsShared:
+        examination, path = vars(self).pop("_examination"), Path(command.path)
+        with self._timing():
+            outputs = examination.outputs(command.other)
+        self._restore()
+        if command.is_first:
+            save_outputs(outputs, path)
+            return messages.OutputsShared(None)
+        sides = (outputs, load_outputs(path)) if examination.is_base else (load_outputs(path), outputs)
+        return messages.OutputsShared(compare_outputs(*sides))
 
     def _start_timer(self) -> None:
         """Before a case's time limit starts."""

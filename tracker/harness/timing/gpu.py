@@ -31,6 +31,7 @@ _MB = 1 << 20
 _SAMPLES, _BRIEF_SAMPLES = 3, 2
 _CHEAPER_RATIO, _CHEAPER_SECONDS = 2, 5e-6
 _TRACE_RETRIES = 4
+_SNAPSHOT_PARTS = 16
 _MOST_SPARE = 1024 * _MB
 
 
@@ -49,6 +50,7 @@ class Gpu(Hardware):
         except (AssertionError, RuntimeError) as error:
             raise InfraError(f"torch {torch.__version__} cannot use this node's GPU: {_why(error)}") from None
         self._placement = Placement()
+        self.snapshot_bytes = card.total_memory // _SNAPSHOT_PARTS
         if amd:
             self.sensors = AmdSensors(amd)
         elif not torch.version.hip:

@@ -20,6 +20,7 @@ class Hardware(ABC):
     sensors = Sensors()
     turn_seconds: float  # no round begins after this long
     brief_turn_seconds: float
+    snapshot_bytes = 2 << 30  # the most of a script's inputs that are kept, to be put back before each call
     most_rounds: int  # in a turn
 
     @abstractmethod

@@ -13,12 +13,13 @@ from tracker.api import Workload
 from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition, dtype_name
 from tracker.harness.checking.kept_answers import keeps_its_answer
+from tracker.harness.checking.observation import Observation
 from tracker.harness.checking.outputs import tensors_in
 from tracker.harness.checking.result_checker import ResultChecker
 from tracker.harness.process.messages import Measured, TurnTaken
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
-from tracker.harness.timing.rounds import Round
+from tracker.harness.timing.rounds import OUTPUT_SEED, Round
 from tracker.harness.timing.turns import Turn, relative_error, value_of
 from tracker.model.facts import HOST_CLOCK, Measurement
 
@@ -62,12 +63,24 @@ class CaseMeasurement:
         self.facts = case.facts()
         self.footprint = 0
 
-    def compile(self, enter_phase: Callable[[str], None], *, as_checked: bool = False) -> None:
-        """`as_checked` gives the first call the inputs of the check, for someone who is watching it."""
+    def compile(
+        self,
+        enter_phase: Callable[[str], None],
+        *,
+        as_checked: bool = False,
+        has_tuned: Callable[[], bool] = bool,
+    ) -> None:
+        """`as_checked` gives the first call the inputs of the check, for someone who is watching it.
+
+        A call in which an autotuner ran its kernel more than once is checked too.
+        """
         enter_phase("setup")
         round_ = self.build(self._seed + (0 if as_checked else _COMPILE_SEED))
         enter_phase("first_call")
-        self.note_first_call(round_.workload, round_.call())
+        result = round_.call()
+        self.note_first_call(round_.workload, result)
+        if has_tuned() and self._checker.has_check:
+            self._checker.check_first_call(round_, result)
 
     def note_first_call(self, workload: Workload, result: Any) -> None:
         self._device.synchronize()
@@ -80,15 +93,26 @@ class CaseMeasurement:
         facts.output_types = ",".join(dtype_name(output.dtype) for output in outputs[:16])
         sizes = [output.nbytes for output in outputs if output.layout is torch.strided]
         self._checker = ResultChecker(self.build, self._device, sizes)
+        self._checker.has_check = bool(workload.reference or workload.check)
 
     def check(self) -> None:
         with triton_resources() as self._resources:
-            self._checker.check_before_timing(self._seed)
+            if self._checker.has_check:
+                self._checker.check_before_timing(self._seed)
+            elif self._case.has_new_inputs:
+                self._observe()
+            else:
+                self.build(self._seed).call()
         self._device.synchronize()
         if (error := self._checker.error) is not None:
             self.facts.error = float(f"{error:.3g}")
             self._measurements.append(Measurement("error", error, ""))
         self.footprint = self._device.footprint()
+
+    def _observe(self) -> None:
+        round_ = self.build(OUTPUT_SEED)
+        round_.before_call()
+        self.facts.outputs = Observation(self._case.holdings(round_.workload), round_.run).digest
 
     def rehearse(self) -> None:
         # Freeing an earlier round's tensors would hide what this call allocates.

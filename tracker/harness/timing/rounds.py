@@ -8,6 +8,7 @@ import torch
 from tracker.harness.cases.definition import CaseDefinition
 from tracker.harness.checking.outputs import Digest, copy_of
 
+OUTPUT_SEED = 0  # the same for every commit, so that their outputs can be compared
 _CALL_SEED_OFFSET = 1 << 31  # a call must not draw the very numbers that its inputs were made of
 
 

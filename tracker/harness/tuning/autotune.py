@@ -10,7 +10,7 @@ import contextlib
 import hashlib
 import importlib
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ class Autotuning:
         """`scope` is whatever else a choice depends on."""
         self._folder, self._scope, self._note, self._hold_device = folder, scope, note, hold_device
         self.cores = 1
+        self.has_tuned = False  # since the reset
         self._used: dict[tuple[str, int], Any] = {}
         self._undecided = ""  # the question that the autotuner is answering now
         self._uncompiled: list[Any] = []  # its candidates that failed, and will be compiled again in the race
@@ -60,6 +61,7 @@ class Autotuning:
 
     def reset(self) -> None:
         self._used.clear()
+        self.has_tuned = False
 
     def summary(self) -> str:
         """The configurations that `triton.autotune` kernels have used since the reset."""
@@ -106,8 +108,10 @@ class Autotuning:
             return [config for config in candidates if str(config) == chosen][:1] or candidates
 
         def noted_bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
+            self.has_tuned = True
             if not self._undecided:
-                return [0.0, 0.0, 0.0]  # the only candidate left
+                with _running_once(tuner):  # the only candidate left
+                    return bench(tuner, *args, config=config, **kwargs)
             is_compiling = any(config is own for own in self._uncompiled)
             self._note(candidate_text(tuner, config), is_compiling=is_compiling)
             timings = bench(tuner, *args, config=config, **kwargs)
@@ -145,6 +149,24 @@ class Autotuning:
 
     def _keep(self, question: str, choice: str) -> None:
         keep_first(self._path(question), choice)  # it stands on any card of this node
+
+
+@contextlib.contextmanager
+def _running_once(tuner: Any) -> Iterator[None]:
+    """A race's launches may spoil an output. A kept winner gets one too, so that every process shows it."""
+
+    def run_once(launch: Callable[[], Any], **_: Any) -> list[float]:
+        launch()
+        return [0.0, 0.0, 0.0]
+
+    earlier = vars(tuner).get("do_bench")
+    tuner.do_bench = run_once
+    try:
+        yield
+    finally:
+        del tuner.do_bench
+        if earlier:
+            tuner.do_bench = earlier
 
 
 def _kernel_of(tuner: Any) -> Any:

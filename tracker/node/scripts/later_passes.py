@@ -1,4 +1,4 @@
-"""The passes after a script's first: more attempts at its cases, or their assembly and traces."""
+"""The passes after a script's first: for more attempts, for outputs, or for assembly and traces."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,8 @@ from tracker.harness.process.messages import Evidence, Fault, Goal
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import AttemptEnded, Case
 from tracker.node.attempts import RunningAttempt
-from tracker.node.scripts.scheduler import Steps, Time
+from tracker.node.output_exchange import GOALS, OutputExchange
+from tracker.node.scripts.scheduler import Prepare, Steps, Task, Time
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall, run_alone
@@ -76,31 +77,70 @@ class EvidencePass(ScriptPass):
     def _is_needed(self, walker: Walker) -> bool:
         return bool(self._wanted)
 
-    def _progress_at(self, walker: Walker) -> None:
-        return None
+    def _goal_at(self, walker: Walker) -> Goal:
+        return Goal.ASSEMBLY if walker.stop.locator in self._wanted else Goal.CALL
 
-    def _note_report(self, walker: Walker, progress: ItemProgress, report: AttemptReport) -> None:
-        raise NotImplementedError
-
-    def _make_calls(self, wave: Sequence[Walker]) -> Steps:
-        yield from super()._make_calls(wave)
-        [walker] = wave
-        if self._is_crowded or walker.stop.locator not in self._wanted:
-            return
-        found: dict[str, str] = {}
-        for goal in (Goal.ASSEMBLY, Goal.TRACE):
-            call = WorkerCall(walker.process)
-            if walker in self._walkers:
-                yield Time()  # another process would show in the trace as gaps
-                run_alone(call, self._pool.stop, messages.Prepare(walker.side.file, "", goal, 0))
-            found |= texts_of(call)
-        for texts in self._wanted.pop(walker.stop.locator):
-            texts.update(found)
+    def _follow_up(self, calls: dict[Walker, WorkerCall]) -> Steps:
+        for walker, call in calls.items():
+            if wanting := self._wanted.pop(walker.stop.locator, []):
+                found = texts_of(call)
+                if not call.fault:
+                    yield Time()  # another process would show in the trace as gaps
+                    run_alone(call, self._pool.stop, messages.Prepare(walker.side.file, "", Goal.TRACE, 0))
+                for texts in wanting:
+                    texts.update(found | texts_of(call))
 
     def _note_end(self, walker: Walker, call: WorkerCall) -> None:
         for texts in itertools.chain(*self._wanted.values()):
             texts["error.txt"] = call.failure_message or _UNREACHED
         self._wanted.clear()
+
+
+class ExaminingPass(ScriptPass):
+    examines = True
+
+    def __init__(
+        self, bench: Bench, sides: Sequence[Side], wanted: Sequence[tuple[Sequence[Case], OutputExchange]]
+    ) -> None:
+        """The base's side and the head's; and for each case, what it is on each."""
+        super().__init__(bench, sides)
+        self._goals = dict(zip(sides, GOALS, strict=True))
+        self._wanted: dict[Side, dict[str, OutputExchange]] = {}
+        for at, side in enumerate(sides):
+            self._wanted[side] = {cases[at].call.locator: exchange for cases, exchange in wanted}  # type: ignore[union-attr]
+            _note_needs(side, [cases[at] for cases, _ in wanted])
+
+    def _open(self, side: Side) -> dict[str, OutputExchange]:
+        wanted, goal = self._wanted[side], self._goals[side]
+        return {locator: exchange for locator, exchange in wanted.items() if exchange.wants(goal)}
+
+    def _wanted_processes(self) -> list[Side]:
+        return list(filter(self._open, self._sides))
+
+    def _is_needed(self, walker: Walker) -> bool:
+        return bool(self._open(walker.side).keys() - walker.passed)
+
+    def _goal_at(self, walker: Walker) -> Goal:
+        exchange, goal = self._wanted[walker.side].get(walker.stop.locator), self._goals[walker.side]
+        return goal if exchange and exchange.wants(goal) else Goal.CALL
+
+    def _follow_up(self, calls: dict[Walker, WorkerCall]) -> Steps:
+        examined = [walker for walker in calls if self._goal_at(walker) is not Goal.CALL]
+        for walker in examined:
+            self._wanted[walker.side][walker.stop.locator].note_examined(
+                self._goals[walker.side], calls[walker]
+            )
+        for walker in examined:
+            exchange, goal = self._wanted[walker.side][walker.stop.locator], self._goals[walker.side]
+            if exchange.wants(goal):
+                yield Prepare([Task(calls[walker], exchange.share_command(goal), walker.need)])
+                if self._lacked_memory(walker, calls[walker]):
+                    return
+                exchange.note_shared(goal, calls[walker])
+
+    def _note_end(self, walker: Walker, call: WorkerCall) -> None:
+        for exchange in self._open(walker.side).values():
+            exchange.fail(call.failure_message or _UNREACHED)
 
 
 def texts_of(call: WorkerCall) -> dict[str, str]:

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tracker.model.work import Case, CheckoutSpec, FirstPassRequest, MeasureRequest, NodeEvent
+from tracker.model.work import Case, CasePairSpec, CheckoutSpec, FirstPassRequest, MeasureRequest, NodeEvent
+from tracker.node.output_exchange import OutputExchange
 from tracker.node.scripts.first_pass import FirstPass
-from tracker.node.scripts.later_passes import EvidencePass, MeasuringPass
+from tracker.node.scripts.later_passes import EvidencePass, ExaminingPass, MeasuringPass
 from tracker.node.scripts.scheduler import Scheduler
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side
 from tracker.node.turns import TurnTaker
@@ -57,6 +58,18 @@ class ScriptRunner:
             if case.call:
                 wanted[spec, case.file].append((case, texts))
         self._run(EvidencePass(self._bench, self._side_of(*key), some) for key, some in wanted.items())
+
+    def examine(self, pairs: Sequence[CasePairSpec], exchanges: Sequence[OutputExchange]) -> None:
+        """Of the pairs, those that are a script's."""
+        wanted: dict[tuple[tuple[CheckoutSpec, str], ...], list[tuple[list[Case], OutputExchange]]] = {}
+        for pair, exchange in zip(pairs, exchanges, strict=True):
+            if all(case.call for _, case in pair):
+                scripts = tuple((spec, case.file) for spec, case in pair)
+                wanted.setdefault(scripts, []).append(([case for _, case in pair], exchange))
+        passes = []
+        for scripts, cases in wanted.items():
+            passes.append(ExaminingPass(self._bench, [self._side_of(*script) for script in scripts], cases))
+        self._run(passes)
 
     def _run(self, passes: Iterable[ScriptPass]) -> None:
         bench = self._bench

@@ -104,6 +104,8 @@ class Walker:
 
 
 class ScriptPass(ABC):
+    examines = False  # the outputs of some calls
+
     def __init__(self, bench: Bench, sides: Sequence[Side], *, screen: bool = False) -> None:
         self._bench, self._sides, self._pool, self._screen = bench, sides, bench.pool, screen
         self._seeds = Seeds()
@@ -118,12 +120,12 @@ class ScriptPass(ABC):
     def _is_needed(self, walker: Walker) -> bool:
         """Whether it has reason to go on."""
 
-    @abstractmethod
     def _progress_at(self, walker: Walker) -> ItemProgress | None:
         """Of the case that it has stopped in, where attempts at that may be wanted."""
+        return None
 
-    @abstractmethod
-    def _note_report(self, walker: Walker, progress: ItemProgress, report: AttemptReport) -> None: ...
+    def _note_report(self, walker: Walker, progress: ItemProgress, report: AttemptReport) -> None:
+        return
 
     @abstractmethod
     def _note_end(self, walker: Walker, call: WorkerCall) -> None:
@@ -131,6 +133,16 @@ class ScriptPass(ABC):
 
     def _note_prepared(self, attempt: RunningAttempt, prepared: Prepared) -> None:
         return
+
+    def _goal_at(self, walker: Walker) -> Goal:
+        """For a call at which no attempt is wanted."""
+        return Goal.CALL
+
+    def _follow_up(self, calls: dict[Walker, WorkerCall]) -> Steps:
+        """Once the calls are prepared."""
+        attempts = [call for call in calls.values() if isinstance(call, RunningAttempt) and not call.fault]
+        if attempts:
+            yield from self._time(attempts)
 
     def _note_call(self, walker: Walker, *, works: bool) -> None:
         return
@@ -166,7 +178,7 @@ class ScriptPass(ABC):
         arch = side.environment.get("arch", "")
         side.file = replace(side.file, target=self._bench.target, arch=arch)
         answers = self._pool.answers_folder(side.file.name)
-        return RunScript(side.file, str(answers), side.checkout.name, self._pool.cores)
+        return RunScript(side.file, str(answers), side.checkout.name, self._pool.cores, self.examines)
 
     def _hindmost(self) -> list[list[Walker]]:
         """The walkers to serve next, by call. Those at a call that another has passed must catch up first."""
@@ -200,7 +212,7 @@ class ScriptPass(ABC):
             if progress and claimed.count(progress) < progress.wanted:
                 claimed.append(progress)
                 calls[walker] = RunningAttempt(walker.process, progress, self._take_seed(progress))
-            elif walker.is_at_deadly_call:
+            elif walker.is_at_deadly_call and self._goal_at(walker) is Goal.CALL:
                 walker.passes_over = True
             else:
                 calls[walker] = WorkerCall(walker.process, _CALL_SECONDS)
@@ -209,9 +221,8 @@ class ScriptPass(ABC):
             yield Prepare(
                 [Task(call, self._prepare(walker, call), walker.need) for walker, call in calls.items()]
             )
-        attempts = [call for call in calls.values() if isinstance(call, RunningAttempt) and not call.fault]
-        if attempts and not any(self._lacked_memory(walker, call) for walker, call in calls.items()):
-            yield from self._time(attempts)
+        if not any(self._lacked_memory(walker, call) for walker, call in calls.items()):
+            yield from self._follow_up(calls)
         for walker, call in calls.items():
             self._end_call(walker, call)
 
@@ -223,7 +234,7 @@ class ScriptPass(ABC):
         file, name = walker.side.file, str(walker.stop.name)
         if isinstance(call, RunningAttempt):
             return messages.Prepare(file, name, Goal.TIME, call.seed)
-        return messages.Prepare(file, name, Goal.CALL, 0)
+        return messages.Prepare(file, name, self._goal_at(walker), 0)
 
     def _time(self, attempts: Sequence[RunningAttempt]) -> Steps:
         for attempt in attempts:

@@ -1,7 +1,7 @@
 """A script's timing call, as a case."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,9 @@ from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition
 from tracker.harness.cases.random_state import RandomState
 from tracker.harness.cases.scripts.values import Params
+from tracker.harness.checking.held import Holdings
+from tracker.harness.checking.observation import Observation
+from tracker.harness.checking.snapshot import Snapshot
 from tracker.model.details import Details
 
 _GRAPH_WARM_UPS = 2
@@ -27,19 +30,20 @@ class TimedCall:
     labels: Params = field(default_factory=dict)
     statement: str = ""  # a `Timer`'s
     timer: Any = None  # the `Timer` itself, whose last use is its case
-    holds: Any = None  # where its inputs are, if `function` does not lead to them
+    holds: Mapping[str, Any] = field(default_factory=dict)  # variables that `function` does not lead to
 
 
 class ScriptCase(CaseDefinition):
     has_new_inputs = False
 
-    def __init__(self, call: TimedCall, inputs: str = "") -> None:
-        self.call, self._inputs = call, inputs
+    def __init__(self, call: TimedCall, own_files: Collection[str] = (), inputs: str = "") -> None:
+        self.call, self.own_files, self._inputs = call, own_files, inputs
         self._random_before = RandomState()
         self._random_after: RandomState | None = None
+        self._written = Snapshot([])  # the inputs that the call changes, as they were
         # What became of the call while the script was stopped in it.
         self.error: Exception | None = None
-        self.fingerprint = ""
+        self.outputs = self.fingerprint = ""
         self.samples: Sequence[float] = ()
 
     def facts(self) -> Details:
@@ -53,17 +57,35 @@ class ScriptCase(CaseDefinition):
 
     def build(self, device: torch.device) -> Workload:
         if self.call.as_graph and device.type == "cuda":
-            return self._replayed
-        return self._plain
+            return Workload(self._replay, reset=self._written.restore if self._written else None)
+        return Workload(
+            self.call.function, reset=self._reset if self._written or self.call.grad_to_none else None
+        )
 
-    def call_first(self) -> Any:
-        """As it is written, and never as a graph."""
-        self._random_before.restore()
-        if self._plain.reset:
-            self._plain.reset()
-        result = self.call.function()
+    def as_written(self) -> "ScriptCase":
+        self.call.as_graph = False
+        return self
+
+    def holdings(self, workload: Workload | None = None) -> Holdings:
+        call = self.call
+        return Holdings(
+            {**call.holds, "the call": call.function, "grad_to_none": call.grad_to_none}, self.own_files
+        )
+
+    def call_once(self) -> None:
+        self._reset()
+        self.call.function()
         self._random_after = RandomState()
-        return result
+
+    def call_first(self, most_bytes: int) -> Any:
+        """For a call that will be repeated: so many bytes of its inputs can be put back each time."""
+        self._reset()
+        holdings = self.holdings()
+        snapshot = Snapshot(holdings.tensors, most_bytes)
+        seen = Observation(holdings, self.call.function)
+        snapshot.keep_only(seen.changed)
+        self._random_after, self._written, self.outputs = RandomState(), snapshot, seen.digest
+        return seen.result
 
     def take_error(self) -> Exception | None:
         error, self.error = self.error, None
@@ -71,24 +93,25 @@ class ScriptCase(CaseDefinition):
 
     def leave_as_called_once(self) -> None:
         """The script's later inputs must not depend on how long we measured."""
-        (self._random_after or self._random_before).restore()
+        if self._random_after:
+            self._random_after.restore()
+
+    def leave_as_not_called(self) -> None:
+        """For a timer that is about to make the call itself."""
+        self._random_before.restore()
+        self._written.restore()
+
+    def _reset(self) -> None:
+        self._written.restore()
+        for tensor in self.call.grad_to_none:
+            tensor.grad = None
 
     @functools.cached_property
-    def _plain(self) -> Workload:
-        gradients = self.call.grad_to_none
-
-        def clear_gradients() -> None:
-            for tensor in gradients:
-                tensor.grad = None
-
-        return Workload(self.call.function, reset=clear_gradients if gradients else None)
-
-    @functools.cached_property
-    def _replayed(self) -> Workload:
-        return _replaying(self._plain)
+    def _replay(self) -> Callable[[], Any]:
+        return _replaying(Workload(self.call.function, reset=self._reset))
 
 
-def _replaying(workload: Workload) -> Workload:
+def _replaying(workload: Workload) -> Callable[[], Any]:
     """Whoever times a graph has no launch overhead to pay, so `wall_time` must not count it."""
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
@@ -105,4 +128,4 @@ def _replaying(workload: Workload) -> Workload:
         graph.replay()
         return result
 
-    return Workload(replay)
+    return replay

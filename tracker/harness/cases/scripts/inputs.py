@@ -1,12 +1,13 @@
 """Describes what a timed call holds: its tensors, and the functions that it may run."""
 
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from tracker.harness.cases.definition import dtype_name
+from tracker.harness.checking.held import names_in_code
 
 _MOST_DESCRIBED = 8
 _MOST_NAMED = 3
@@ -38,14 +39,7 @@ def function_names_among(objects: Sequence[Any]) -> list[str]:
     for item in objects:
         if isinstance(item, types.FunctionType):
             names.add(item.__name__)
-            names.update(_mentioned(item.__code__))
+            names.update(names_in_code(item.__code__))
         elif isinstance(item, types.GeneratorType):
-            names.update(_mentioned(item.gi_code))
+            names.update(names_in_code(item.gi_code))
     return sorted(names)
-
-
-def _mentioned(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _mentioned(constant)

@@ -9,7 +9,7 @@ import functools
 import inspect
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
@@ -20,6 +20,7 @@ from tracker.harness.cases.scripts.case import TimedCall
 from tracker.harness.cases.scripts.clocks import Clocks
 from tracker.harness.cases.scripts.program import ScriptError
 from tracker.harness.cases.scripts.timers import Timer
+from tracker.harness.checking.backward_passes import watching_backward
 from tracker.harness.process.process_state import ProcessState
 
 _UNSEEN_CLOCK = (
@@ -92,7 +93,7 @@ class TimerUse:
             self._gradients = list(gradients)
         if callable(function := given.arguments.get(name)) and not self._is_tuning:
             given.arguments[name] = _WatchedFunction(function, self._on_call)
-        with self._held, self._watching_backward():
+        with self._held, watching_backward(self._on_backward):
             self._hold_device()
             answer = real(*given.args, **given.kwargs)
         if not self._measured:
@@ -136,24 +137,16 @@ class TimerUse:
             self._fingerprints.append(self._watcher.stop_in(call))
             self._hold_device()
 
-    @contextlib.contextmanager
-    def _watching_backward(self) -> Iterator[None]:
-        def watched(real: Timer, *args: Any, **kwargs: Any) -> Any:
-            is_timers_own = not (self._is_calling or self._is_tuning) and self._watcher.is_outside_calls()
-            if is_timers_own and self._is_timing():
-                again = inspect.signature(real).bind(*args, **kwargs)
-                again.arguments["retain_graph"] = True
-                call = functools.partial(real, *again.args, **again.kwargs)
-                self._measure_once("backward", TimedCall(call, self._gradients, labels={"pass": "backward"}))
-            return real(*args, **kwargs)
-
-        backward, grad = torch.autograd.backward, torch.autograd.grad
-        torch.autograd.backward = functools.partial(watched, backward)
-        torch.autograd.grad = functools.partial(watched, grad)
-        try:
-            yield
-        finally:
-            torch.autograd.backward, torch.autograd.grad = backward, grad
+    def _on_backward(self, real: Timer, given: inspect.BoundArguments) -> Any:
+        is_timers_own = not (self._is_calling or self._is_tuning) and self._watcher.is_outside_calls()
+        as_given = functools.partial(real, *given.args, **given.kwargs)
+        if is_timers_own and self._is_timing():
+            given.arguments["retain_graph"] = True
+            repeatable = functools.partial(real, *given.args, **given.kwargs)
+            self._measure_once(
+                "backward", TimedCall(repeatable, self._gradients, labels={"pass": "backward"})
+            )
+        return as_given()
 
     def _measure_afterwards(self) -> None:
         """For a timer that replays a graph, or reads a clock that we do not see, such as the profiler."""

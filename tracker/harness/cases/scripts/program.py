@@ -29,8 +29,8 @@ class Program:
     def __init__(self, path: Path, settings: ScriptSettings, checkout: Path, scratch: Path) -> None:
         self._path, self._settings, self._checkout = path, settings, checkout
         self.copy = scratch.resolve() / checkout.name
-        self._file = self.copy / path.relative_to(checkout)
-        sys.path[:] = [str(self._file.parent), *map(self._in_copy, sys.path), str(scratch / "metadata")]
+        self.file = self.copy / path.relative_to(checkout)
+        sys.path[:] = [str(self.file.parent), *map(self._in_copy, sys.path), str(scratch / "metadata")]
         write_metadata(checkout, scratch / "metadata")
 
         _report_steady_free_memory()
@@ -45,16 +45,16 @@ class Program:
             write_in_copy(self.copy, name, text)
         os.chdir(self.copy)
         importlib.invalidate_caches()
-        with tokenize.open(self._file) as source:
-            tree = ast.parse(source.read(), str(self._file))
+        with tokenize.open(self.file) as source:
+            tree = ast.parse(source.read(), str(self.file))
         self._wrap_own_timers(tree, self._settings.timers)
-        sys.argv[:] = [str(self._file), *self._settings.args]
+        sys.argv[:] = [str(self.file), *self._settings.args]
         module, earlier = types.ModuleType("__main__"), sys.modules["__main__"]
-        vars(module).update({"__file__": str(self._file), _WRAP: wrap_timer})
+        vars(module).update({"__file__": str(self.file), _WRAP: wrap_timer})
         sys.modules["__main__"] = module
         seed_generators(0)
         try:
-            exec(compile(tree, self._file, "exec", dont_inherit=True), vars(module))
+            exec(compile(tree, self.file, "exec", dont_inherit=True), vars(module))
         except SystemExit as end:
             if end.code:
                 said = f"with code {end.code}" if isinstance(end.code, int) else f"saying: {end.code}"
@@ -67,12 +67,12 @@ class Program:
         files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
         inside = [file for file in files if isinstance(file, str) and file.startswith(str(self.copy))]
         paths = {
-            path for path in map(Path, inside) if path.parent == self._file.parent and path.suffix == ".py"
+            path for path in map(Path, inside) if path.parent == self.file.parent and path.suffix == ".py"
         }
-        return sorted(str(path.relative_to(self.copy)) for path in paths | {self._file})
+        return sorted(str(path.relative_to(self.copy)) for path in paths | {self.file})
 
     def _wrap_own_timers(self, tree: ast.Module, timers: Sequence[str]) -> None:
-        parts = self._file.relative_to(self.copy).with_suffix("").parts
+        parts = self.file.relative_to(self.copy).with_suffix("").parts
         for timer in timers:
             *module, name = timer.split(".")
             for node in (

@@ -162,6 +162,9 @@ class Script:
     def _callers(self) -> list[Caller]:
         return callers_up_to(self._point.frame if self._point else self._root)
 
+    def _own_files(self, callers: Sequence[Caller]) -> set[str]:
+        return {str(self._program.file), *(caller.code.co_filename for caller in callers)}
+
     def _numbered(self, key: str) -> str:
         self._seen[key] += 1
         return f"{self._seen[key]} {key}"
@@ -174,11 +177,15 @@ class Script:
         if self._stops > MAX_CASES:
             raise ScriptError(f"it has more than {MAX_CASES:,} cases")
         reached = self._describe(call, callers)
+        reached.is_called_by_timer = gives_own_time
         reached.needs_time = not gives_own_time and self.answers.recall(reached.locator) is None
-        case = ScriptCase(call, reached.inputs)
+        case = ScriptCase(call, self._own_files(callers), reached.inputs)
         with self._in_call():
             go_on = self._host.stop_at(reached, case)
-        case.leave_as_called_once()
+        if gives_own_time:
+            case.leave_as_not_called()
+        else:
+            case.leave_as_called_once()
         if go_on.passes_over:
             raise PassedOver
         if error := case.take_error():
@@ -233,7 +240,10 @@ class Script:
 
     def _time_candidate(self, call: TimedCall, callers: Sequence[Caller]) -> Sequence[float]:
         self._candidates += 1
-        key, case = self._numbered(f"candidate in {_functions(callers)}"), ScriptCase(call)
+        key, case = (
+            self._numbered(f"candidate in {_functions(callers)}"),
+            ScriptCase(call, self._own_files(callers)),
+        )
         with self._in_call():
             self._host.call(case, needs_time=self.answers.recall(key) is None)
         case.leave_as_called_once()

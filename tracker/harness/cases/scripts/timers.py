@@ -1,5 +1,6 @@
 """Takes the place of Triton's and torch's timers. Each hands its call over, and gives its usual answer."""
 
+import ast
 import contextlib
 import functools
 import inspect
@@ -106,11 +107,25 @@ def _set_up_statement(timer: Any) -> tuple[Callable[[], Any], dict[str, Any]]:
     task, names = timer._task_spec, dict(timer._globals)
     setup = textwrap.indent(task.setup, " ")
     statement = textwrap.indent(task.stmt, "  ")
-    exec(f"def steps():\n{setup}\n while True:\n  yield\n{statement}\n", names)
+    tree = ast.parse(f"def steps():\n{setup}\n yield\n while True:\n{statement}\n  pass\n")
+    _yield_the_last_value(tree.body[0].body[-1].body)  # type: ignore[attr-defined]
+    exec(compile(ast.fix_missing_locations(tree), "<Timer>", "exec"), names)
     steps = names["steps"]()
     next(steps)
     variables = {name: names[name] for name in steps.gi_code.co_names if name in names}
     return functools.partial(next, steps), variables | dict(steps.gi_frame.f_locals)
+
+
+def _yield_the_last_value(statements: list[ast.stmt]) -> None:
+    """What the statement computes or assigns is the call's result. The `pass` at the end makes way."""
+    statements.pop()
+    match statements[-1:]:
+        case [ast.Expr(value=value)]:
+            statements[-1] = ast.Expr(ast.Yield(value))
+        case [ast.Assign(targets=[ast.Name(name)])]:
+            statements.append(ast.Expr(ast.Yield(ast.Name(name, ast.Load()))))
+        case _:
+            statements.append(ast.Expr(ast.Yield()))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,76 @@
+"""Has both sides of a case examined, and passes the first one's outputs to the second."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tracker.harness.process.messages import Examined, Goal, OutputsShared, Prepare, Release, ShareOutputs
+from tracker.model.outputs import OutputsCompared
+from tracker.model.work import Case
+from tracker.node.checkouts import Checkout
+from tracker.node.worker_call import WorkerCall, run_alone
+from tracker.node.worker_pool import WorkerNeed, WorkerPool
+
+GOALS = Goal.BASES_OUTPUTS, Goal.HEADS_OUTPUTS
+
+
+class OutputExchange:
+    """For one case. The sides need not be alive together, since a file lies between them."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._examined: dict[Goal, Examined] = {}
+        self._has_shared: set[Goal] = set()
+        self.found: OutputsCompared | None = None
+
+    def wants(self, side: Goal) -> bool:
+        return self.found is None and side not in self._has_shared
+
+    def note_examined(self, side: Goal, call: WorkerCall) -> None:
+        if isinstance(call.reply, Examined):
+            self._examined[side] = call.reply
+        else:
+            self.fail(call.failure_message)
+
+    def share_command(self, side: Goal) -> ShareOutputs:
+        other = self._examined.get(GOALS[1 - GOALS.index(side)])
+        return ShareOutputs(str(self._path), other, is_first=not self._has_shared)
+
+    def note_shared(self, side: Goal, call: WorkerCall) -> None:
+        self._has_shared.add(side)
+        if not isinstance(call.reply, OutputsShared):
+            self.fail(call.failure_message)
+        elif call.reply.found:
+            self._end(call.reply.found)
+
+    def fail(self, why: str) -> None:
+        self._end(OutputsCompared(None, why, has_failed=True))
+
+    def _end(self, found: OutputsCompared) -> None:
+        self.found = self.found or found
+        self._path.unlink(missing_ok=True)
+
+
+def examine_suite_case(
+    pool: WorkerPool,
+    sides: Sequence[tuple[Checkout, Case]],
+    exchange: OutputExchange,
+    target: str,
+    arch: str,
+    stop: threading.Event,
+) -> None:
+    processes = pool.claim([WorkerNeed(checkout, case.file) for checkout, case in sides])
+    calls = {}
+    for side, process, (checkout, case) in zip(GOALS, processes, sides, strict=True):
+        calls[side] = call = WorkerCall(process, case.timeout)
+        file = replace(checkout.case_files[case.file], target=target, arch=arch)
+        run_alone(call, stop, Prepare(file, case.name, side, 0))
+        exchange.note_examined(side, call)
+    for side, call in calls.items():
+        if exchange.wants(side):
+            run_alone(call, stop, exchange.share_command(side))
+            exchange.note_shared(side, call)
+        call.send(Release())
+    if exchange.found and exchange.found.has_failed:
+        pool.retire(processes)
