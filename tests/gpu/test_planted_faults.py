@@ -95,3 +95,74 @@ def test_launches_tell_combo_kernels_on_from_off(subject):
         "combo_kernels_pointwise[combo=False,operations=8]": 8,
         "combo_kernels_pointwise[combo=True,operations=8]": 1,
     }
+
+
+SPOILT_BY_ITS_RACE = """
+    import torch, triton, triton.language as tl
+    from tracker import Workload, benchmark
+
+    def add_up(x, total, n, BLOCK: tl.constexpr):
+        places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.atomic_add(total, tl.sum(tl.load(x + places, places < n, other=0.0)))
+
+    CONFIGS = [triton.Config({"BLOCK": size}) for size in (2048, 4096)]
+    KERNELS = {
+        "forgets": triton.autotune(CONFIGS, key=["n"])(triton.jit(add_up)),
+        "resets": triton.autotune(CONFIGS, key=["n"], reset_to_zero=["total"])(triton.jit(add_up)),
+    }
+
+    @benchmark(grid={"tuner": list(KERNELS)})
+    def total(device, tuner):
+        x = torch.rand(1 << 20, device=device)
+
+        def run():
+            found = torch.zeros(1, device=device)
+            KERNELS[tuner][lambda meta: (len(x) // meta["BLOCK"],)](x, found, len(x))
+            return found
+
+        return Workload(run, reference=lambda: x.double().sum().reshape(1))
+"""
+
+
+def test_the_call_that_autotunes_is_checked_in_every_process(make_subject):
+    subject = make_subject()
+    subject.write("tracker.toml", 'suites = ["tuned.py"]')
+    subject.write("tuned.py", SPOILT_BY_ITS_RACE)
+    subject.commit()
+    outcomes = {own["case"]: own["outcome"] for own in subject.json("run", code=1)["results"]}
+    assert outcomes == {"total[tuner=forgets]": "wrong_result", "total[tuner=resets]": "passed"}
+
+
+LEAVES_THE_GRAPH = """
+    import torch
+    from triton.testing import do_bench_cudagraph
+
+    OTHER = torch.cuda.Stream()
+
+    def on_other_stream(x, out):
+        with torch.cuda.stream(OTHER):
+            torch.sin(x, out=out)
+
+    def bench(form):
+        x, out = torch.randn(2, 1 << 20, device="cuda")
+        leaf = torch.randn(1 << 16, device="cuda", requires_grad=True)
+        calls = {
+            "whole": lambda: on_other_stream(x, out),
+            "partly": lambda: (x.cos(), on_other_stream(x, out)),
+            "backward": lambda: leaf.tanh().sum().backward(),
+        }
+        do_bench_cudagraph(calls[form], grad_to_none=[leaf])
+
+    for form in ("whole", "partly", "backward"):
+        bench(form)
+"""
+
+
+def test_work_that_leaves_the_graph_is_a_failure(make_subject):
+    subject = make_subject()
+    subject.write("tracker.toml", 'retries = 0\nscripts.all.files = ["graphs.py"]')
+    subject.write("graphs.py", LEAVES_THE_GRAPH)
+    subject.commit()
+    whole, partly, backward = subject.json("run", "--processes", "1", code=1)["results"]
+    assert all("outside the graph's capture" in result["message"] for result in (whole, partly))
+    assert backward["outcome"] == "passed"

@@ -30,7 +30,7 @@ def test_no_check_comes_before_a_sample_of_its_round(monkeypatch, repeats, is_ch
     def check(_, result):
         steps.append(f"check-{result}")
 
-    case = SimpleNamespace(build=lambda device: Workload(run))
+    case = SimpleNamespace(build=lambda device: Workload(run), seed=lambda seed: None)
     round_ = Round(case, torch.device("cpu"), 0, check if is_checked else None)
     turn = gpu_timers.EventTimer(SimpleNamespace(cool=lambda seconds: None)).measure([round_], repeats)
     assert " ".join(steps) == order

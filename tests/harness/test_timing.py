@@ -66,7 +66,7 @@ class Scripted(Cpu):
     def __init__(self, times):
         self.times, self.turns = times, 0
 
-    def take_turn(self, new_rounds, first_calls_only):
+    def take_turn(self, new_rounds, first_calls_only, brief):
         self.turns += 1
         return Turn([[time] for time in self.times], first_calls=self.times)
 

@@ -222,7 +222,7 @@ def compared(library):
 
 def found_for(compared, name):
     """Its answer, and what is said of it."""
-    is_it = re.compile(rf"[.=]{name}\b").search
+    is_it = re.compile(rf"[.=[]{name}\b").search
     [answer] = {case["outputs"] for case in compared["cases"] if is_it(case["case"])}
     return answer, " ".join(result["how"] for result in compared["changed_results"] if is_it(result["case"]))
 
@@ -256,7 +256,7 @@ def test_an_answer_that_is_kept_gains_nothing(compared):
 
 
 def test_a_timers_statement_and_a_suite_with_no_reference_are_compared(compared):
-    answers = [found_for(compared, name)[0] for name in ("statement", "off_by_one", "double")]
+    answers = [found_for(compared, name)[0] for name in ("statement", "off_by_one", "kernel=double")]
     assert answers == ["differs", "differs", "identical"]
 
 

@@ -25,7 +25,7 @@ def fill_new_tensors() -> None:
 def _filling(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     def filled(*args: Any, **kwargs: Any) -> torch.Tensor:
         tensor = allocate(*args, **kwargs)
-        if torch.compiler.is_compiling() or sys._getframe(1).f_globals.get("__package__", "").startswith(
+        if torch.compiler.is_compiling() or sys._getframe(1).f_globals.get("__name__", "").startswith(
             "torch."
         ):
             return tensor

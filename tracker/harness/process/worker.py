@@ -77,6 +77,7 @@ class Worker:
         self._import_watch: ImportWatch | None = ImportWatch()
         self._files: dict[tuple[str, str], Mapping[str, CaseDefinition]] = {}
         self._script: Script | None = None
+        self._examines = False
         self._stopped_in: tuple[messages.Reached, ScriptCase] | None = None
         self._state: ProcessState | None = None
         self._launches: list[Launch] = []  # of the case that was prepared last
@@ -210,6 +211,7 @@ class Worker:
         self._autotuning.cores = command.cores  # a script's set-up may autotune
         if not self._is_debugged:
             self._start_timer()
+        self._examines = command.examines
         if command.examines:
             fill_new_tensors()
         program = Program(Path(file.path), file.script, Path(settings.checkout), Path(settings.scratch))
@@ -234,6 +236,8 @@ class Worker:
         else:
             self._reply(reached)
         go_on = self.serve()
+        if self._examines:
+            case.forget_draws()
         self._stopped_in = None
         vars(self).pop("_measurement", None)
         self._autotuning.reset()

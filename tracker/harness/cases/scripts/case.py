@@ -96,6 +96,10 @@ class ScriptCase(CaseDefinition):
         if self._random_after:
             self._random_after.restore()
 
+    def forget_draws(self) -> None:
+        """So that the sides' later inputs stay the same, even where one's call draws more numbers."""
+        self._random_after = self._random_before
+
     def leave_as_not_called(self) -> None:
         """For a timer that is about to make the call itself."""
         self._random_before.restore()
