@@ -104,5 +104,5 @@ def test_throttling_gets_bounded_retries_and_is_then_marked(throttled_turns, tur
     measurement = timed_on(device)
     assert measurement.finish().measurements[0].value > 0
     assert device.sensors.reads == turns
-    assert measurement.details.get("throttled") == ("power cap" if marked else None)
-    assert measurement.details["clock_mhz"] == ("1335" if marked else "1980")
+    assert measurement.facts.throttled == ("power cap" if marked else "")
+    assert measurement.facts.clock_mhz == (1335 if marked else 1980)

@@ -251,8 +251,9 @@ def test_a_gradient_with_other_strides_counts(compared):
 
 
 def test_an_answer_that_is_kept_gains_nothing(compared):
-    [gap] = compared["gaps"]
-    assert gap["lost"] and "remembers" in gap["case"] and "keeps its answer" in gap["reason"]
+    gaps = compared["gaps"]
+    assert [gap["case"].partition("[")[0] for gap in gaps] == ["named.stale_answer", "others.remembers"]
+    assert all(gap["lost"] and "keeps its answer" in gap["reason"] for gap in gaps)
 
 
 def test_a_timers_statement_and_a_suite_with_no_reference_are_compared(compared):
