@@ -48,6 +48,7 @@ _SIDE_RULES = {
 # Whoever writes `blocks = true` for one of these, with no threshold, asks for more than the default.
 _STRICT_THRESHOLDS = {"wall_time": 0.05, "peak_memory": 0.01}
 _NO_SETTINGS = MetricConfig()
+_CHECK = re.compile(r"(?i)accuracy|determinism")  # these say nothing of speed
 _AGAINST_BASELINE = re.compile(r"(?i)speed[ _-]?up|compression_ratio")
 
 
@@ -99,6 +100,7 @@ def rule_with(
     )
     if _AGAINST_BASELINE.search(metric):
         others = (m for m in beside if m[0] not in _SIDE_RULES and not _AGAINST_BASELINE.search(m[0]))
+        others = (m for m in others if not _CHECK.search(m[0]))
         rule = replace(rule, blocks=not any(rule_with(metrics, own, target, *m).blocks for m in others))
     if metric == "compile_time" and timer == "":  # imported, and so free of our caches' swings
         rule = replace(rule, threshold=CPU_THRESHOLD)

@@ -8,6 +8,7 @@ import pytest
 from tracker.importers.detect_format import read_input
 from tracker.importers.parsing.input_file import FileError, InputFile, Options
 from tracker.importers.run import import_files
+from tracker.model.records import RunForgotten
 from tracker.project.project import Project
 from tracker.project.results import summarise
 
@@ -75,6 +76,9 @@ class Importer:
         imports = list(import_files(self.project, [folder], Options(commit=commit, **options)))
         assert [imported.error for imported in imports] == [""] * len(files)
         return imports
+
+    def forget(self, imported):
+        self.project.store.add_record(RunForgotten(imported.run))
 
     def cases(self, commit="a"):
         """Each case's attempts: the first value of each, or its outcome."""

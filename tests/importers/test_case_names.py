@@ -12,7 +12,7 @@ from tracker.importers.forget import forget_run
 from tracker.importers.one_run import read_together
 from tracker.importers.parsing import per_run
 from tracker.importers.parsing.input_file import Options
-from tracker.importers.splits import with_parameter
+from tracker.importers.parsing.names import with_parameter
 from tracker.store.reader import Reader
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from tracker import load_results
 from tracker.measure.listing import check_targets
 from tracker.project.project import Project
+from tracker.project.trunk import load_trunk
 
 FAULTS = Path(__file__).with_name("faults")
 H100 = "NVIDIA H100 80GB HBM3"
@@ -20,6 +22,10 @@ def compared(subject, base, head, code):
     for commit, path in (("a", base), ("b", head)):
         subject.tracker("import", path, "--commit", commit)
     return subject.json("compare", "a", "b", "--stored", code=code)
+
+
+def columns(*roles):
+    return [word for role in roles for word in ("--column", role)]
 
 
 def shown(subject, *words):
@@ -44,11 +50,13 @@ def test_another_configuration_is_no_retry(subject):
 
 
 @pytest.mark.parametrize("options", [[], ["--unit", "ms"]])
-def test_a_long_table_is_refused_with_the_options_that_read_it(subject, options):
+def test_a_long_table_is_refused_with_its_headings(subject, options):
     command = ["import", FAULTS / "long-table-is-not-pooled/rows.csv", "--commit", "a", *options]
-    advice = subject.tracker(*command, code=2).stderr.splitlines()[-1]
+    refusal = subject.tracker(*command, code=2).stderr
+    assert "kernel_name, kernel_provider, metric_name" in refusal and "--column case=" in refusal
     assert not (subject.root / ".tracker").exists()
-    subject.tracker(*command, *shlex.split(advice))
+    roles = ["case=kernel_name", "param=kernel_provider", "param=x_value", "value=y_value_50"]
+    subject.tracker(*command, *columns(*roles, "metric=metric_name", "unit=metric_unit", "target=gpu_name"))
     results = shown(subject, "a", "--target", "h100")
     assert len(results) == 6
     assert results["rotary[kernel_provider=mine,x_value=2048]"]["metrics"]["speed"]["value"] == approx(
@@ -152,3 +160,91 @@ def test_a_file_that_is_not_utf_8_says_so(subject):
         "commit,case,value,unit\na,größe,1,ms\n".encode() + b"a,caf\xe9,1,ms\n"
     )
     assert "is not valid UTF-8, so it was read as cp1252" in subject.tracker("import", "rows.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("head", "shape", "metric"), [("slow", 8192, "helion_latency"), ("wrong", 4096, "helion_accuracy")]
+)
+def test_helions_shapes_stay_apart(subject, head, shape, metric):
+    for commit in ("base", head):
+        files = sorted((FAULTS / "helion-shapes-stay-apart").glob(f"{commit}-*"))
+        subject.tracker("import", *files, "--commit", commit)
+    assert len(shown(subject, head, "--target", "h100")) == 5
+    cases = subject.json("compare", "base", head, "--stored", code=1)["cases"]
+    (worse,) = [case for case in cases if case["verdict"] == "regressed"]
+    assert f"shape=({shape}, {shape})" in worse["case"] and worse["metric"] == metric
+
+
+def test_another_shape_is_no_regression(subject):
+    options = [*columns("case=routine", "value=median_time"), "--unit", "ms"]
+    for commit in ("old", "new"):
+        subject.tracker(
+            "import", FAULTS / "other-shape-is-no-regression" / commit, "--commit", commit, *options
+        )
+    cases = subject.json("compare", "old", "new", "--stored", code=3)["cases"]
+    assert {c["case"]: c["verdict"] for c in cases} == {"matmul_fp4": "removed", "matmul_fp4[m=512]": "added"}
+
+
+def test_a_setting_that_a_commit_tunes_is_compared_and_named(subject):
+    for commit, time, block in (("a", 1, 64), ("b", 2, 128)):
+        rows = "".join(f"{commit},k,{time}.00{n},ms,{block}\n" for n in range(4))
+        subject.tracker("import", subject.write("rows.csv", "commit,case,value,unit,block_m\n" + rows))
+    assert "block_m differs: 64 → 128" in subject.tracker("compare", "a", "b", "--stored", code=1).stdout
+
+
+def test_a_result_is_never_part_of_a_name(subject):
+    folder = FAULTS / "result-is-never-part-of-a-name"
+    refusal = subject.tracker("import", folder / "a", "--commit", "a", code=2).stderr
+    assert "'Execution Time' may be a result" in refusal and "if it is a result, --inputs 5" in refusal
+    for commit in "ab":
+        subject.tracker("import", folder / commit, "--commit", commit, "--inputs", "5", "--unit", "us")
+    assert shown(subject, "a").keys() == shown(subject, "b").keys()
+
+
+def test_a_bad_cell_in_the_first_row_is_named(subject):
+    roles = columns("case=kernel", "param=provider", "value=median_ms")
+    done = subject.tracker("import", FAULTS / "long-table-first-row-dropped", *roles, code=2)
+    assert "new.csv, line 2: '<0.001' in the column 'median_ms' is not a number" in done.stderr
+
+
+def test_nvbenchs_batch_time_is_compared(subject):
+    folder = FAULTS / "nvbench-batch-time-is-compared"
+    cases = compared(subject, folder / "base", folder / "head", code=1)["cases"]
+    assert {case["metric"]: case["verdict"] for case in cases} == {
+        "time": "unchanged",
+        "batch_time": "regressed",
+    }
+
+
+def test_tritonbenchs_non_deterministic_is_shown_and_blocks_only_when_it_is_new(subject):
+    for commit, word in (("a", "pass"), ("b", "non_deterministic"), ("c", "non_deterministic")):
+        for n in range(3):
+            subject.write(
+                f"{commit}/op_k_abcdefg{n}.csv", f"x;mine-latency;mine-determinism\n8;1.000{n};{word}\n"
+            )
+        subject.tracker("import", commit, "--commit", commit)
+    assert "non_deterministic" in subject.tracker("show", "b").stdout
+    assert "determinism" in subject.tracker("compare", "a", "b", "--stored", code=1).stdout
+    subject.tracker("compare", "b", "c", "--stored")
+
+
+def test_a_notebook_keeps_versions_apart(subject):
+    rows = 'commit,case,value,unit\na,"k[n=1.5,ver=3.1]",1,s\na,"k[n=2,ver=3.10]",2,s\n'
+    subject.tracker("import", subject.write("rows.csv", rows))
+    results = load_results(subject.root / ".tracker").select(["n", "ver"]).to_pydict()
+    assert results == {"n": [1.5, 2], "ver": ["3.1", "3.10"]}
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.xml"])
+def test_without_git_commits_are_ordered_by_their_files_times(subject, name):
+    commits = [f"{n * 7919 % 23:02}ab12c" for n in range(20)]
+    for day, commit in enumerate(commits, 1):
+        date, time = f"2026-01-{day:02}T12:00:00", (1 if day <= 12 else 1.3) + day % 3 / 1000
+        google = {"context": {"date": date}, "benchmarks": [{"name": "k", "real_time": time}]}
+        failure = "<failure/>" * (day > 12)
+        junit = f'<testsuite timestamp="{date}"><testcase name="k">{failure}</testcase></testsuite>'
+        subject.write(f"runs/{commit}/{name}", json.dumps(google) if name == "r.json" else junit)
+    subject.tracker("import", "runs")
+    assert [commit.id for commit in load_trunk(Project.open(folder=subject.root)).commits] == commits
+    (incident,) = subject.json("regressions", code=None)["incidents"]
+    assert commits[12] in json.dumps(incident)

@@ -59,8 +59,9 @@ def test_pytest_reruns_look_like_passes(read):
 
 
 @pytest.mark.parametrize("suite", ['name="pytest" tests="2"', 'name="gtest"'])
-def test_a_test_that_simply_ran_twice_is_no_flake(read, suite):
-    assert tries(read, '<testcase classname="A" name="t"/>' * 2, suite) == {"A::t": ["passed", "passed"]}
+def test_what_follows_a_pass_is_no_retry(read, suite):
+    found = tries(read, '<testcase classname="A" name="t"/>' * 2, suite)
+    assert found == {"A::t": ["passed"], "A::t[entry=2]": ["passed"]}
 
 
 def test_surefire_reruns(read):

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import shlex
 
 import pytest
 from hypothesis import given
@@ -19,19 +18,11 @@ def table(*rows, header=("op", "about", "y", "u")):
     return out.getvalue().encode()
 
 
-def advice(read, sample, **options):
-    with pytest.raises(FileError) as caught:
-        read.attempts(sample, **options)
-    return caught.value.options
-
-
-def options_in(typed):
-    words = shlex.split(typed)
-    pairs = list(zip(words[::2], words[1::2], strict=True))
-    roles = [value.partition("=")[::2] for flag, value in pairs if flag == "--column"]
-    return {flag[2:]: value for flag, value in pairs if flag != "--column"} | {
-        "columns": {role: heading for role, heading in roles if role != "param"},
-        "parameters": [heading for role, heading in roles if role == "param"],
+def options_in(roles):
+    pairs = [role.split("=") for role in roles.split(",")]
+    return {
+        "columns": {role: heading for role, heading in pairs if role != "param"},
+        "parameters": [heading for role, heading in pairs if role == "param"],
     }
 
 
@@ -80,44 +71,83 @@ def test_a_wrong_option_is_named(subject, words, message):
     assert message in subject.tracker("import", "r.csv", "--commit", "a", *options, code=2).stderr
 
 
+BY_N = {"k[n=8]": 1.5, "k[n=16]": 2.5}
+
+
 @pytest.mark.parametrize(
-    ("text", "options", "expected"),
+    ("text", "options", "roles", "expected"),
     [
-        ("kernel,n,unit,mean\nk,8,s,1.5\nk,16,ms,2.5\n", {}, {"k[n=8]": 1.5, "k[n=16]": 0.0025}),
-        ("commit,kernel,n,time_s\na,k,8,1.5\na,k,16,2.5\n", {}, {"k[n=8]": 1.5, "k[n=16]": 2.5}),
-        ("commit,kernel,n,y\na,k,8,1.5\na,k,16,2.5\n", {"units": {"": "s"}}, {"k[n=8]": 1.5, "k[n=16]": 2.5}),
+        (
+            "kernel,n,unit,mean\nk,8,s,1.5\nk,16,ms,2500\n",
+            {"commit": "a"},
+            "case=kernel,param=n,value=mean",
+            BY_N,
+        ),
+        ("commit,kernel,n,time_s\na,k,8,1.5\na,k,16,2.5\n", {}, "case=kernel,param=n,value=time_s", BY_N),
+        ("commit,kernel,n,y\na,k,8,1.5\na,k,16,2.5\n", {"units": {"": "s"}}, "param=n", BY_N),
         (
             "commit,kernel,degree,y\na,k,7,1.5\na,k,13,2.5\nb,k,7,1.5\nb,k,13,2.5\n",
             {"units": {"": "s"}},
+            "param=degree",
             {"k[degree=7]": 1.5, "k[degree=13]": 2.5},
         ),
-        ("commit,Op,Batch Size,value,unit\na,k,3,1.5,s\n", {}, {"k[Batch Size=3]": 1.5}),
+        (
+            "commit,Op,Batch Size,value,unit\na,k,3,1.5,s\n",
+            {},
+            "case=Op,param=Batch Size",
+            {"k[Batch Size=3]": 1.5},
+        ),
         (
             "commit,dropout,a (s),b (s)\nc,0.1,1,2\nc,0.5,3,4\n",
             {},
+            "param=dropout",
             {"a[dropout=0.1]": 1, "b[dropout=0.1]": 2, "a[dropout=0.5]": 3, "b[dropout=0.5]": 4},
         ),
         (
             "date,backend,k (s)\n2026-01-01,x,1\n2026-01-02,y,2\n2026-01-03,x,1\n",
             {},
+            "param=backend",
             {"k[backend=x]": 1, "k[backend=y]": 2},
         ),
         (
             "N,provider,s\n8,mine,1.5\n8,torch,2.5\n",
-            {},
+            {"commit": "a"},
+            "param=N,param=provider",
             {"s[N=8,provider=mine]": 1.5, "s[N=8,provider=torch]": 2.5},
         ),
-        ("commit,n,y,unit\na,8,1.5,s\na,16,2.5,s\n", {}, {"results[n=8]": 1.5, "results[n=16]": 2.5}),
+        ("commit,n,y,unit\na,8,1.5,s\na,16,2.5,s\n", {"name": "k"}, "param=n,value=y", BY_N),
     ],
 )
-def test_the_advice_reads_the_table(read, text, options, expected):
-    assert read.values(text, **options, **options_in(advice(read, text, **options))) == expected
+def test_a_long_table_is_refused_until_its_columns_have_roles(read, text, options, roles, expected):
+    headings = text.partition("\n")[0].replace(",", ", ")
+    assert f"Its columns are {headings}. " in read.refusal(text, **options)
+    assert read.values(text, **options, **options_in(roles)) == expected
 
 
-def test_the_advice_says_what_else_is_missing(read):
-    assert "has no unit or direction. Add --unit" in read.refusal(
-        "commit,kernel,n,y\na,k,8,1.5\na,k,16,2.5\n"
-    )
+@pytest.mark.parametrize(
+    ("heading", "one", "other"),
+    [("ratio", 0.25, 0.5), ("bytes", 1024, 4096), ("nnz", 12345, 67891), ("label", "cold", "warm")],
+)
+def test_a_column_that_may_be_a_setting_is_asked_about(read, heading, one, other):
+    text = f"commit,case,value,unit,{heading}\na,k,1,s,{one}\na,k,2,s,{other}\n"
+    assert f"--column param={heading}; if not, --better {heading}=unknown" in read.refusal(text)
+    assert read.values(text, parameters=[heading]) == {f"k[{heading}={one}]": 1, f"k[{heading}={other}]": 2}
+    assert read.values(text, better={heading: "unknown"}) == {"k": 1.5}
+    text = f"commit,case,value,unit,{heading},run\na,k,1,s,{one},1\na,k,2,s,{other},2\n"
+    assert read.values(text) == {"k": 1.5}
+
+
+@pytest.mark.parametrize("cell", ["<0.001", "~5", "1.5 ± 0.1", "tbd"])
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("commit,op,y (ms)", options_in("case=op,value=y")),
+        ("commit,kernel,y (ms)", {}),
+        ("op,dtype,y (ms)", {}),
+    ],
+)
+def test_a_first_row_is_never_taken_for_the_header(read, header, options, cell):
+    assert read.refusal(f"{header}\na,k,{cell}\nb,j,1.5\n", **options).startswith(f"line 2: '{cell}'")
 
 
 @pytest.mark.parametrize(

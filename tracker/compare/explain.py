@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tracker.compare.samples import same_code
+from tracker.importers.parsing.origin import setting_changes
 from tracker.model.details import Details
 from tracker.model.facts import Attempt
 from tracker.model.kernel_code import kernel_code_of, short_kernel_name
@@ -71,6 +72,7 @@ def environment_changes(base: Attempts, head: Attempts) -> list[str]:
         if _differ(*seen(key))
     ]
     changes += _setup_changes(base[-1].environment, head[-1].environment) if base and head else []
+    changes += setting_changes(base[-1], head[-1]) if base and head else []
     for key, things in (("gpu_id", "cards"), ("host", "hosts")):
         before, after = seen(key)
         if before and after and not before.keys() & after.keys():

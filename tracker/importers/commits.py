@@ -49,7 +49,9 @@ class NamedCommits:
             if found := self._in_git.get(label):
                 self._new.setdefault(found, Commit(id=found))
             elif label in self._in_git:
-                self._new.setdefault(label, commit)
+                first = self._new.setdefault(label, commit)
+                if first.time is None:  # another of its files may state one
+                    first.time = commit.time
 
     def store(self, new_runs: Collection[str], *, any_forgotten: bool) -> None:
         """Once for all files, since each such write reads those that came before."""

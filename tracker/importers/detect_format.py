@@ -1,7 +1,7 @@
 """The formats, and which of them a file is in."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from tracker.errors import InputError, suggestion
@@ -22,6 +22,7 @@ from tracker.importers.formats import (
 )
 from tracker.importers.parsing import per_run
 from tracker.importers.parsing.input_file import (
+    ROLES,
     FileError,
     InputFile,
     NoResults,
@@ -168,30 +169,16 @@ def _read(chosen: Format, document: Any, file: InputFile) -> Iterator[Attempt]:
     except FileError as error:
         if isinstance(document, CsvTable):
             error.line = error.line or document.line
-            if isinstance(error, UnknownColumns) or (
-                isinstance(error, UnknownUnit) and chosen is _WIDE_TABLE
-            ):
-                raise _with_options(error, file) from None
+            may_be_long = isinstance(error, UnknownUnit) and chosen is _WIDE_TABLE
+            if isinstance(error, UnknownColumns) or may_be_long:
+                raise FileError(f"{error} {_column_advice(document)}", error.line) from None
         raise
 
 
-def _with_options(error: FileError, file: InputFile) -> FileError:
-    """Adds the options that seem to read the table, after trying them."""
-    given = file.options
-    likely = column_roles.likely_options(CsvTable(file))
-    if likely is None or likely == given:
-        return error
-    table = CsvTable(replace(file, options=likely, commits={}, notices={}))
-    try:
-        for _ in (long_csv if long_csv.recognises(table) else wide_csv).read(table, table.file):
-            pass
-    except FileError as next_error:
-        if isinstance(error, UnknownUnit):
-            return error
-        place = "" if isinstance(next_error, UnknownUnit) else f", in line {next_error.line or table.line}"
-        error = FileError(f"{error} Besides{place}: {next_error}", error.line)
-    else:
-        if isinstance(error, UnknownUnit):  # the column in question is no result
-            error = FileError("has a row for each result.", table.header_line)
-    error.options = column_roles.as_typed(likely, given)
-    return error
+def _column_advice(table: CsvTable) -> str:
+    headings = ", ".join(filter(None, table.header))
+    return (
+        f"Its columns are {headings:.600}. For a table with a row for each result, give them roles, as in "
+        "--column case=kernel --column param=size --column value=median_ms. "
+        f"The roles are {', '.join(ROLES)}."
+    )

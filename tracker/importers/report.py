@@ -21,17 +21,14 @@ class Imported:
     commits: set[str] = field(default_factory=set)
     targets: set[str] = field(default_factory=set)
     error: str = ""
-    options: str = ""  # those that would read a refused file
 
     @classmethod
     def refused(cls, path: Path, error: FileError) -> "Imported":
         place = f"{path}, line {error.line}" if error.line else path
-        return cls(str(path), error=f"{place}: {error}", options=error.options)
+        return cls(str(path), error=f"{place}: {error}")
 
     def refusal(self) -> str:
-        """The options stand alone on the last line, to be copied."""
-        text = f"Error: {printable(self.error)} Nothing in this file was imported."
-        return f"{text} To read it, add:\n  {printable(self.options)}" if self.options else text
+        return f"Error: {printable(self.error)} Nothing in this file was imported."
 
     def summary(self) -> str:
         if not self.outcomes:
@@ -54,6 +51,5 @@ class Imported:
             "format": self.format or None,
             "run": self.run or None,
             "attempts": self.outcomes.total(),
-            "error": (f"{self.error} To read it, add: {self.options}" if self.options else self.error)
-            or None,
+            "error": self.error or None,
         }

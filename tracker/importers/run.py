@@ -23,6 +23,7 @@ from tracker.importers.paths import FoundFile, list_files
 from tracker.importers.pending import PendingFile
 from tracker.importers.report import Imported
 from tracker.importers.splits import Splits
+from tracker.importers.stated_cards import UNKNOWN_TARGET, use_stated_cards
 from tracker.model.facts import Attempt, Purpose, new_run_id
 from tracker.model.records import ImportEntry, RunForgotten
 from tracker.output.text import printable
@@ -125,6 +126,7 @@ class _Importer:
             replaced.update(self._earlier(pending, any_name=False)[1])
             describe_origins(pending)
         keep_stored_names(self._store, [attempt for pending in files for attempt in pending.attempts])
+        use_stated_cards(self._store, self._splits, files)
         self._splits.rename(files, replaced)
         runs = {
             e.run for pending in files if not pending.format.dated_runs for e in self._earlier(pending)[0]
@@ -197,8 +199,13 @@ class _Importer:
             labels = dict.fromkeys([commit] if commit else (attempt.commit for attempt in batch))
             if "" in labels:
                 raise FileError("does not say which commit it measured. Add --commit REV, such as HEAD.")
+            # The times that a file states place the label that its folder or the user gives it.
+            if times := [attempt.started for attempt in batch if attempt.started and not attempt.commit]:
+                file.describe_commit("", min(times))
             ids = self._commits.ids(labels)
-            targets = {own: canonical_target(target or own) or "unknown" for own in {a.target for a in batch}}
+            targets = {
+                own: canonical_target(target or own) or UNKNOWN_TARGET for own in {a.target for a in batch}
+            }
             for attempt in batch:
                 if attempt.snapshot:
                     _handle_dirty_tree(attempt, file)

@@ -3,25 +3,25 @@
 They would pass for reruns: a failure beside a pass for a flake, two times for one noisy time. So the name is
 split by the origin's key that differs, as in `test_nan[suite=compiled]`. The split is stored, and holds for
 later imports, also of only one of the files. Whichever origin has had the name keeps it, and its series.
+A shape, a type or a card splits a name between commits too: another workload is no regression.
 """
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from tracker.case_names import benchmark_of, parameter_texts
 from tracker.importers.dedup import ImportedFiles, same_path
 from tracker.importers.formats.junit import suite_origin
-from tracker.importers.parsing.names import clean_name, digest
-from tracker.importers.parsing.origin import ORIGIN, origin_of
+from tracker.importers.parsing.names import digest, with_parameter
+from tracker.importers.parsing.origin import ORIGIN, PATH_KEYS, origin_of
+from tracker.importers.parsing.per_run import is_workload
 from tracker.importers.pending import PendingFile
 from tracker.model.facts import Attempt, Purpose
 from tracker.model.records import CasesSplit
 from tracker.store import Store
 
-_PATH_KEYS = ("name", "file", "folder")
 _RECENT_COMMITS = 5  # in which to look for whoever has had a name
 _NAME_DIGITS = 12
 
@@ -32,6 +32,9 @@ class _Claim(NamedTuple):
 
     def value(self, key: str) -> str | None:
         return self.pending.folder if key == "folder" else origin_of(self.attempt).get(key)
+
+    def is_renamed_by(self, split: CasesSplit) -> bool:
+        return self.value(split.key) not in (None, split.owner)
 
 
 class Splits:
@@ -52,14 +55,16 @@ class Splits:
         commits = {attempt.commit for pending in files for attempt in pending.attempts}
         labels: dict[PendingFile, set[tuple[str, str]]] = defaultdict(set)
         made: dict[str, CasesSplit] = {}
+        recent = self._imported.recent_commits(_RECENT_COMMITS)
         while waiting:
             settled = self._follow_splits(waiting, labels)
             stored = self._stored(commits, settled, replaced)
             keys = {name: self._differing_key(name, claims, stored[name]) for name, claims in settled.items()}
+            described = [name for name, claims in settled.items() if keys[name] or _workload_keys(claims)]
+            earlier = self._stored({*recent, *commits}, described, replaced)
+            for name in described:
+                keys[name] = keys[name] or self._changed_workload(name, settled[name], earlier[name])
             waiting = {name: settled[name] for name, key in keys.items() if key}
-            earlier = self._stored(
-                {*self._imported.recent_commits(_RECENT_COMMITS), *commits}, waiting, replaced
-            )
             for name, claims in waiting.items():
                 owner = self._owner(keys[name], claims, stored[name] or earlier[name])
                 id_ = digest(json.dumps([files[0].entry.run, keys[name], owner]), 16)
@@ -71,6 +76,17 @@ class Splits:
         for pending, label in labels.items():
             pending.entry.label = digest(json.dumps(sorted(label)), 16)
 
+    def name_of(self, attempt: Attempt, pending: PendingFile) -> str:
+        """By the splits that there are so far."""
+        return self._followed(_Claim(attempt, pending))[0]
+
+    def _followed(self, claim: _Claim) -> tuple[str, list[CasesSplit]]:
+        name, followed = claim.attempt.case, []
+        while applying := [s for s in self._splits_of(name).values() if claim.is_renamed_by(s)]:
+            followed.append(applying[0])
+            name = with_parameter(name, applying[0].key, claim.value(applying[0].key) or "")
+        return name, followed
+
     def _splits_of(self, name: str) -> Mapping[str, CasesSplit]:
         return self._by_case.get(digest(name, _NAME_DIGITS), {}) if self._by_case else {}
 
@@ -80,20 +96,12 @@ class Splits:
         settled: dict[str, list[_Claim]] = defaultdict(list)
         for claim in (claim for claims in waiting.values() for claim in claims):
             attempt, pending = claim
-            while split := next(
-                (
-                    s
-                    for s in self._splits_of(attempt.case).values()
-                    if claim.value(s.key) not in (None, s.owner)
-                ),
-                None,
-            ):
-                value = claim.value(split.key) or ""
-                attempt.case = with_parameter(attempt.case, split.key, value)
+            attempt.case, followed = self._followed(claim)
+            for split in followed:
                 if split.id not in pending.entry.splits:
                     pending.entry.splits.append(split.id)
-                if split.key in _PATH_KEYS:
-                    labels[pending].add((split.key, value))
+                if split.key in PATH_KEYS:
+                    labels[pending].add((split.key, claim.value(split.key) or ""))
             settled[attempt.case].append(claim)
         return settled
 
@@ -126,6 +134,23 @@ class Splits:
                 return key
         return ""
 
+    def _changed_workload(self, name: str, claims: Sequence[_Claim], earlier: Sequence[Attempt]) -> str:
+        """The first key that says what was run, and differs between commits. Empty if there is none."""
+        latest = {attempt.target: attempt.commit for attempt in earlier}
+        by_target = defaultdict(list)
+        for attempt in earlier:
+            if attempt.commit == latest[attempt.target]:
+                by_target[attempt.target].append(attempt)
+        for claim in claims:
+            if not claim.pending.is_copy:
+                by_target[claim.attempt.target].append(claim.attempt)
+        for key in sorted(_workload_keys(claims) - self._splits_of(name).keys()):
+            for attempts in by_target.values():
+                results = [(value, a) for a in attempts if (value := origin_of(a).get(key))]
+                if _overlap(results) and is_workload(key, {value for value, _ in results}):
+                    return key
+        return ""
+
     def _owner(self, key: str, claims: Sequence[_Claim], stored: Sequence[Attempt]) -> str | None:
         """The value that keeps the plain name. None if no series is worth continuing."""
         rivals = [claim for claim in claims if claim.value(key) is not None]
@@ -137,7 +162,7 @@ class Splits:
         latest = [attempt for attempt in stored if attempt.commit == stored[-1].commit]
         known = {value for attempt in latest if (value := _stored_origin(attempt).get(key)) is not None}
         is_rival = any(claim.attempt.commit == latest[0].commit for claim in rivals)
-        if len(known) == 1 and (is_rival or not known.isdisjoint(values)):
+        if len(known) == 1 and (is_rival or is_workload(key, known) or not known.isdisjoint(values)):
             return known.pop()
         # The store does not say, as release 0.1 kept no origins.
         entries = [entry for attempt in latest if (entry := self._imported.entry_of(attempt.run))]
@@ -146,13 +171,14 @@ class Splits:
         return nearest.pop() if len(nearest) == 1 else None  # else the series was a mixture
 
 
-def with_parameter(name: str, key: str, value: str) -> str:
-    """Among the name's own parameters if it has any, in their sorted order."""
-    benchmark, words = benchmark_of(name), parameter_texts(name)
-    if not (name.endswith("]") and re.match(r"[^,=()\[\]]+=", words[0])):
-        benchmark, words = name, []
-    words = sorted([*words, f"{key}={value or 'none'}"], key=lambda word: word.partition("=")[0])
-    return clean_name(f"{benchmark}[{','.join(words)}]")
+def _workload_keys(claims: Sequence[_Claim]) -> set[str]:
+    keys = {key for claim in claims for key in origin_of(claim.attempt)}
+    return set(filter(_may_be_workload, keys))
+
+
+@lru_cache(maxsize=4096)
+def _may_be_workload(key: str) -> bool:
+    return is_workload(key, ())
 
 
 def _stored_origin(attempt: Attempt) -> Mapping[str, str]:
@@ -163,7 +189,7 @@ def _stored_origin(attempt: Attempt) -> Mapping[str, str]:
 
 def _preference(key: str) -> tuple[int, bool, str]:
     """What a file says before what its path says."""
-    return _PATH_KEYS.index(key) if key in _PATH_KEYS else -1, key != "suite", key
+    return PATH_KEYS.index(key) if key in PATH_KEYS else -1, key != "suite", key
 
 
 def _overlap(results: Iterable[tuple[str, Attempt]]) -> bool:
@@ -187,8 +213,8 @@ def _nearest(stored: Attempt, claims: Sequence[_Claim]) -> _Claim:
 
 def _announce(name: str, split: CasesSplit, claims: Sequence[_Claim]) -> None:
     for claim in claims:
-        if (value := claim.value(split.key)) not in (None, split.owner):
-            example = with_parameter(name, split.key, value or "")
+        if claim.is_renamed_by(split):
+            example = with_parameter(name, split.key, claim.value(split.key) or "")
             text = f"told cases of one name apart by their {split.key}: {example}."
             if split.key in ("file", "folder"):
                 text += " If the files are reruns, forget these runs and import them with one --name."

@@ -103,7 +103,8 @@ def _typed(texts: Sequence[str | None]) -> pa.Array:
     if present <= {"True", "False"}:
         return column.cast(pa.bool_())
     if all(map(is_number, present)):
-        return column.cast(
-            pa.int64() if all(text.lstrip("-").isdigit() for text in present) else pa.float64()
-        )
+        are_whole = all(text.lstrip("-").isdigit() for text in present)
+        numbers = column.cast(pa.int64() if are_whole else pa.float64())
+        if len(numbers.drop_null().unique()) == len(present):  # versions 3.1 and 3.10 are two
+            return numbers
     return column

@@ -9,7 +9,9 @@ from tracker.importers.parsing.input_file import InputFile
 from tracker.importers.parsing.json_nodes import JsonNode, records
 from tracker.importers.parsing.metric_units import MetricSpec, resolve_metric
 from tracker.importers.parsing.names import clean_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.model.facts import Attempt
+from tracker.units import Unit, parse_unit
 
 _DEFAULT_SUITE = "Benchmark"
 _HIGHER_IS_BETTER = ("customBiggerIsBetter", "benchmarkjs", "pytest")
@@ -47,19 +49,20 @@ def _attempts(
     benches: list[JsonNode], file: InputFile, suite: str, likely: str, **fields: Any
 ) -> Iterator[Attempt]:
     cases: dict[str, AttemptBuilder] = {}
+    namesakes = Namesakes(file)
     for bench in benches:
         name = bench["name"].name()
         case = clean_name(name if suite in ("", _DEFAULT_SUITE) else f"{suite}/{name}")
-        builder, value = cases.setdefault(case, AttemptBuilder()), bench["value"].number_or_text()
+        unit = bench["unit"].text()
+        entry = namesakes.next_name(case, (parse_unit(unit) or Unit(unit)).name)
+        builder, value = cases.setdefault(entry, AttemptBuilder()), bench["value"].number_or_text()
         if isinstance(value, str):
             if not cells.outcome_in(value):
                 raise bench["value"].error(f"must be a number, not '{value:.60}'.")
             builder.add_text(value)
         elif value is not None:
             with bench.blamed():
-                spec = resolve_metric(
-                    file, [name, case], bench["unit"].text(), likely=likely, sizes_say_nothing=True
-                )
+                spec = resolve_metric(file, [name, case], unit, likely=likely, sizes_say_nothing=True)
             if any(q.metric == spec.metric and q.unit.name != spec.unit.name for q in builder.samples):
                 # Go reports B/op and allocs/op under one name.
                 spec = MetricSpec(spec.unit.name, spec.unit, spec.better)

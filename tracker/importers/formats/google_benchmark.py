@@ -1,8 +1,8 @@
 """Google Benchmark's JSON. A benchmark's repetitions share a process, so they are one attempt."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 
 from tracker.importers.parsing import cells
 from tracker.importers.parsing.attempt_builder import AttemptBuilder
@@ -10,6 +10,7 @@ from tracker.importers.parsing.input_file import InputFile
 from tracker.importers.parsing.json_nodes import JsonNode, has_benchmarks
 from tracker.importers.parsing.metric_units import MetricSpec
 from tracker.importers.parsing.names import clean_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import (
     details_of,
     environment_in,
@@ -32,18 +33,7 @@ def recognises(nodes: list[JsonNode]) -> bool:
 
 def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
     for document in nodes:
-        entries = document["benchmarks"].entries()
-        names = {entry["name"].name() for entry in entries}
-        cases: dict[tuple[str, int], dict[str, list[JsonNode]]] = defaultdict(lambda: defaultdict(list))
-        families: dict[str, dict[str, int]] = defaultdict(
-            dict
-        )  # two benchmarks may be registered under one name
-        for entry in entries:
-            if not entry.has("big_o") and not entry.has("rms"):
-                case, statistic = _identify(entry, names)
-                if statistic not in ("BigO", "RMS"):
-                    family = families[case].setdefault(entry["family_index"].text(), len(families[case]) + 1)
-                    cases[case, family][statistic].append(entry)
+        cases = _cases(document["benchmarks"].entries(), file)
         context = document["context"]
         about = {
             key: value for key, value in flattened(context.value or {}) if not _OWN_CONTEXT.fullmatch(key)
@@ -54,11 +44,49 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
             for entry in kinds[_REPETITION] or kinds["median"] or kinds["mean"]:
                 _add(builder, entry)
             yield builder.attempt(
-                clean_name(case),
+                case,
                 started=cells.time_if_clear(context["date"].text()) or 0.0,
                 environment=environment_in(about),
                 details=details_of(origin | {"registration": str(family)}),
             )
+
+
+def _cases(entries: list[JsonNode], file: InputFile) -> dict[tuple[str, int], dict[str, list[JsonNode]]]:
+    """The entries of each statistic, by the case and by which registration of its name it is."""
+    names = {entry["name"].name() for entry in entries}
+    repeated = _repeated_cases(entries, names)
+    cases: dict[tuple[str, int], dict[str, list[JsonNode]]] = defaultdict(lambda: defaultdict(list))
+    families: dict[str, dict[str, int]] = defaultdict(dict)
+    seen: Counter[Hashable] = Counter()
+    instances: dict[Hashable, str] = {}
+    namesakes = Namesakes(file)
+    for entry in entries:
+        case, statistic = _identify(entry, names)
+        if entry.has("big_o") or entry.has("rms") or statistic in ("BigO", "RMS"):
+            continue
+        family = families[case].setdefault(entry["family_index"].text(), len(families[case]) + 1)
+        stated = case, family, entry["per_family_instance_index"].text()
+        repetition, aggregate = entry["repetition_index"].text(), entry["aggregate_name"].text()
+        if repetition or aggregate or case not in repeated:
+            # Two entries with one repetition's number, or one statistic's name, are of two benchmarks.
+            seen[stated, statistic, repetition] += 1
+        instance = stated, max(seen[stated, statistic, repetition], 1)
+        if instance not in instances:
+            instances[instance] = namesakes.next_name(clean_name(case), family)
+        cases[instances[instance], family][statistic].append(entry)
+    return cases
+
+
+def _repeated_cases(entries: list[JsonNode], names: set[str]) -> set[str]:
+    """Old versions do not number repetitions, but follow them with aggregates."""
+    repeated = set()
+    for entry in entries:
+        case, statistic = _identify(entry, names)
+        if statistic == "mean" and case == entry["name"].text():
+            return names  # this aggregate does not say what it is of
+        if statistic in _STATISTICS or (entry["repetitions"].number() or 0) > 1:
+            repeated.add(case)
+    return repeated
 
 
 def _identify(entry: JsonNode, names: set[str]) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The performance and accuracy CSVs of PyTorch's benchmarks/dynamo, behind Inductor's dashboard."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from tracker.importers.parsing.attempt_builder import AttemptBuilder
 from tracker.importers.parsing.input_file import FileError, InputFile
 from tracker.importers.parsing.metric_units import MetricSpec
 from tracker.importers.parsing.names import case_name, clean_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import details_of
 from tracker.importers.parsing.table import CsvTable
 from tracker.model.facts import Attempt, Outcome
@@ -52,6 +54,7 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
     # Accuracy checks get their own case name, or a wrong result beside a timing would look like a flake.
     shared = configuration(file) | {"check": "accuracy" if "accuracy" in columns else ""}
     table.number_columns = list(columns.values())
+    namesakes = Namesakes(file)
     for row in table.rows():
         model = clean_name(row[at_name])
         if cells.is_summary(row[at_device]) or cells.is_summary(model):
@@ -66,7 +69,8 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
         # A model that fails has a batch size of 0, so the size cannot be part of every name.
         batch = row[-1 if at_batch is None else at_batch].strip()
         details = details_of({"batch_size": batch} if batch.strip("0.") else {})
-        yield builder.attempt(case_name(model, shared | {"device": row[at_device].strip()}), details=details)
+        case = case_name(model, shared | {"device": row[at_device].strip()})
+        yield builder.attempt(namesakes.next_name(case, *details.values()), details=details)
 
 
 def add_result(builder: AttemptBuilder, key: str, value: float | str | None) -> None:
@@ -83,5 +87,6 @@ def add_result(builder: AttemptBuilder, key: str, value: float | str | None) -> 
         builder.add_text(value)
     elif key in ("speedup", "abs_latency"):
         builder.add(METRICS[key], value, zero_fails=True)
-    elif value > 0 and not (builder.outcome and not builder.samples):  # 0 stands for "not measured"
+    elif (value > 0 or math.isnan(value)) and not (builder.outcome and not builder.samples):
+        # 0 stands for "not measured".
         builder.add(METRICS[key], value)

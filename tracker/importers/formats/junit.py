@@ -3,6 +3,7 @@
 A suite's counts are often wrong, so results come from the elements.
 """
 
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
@@ -14,11 +15,13 @@ from xml.etree.ElementTree import Element
 from tracker.importers.parsing import cells
 from tracker.importers.parsing.input_file import InputFile
 from tracker.importers.parsing.names import MAX_LOG, clean_message, clean_name, clean_text
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import (
     FORMER_NAME,
     details_of,
     environment_in,
     environment_key,
+    is_gpu_name,
     settings_in,
 )
 from tracker.importers.parsing.per_run import is_setting_key, lasting_case_name, without_run_marks
@@ -33,6 +36,7 @@ _UNFINISHED = {
     **dict.fromkeys(("cancelled", "canceled", "interrupted", "aborted"), Outcome.CANCELLED),
 }
 _ATTRIBUTES = {"source": "file", "type": "type_param"}  # that tell two tests of one name apart
+_IN_TEARDOWN = re.compile(r"failed on teardown|test teardown failure")
 _UNRECORDED_RERUN = "failed and was rerun; the report does not say why"
 
 _Test = tuple[str, tuple[tuple[str, str], ...]]  # its name, and its _ATTRIBUTES
@@ -44,7 +48,9 @@ def recognises(root: Element) -> bool:
 
 def read(root: Element, file: InputFile) -> Iterator[Attempt]:
     title = clean_name(root.get("name", "")) if root.tag == "testsuites" else ""
-    return _read_suite(root, (), 0.0, {"report": without_run_marks(title)} if title else {}, by_pytest=False)
+    return _read_suite(
+        root, (), 0.0, {"report": without_run_marks(title)} if title else {}, file, by_pytest=False
+    )
 
 
 def suite_origin(suite: str) -> dict[str, str]:
@@ -52,7 +58,12 @@ def suite_origin(suite: str) -> dict[str, str]:
 
 
 def _read_suite(
-    suite: Element, path: tuple[str, ...], started: float, about: dict[str, str], by_pytest: bool
+    suite: Element,
+    path: tuple[str, ...],
+    started: float,
+    about: dict[str, str],
+    file: InputFile,
+    by_pytest: bool,
 ) -> Iterator[Attempt]:
     """`about` has what the suites around this one say of their host, versions and settings."""
     name = suite.get("name", "").strip()
@@ -70,13 +81,13 @@ def _read_suite(
     origin = settings_in(about) | suite_origin(suite_name)
     details = cache(lambda own: details_of(origin | dict(own)))
     for (case, own), elements in tests.items():
-        for attempt in _tries(case, elements, by_pytest, all_counted=stated == listed):
+        for attempt in _namesakes_apart(case, elements, file, by_pytest, all_counted=stated == listed):
             attempt.details = details(own)
             if origin["suite"] != suite_name and not (
                 elements[0].get("classname") or elements[0].get("class")
             ):
-                attempt.case = f"{origin['suite']}{case.removeprefix(suite_name)}".removeprefix("::")
-                attempt.details = {**attempt.details, FORMER_NAME: case}
+                attempt.details = {**attempt.details, FORMER_NAME: attempt.case}
+                attempt.case = f"{origin['suite']}{attempt.case.removeprefix(suite_name)}".removeprefix("::")
             attempts.append(attempt)
     if not any(attempt.outcome.is_failure for attempt in attempts):
         attempts += _suite_failure(suite, suite_name or "testsuite")
@@ -85,7 +96,7 @@ def _read_suite(
         yield attempt
     for child in suite:
         if child.tag in _SUITES:
-            yield from _read_suite(child, path, started, about, by_pytest)
+            yield from _read_suite(child, path, started, about, file, by_pytest)
 
 
 def _properties(suite: Element) -> dict[str, str]:
@@ -94,7 +105,9 @@ def _properties(suite: Element) -> dict[str, str]:
     return {
         clean_name(key): clean_name(value)
         for key, value in ({"host": suite.get("hostname", "")} | listed).items()
-        if value and "." not in key and (environment_key(key, value) or is_setting_key(key))
+        if value
+        and "." not in key
+        and (environment_key(key, value) or is_setting_key(key) or is_gpu_name(value))
     }
 
 
@@ -121,11 +134,27 @@ def _attribute(element: Element, name: str) -> str:
     return "/".join(re.split(r"[/\\]", text)[-2:]) if name == "file" else lasting_case_name(text)
 
 
+def _namesakes_apart(
+    case: str, elements: list[Element], file: InputFile, by_pytest: bool, all_counted: bool
+) -> list[Attempt]:
+    """Only a failure is tried again, so what follows a pass or a skip is another test of that name."""
+    tries = _tries(case, elements, by_pytest, all_counted)
+    if len(elements) > 1:
+        namesakes = Namesakes(file)
+        name = namesakes.next_name(case)
+        for earlier, attempt in itertools.pairwise(tries):
+            is_teardown = _IN_TEARDOWN.match(attempt.message)
+            if earlier.outcome in (Outcome.PASSED, Outcome.SKIPPED) and not is_teardown:
+                name = namesakes.next_name(case)
+            attempt.case = name
+    return tries
+
+
 def _tries(case: str, elements: list[Element], by_pytest: bool, all_counted: bool) -> list[Attempt]:
     tries: list[Attempt] = []
     for element in elements:
         result = _result(case, element)
-        in_teardown = re.match(r"failed on teardown|test teardown failure", result.message)
+        in_teardown = _IN_TEARDOWN.match(result.message)
         if (
             in_teardown
             and tries

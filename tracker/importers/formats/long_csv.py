@@ -20,6 +20,7 @@ from tracker.importers.parsing.names import case_name, clean_name, unguard_formu
 from tracker.importers.parsing.origin import ORIGIN
 from tracker.importers.parsing.other_columns import OtherColumns, ParameterColumns
 from tracker.importers.parsing.table import CsvTable
+from tracker.importers.parsing.unclear_columns import refuse_unclear_columns
 from tracker.model.facts import Attempt, Outcome
 
 # As in the plain CSV, and found by these headings alone.
@@ -39,6 +40,10 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
     others = OtherColumns(table, [*at.values(), *parameters.columns])
     text, values = cache(lambda cell: clean_name(unguard_formula(cell))), _Values(table, at)
     by_time = at["commit"] < 0 and not file.has_commit_elsewhere
+    place = [at[role] for role in ("commit", "target", "case", "metric", "unit", "timer")]
+    if by_time:
+        place.append(at["timestamp"])
+    refuse_unclear_columns(table, others.ignored, place + parameters.columns + others.read)
     repeats: Counter[tuple[Any, ...]] = Counter()
     attempts: dict[tuple[Any, ...], tuple[AttemptBuilder, str, dict[str, Any]]] = {}
     for row in table.rows():

@@ -1,6 +1,7 @@
 """nvbench's JSON, format 1. Each state is a case, on the device that it names."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tracker.importers.parsing import cells
 from tracker.importers.parsing.attempt_builder import AttemptBuilder
@@ -8,6 +9,7 @@ from tracker.importers.parsing.input_file import InputFile
 from tracker.importers.parsing.json_nodes import JsonNode
 from tracker.importers.parsing.metric_units import MetricSpec
 from tracker.importers.parsing.names import case_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import details_of, program_origin
 from tracker.model.facts import Attempt, Outcome
 from tracker.targets import name_of_device
@@ -18,6 +20,8 @@ _TIMES = {
     for kind, clock in (("cold", "gpu"), ("batch", "gpu"), ("cpu_only", "cpu"))
     for statistic in ("median", "mean")
 }
+# Launches back to back, with a warm cache. A change may slow these and not the cold ones.
+_BATCH_TIMES = {tag: replace(spec, metric="batch_time") for tag, spec in _TIMES.items() if "/batch/" in tag}
 
 
 def recognises(nodes: list[JsonNode]) -> bool:
@@ -34,6 +38,7 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
         name_the_device = bool(file.options.target) and len(set(devices.values())) > 1
         programs = [word.text() for word in document["meta"]["argv"].entries()[:1]]
         details = details_of(program_origin(programs[0]) if programs else {})
+        namesakes = Namesakes(file)
         for benchmark in document["benchmarks"].entries():
             for state in benchmark["states"].entries():
                 device = devices.get(state["device"].text(), "")
@@ -42,6 +47,7 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
                 case = case_name(
                     benchmark["name"].name(), axes | ({"device": target} if name_the_device else {})
                 )
+                case = namesakes.next_name(case, target)
                 yield _read_times(state).attempt(
                     case, target=target, environment={"device": device} if device else {}, details=details
                 )
@@ -55,8 +61,16 @@ def _read_times(state: JsonNode) -> AttemptBuilder:
         builder.report(cells.failure_in(reason) if threw else Outcome.SKIPPED, reason)
         return builder
     summaries = {summary["tag"].text(): summary for summary in state["summaries"].entries()}
-    if tag := next((tag for tag in _TIMES if tag in summaries), None):
-        for datum in summaries[tag]["data"].entries():
-            if datum["name"].text() == "value":
-                builder.add(_TIMES[tag], datum["value"].number(), zero_fails=True)
+    tags = [tag for tag in _TIMES if tag in summaries]
+    if tags:
+        _add(builder, _TIMES[tags[0]], summaries[tags[0]])
+    batch_tags = [tag for tag in tags if tag in _BATCH_TIMES]
+    if batch_tags and tags[0] not in _BATCH_TIMES:
+        _add(builder, _BATCH_TIMES[batch_tags[0]], summaries[batch_tags[0]])
     return builder
+
+
+def _add(builder: AttemptBuilder, spec: MetricSpec, summary: JsonNode) -> None:
+    for datum in summary["data"].entries():
+        if datum["name"].text() == "value":
+            builder.add(spec, datum["value"].number(), zero_fails=True)

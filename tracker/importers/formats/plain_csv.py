@@ -21,6 +21,7 @@ from tracker.importers.parsing.names import clean_message, clean_name, unguard_f
 from tracker.importers.parsing.origin import ORIGIN
 from tracker.importers.parsing.other_columns import OtherColumns
 from tracker.importers.parsing.table import CsvTable, column_key
+from tracker.importers.parsing.unclear_columns import refuse_unclear_columns
 from tracker.model.facts import Attempt, Measurement, Outcome
 
 COLUMNS = (
@@ -232,9 +233,7 @@ def _find_columns(table: CsvTable, file: InputFile) -> tuple[dict[str, int], str
     at = {column: -1 if (found := table.column(column)) is None else found for column in COLUMNS}
     for needed in (["case"], ["value", "outcome"]):
         if all(at[column] < 0 for column in needed):
-            raise UnknownColumns(
-                f"the table has no {' or '.join(needed)} column, only {', '.join(table.header):.200}."
-            )
+            raise UnknownColumns(f"the table has no {' or '.join(needed)} column.")
     if at["commit"] < 0 and not file.has_commit_elsewhere:
         raise FileError("the table has no commit column. Add one, or --commit.")
     return at, header_unit
@@ -244,6 +243,8 @@ def _other_columns(table: CsvTable, file: InputFile, at: dict[str, int]) -> Othe
     if file.options.target and at["target"] >= 0 and len(set(table.cells_of(at["target"]))) > 1:
         at["target"] = -1  # under one --target, the file's own are a setting
     others = OtherColumns(table, at.values())
+    place = [at[column] for column in ("commit", "snapshot", "target", "case", "metric", "timer")]
+    refuse_unclear_columns(table, others.ignored, place + others.read)
     if ignored := ", ".join(table.header[column] for column in others.ignored):
         file.notice(f"ignored columns that the plain CSV does not have: {ignored:.200}.")
     return others

@@ -8,7 +8,8 @@ from tracker.importers.parsing.input_file import InputFile
 from tracker.importers.parsing.json_nodes import JsonNode, has_benchmarks
 from tracker.importers.parsing.metric_units import MetricSpec
 from tracker.importers.parsing.names import clean_name, digest
-from tracker.importers.parsing.origin import details_of, environment_in, flattened, settings_in
+from tracker.importers.parsing.namesakes import Namesakes
+from tracker.importers.parsing.origin import details_of, environment_in, flattened, is_card_key, settings_in
 from tracker.importers.parsing.per_run import is_setting_key
 from tracker.model.facts import Attempt
 
@@ -31,17 +32,29 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
         # Its own `machine` is the processor's architecture. A project's hook may have added versions.
         added = {key: node.text() for key, node in machine.fields() if _is_version(key, node)}
         environment = environment_in(added | {"host": machine["node"].text()})
+        cards = {key: text for key, text in flattened(machine.value or {}) if is_card_key(key)}
+        environment |= environment_in(cards)
+        namesakes = Namesakes(file)
         for benchmark in document["benchmarks"].entries():
             extra = dict(flattened(benchmark["extra_info"].value or {}))
+            settings = _settings(cards | dict(flattened(benchmark["params"].value or {})) | extra)
+            case = clean_name(benchmark["fullname"].text() or benchmark["name"].name())
             yield _read_times(benchmark["stats"]).attempt(
-                clean_name(benchmark["fullname"].text() or benchmark["name"].name()),
+                namesakes.next_name(case, *sorted(settings.items())),
                 commit=commit,
                 snapshot=snapshot,
                 started=started or 0.0,
                 environment=environment | environment_in(extra),
-                # Extra information is as often a further result, so only known settings count.
-                details=details_of(settings_in({k: v for k, v in extra.items() if is_setting_key(k)})),
+                details=details_of(settings),
             )
+
+
+def _settings(values: dict[str, str]) -> dict[str, str]:
+    """Only the known ones: extra information is as often a further result, and a parameter any object."""
+    known = {
+        key: text for key, text in values.items() if is_setting_key(key) and "UNSERIALIZABLE" not in text
+    }
+    return settings_in(known)
 
 
 def _is_version(key: str, node: JsonNode) -> bool:

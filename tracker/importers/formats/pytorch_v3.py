@@ -3,23 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracker.importers.formats import inductor_csv, tritonbench
 from tracker.importers.formats.pytorch_v3_cases import (
     Identity,
     former_names,
+    from_helion,
     from_inductor,
     identify,
+    run_marks,
     scalars,
 )
+from tracker.importers.formats.pytorch_v3_inputs import record_for_each_input
 from tracker.importers.parsing import cells
 from tracker.importers.parsing.attempt_builder import AttemptBuilder
 from tracker.importers.parsing.input_file import InputFile
 from tracker.importers.parsing.json_nodes import JsonNode, records
 from tracker.importers.parsing.metric_units import MetricSpec, resolve_metric, split_unit
 from tracker.importers.parsing.names import clean_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import details_of
 from tracker.model.facts import Attempt, Outcome
 
@@ -47,18 +51,25 @@ def recognises(nodes: list[JsonNode]) -> bool:
 
 
 def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
-    found = [record for record in records(nodes) if _is_result(record)]
+    found = []
+    for record in filter(_is_result, records(nodes)):
+        found += record_for_each_input(record)
     identities = identify(found)
     telling = _telling_keys(found, identities)
     cases: dict[tuple[Any, ...], _ProcessResults] = {}
     repeats: Counter[tuple[Any, ...]] = Counter()
+    namesakes, former_namesakes = Namesakes(file), Namesakes(replace(file, notices={}))
     for record, identity, former in zip(found, identities, former_names(found, identities), strict=True):
         commit, time = clean_name(record["head_sha"].text()), cells.time_if_clear(record["timestamp"].text())
         file.describe_commit(commit, time, record["head_branch"].text())
         about = {**identity.environment, **identity.origin}
-        key: tuple[Any, ...] = commit, identity.target, identity.case, *map(about.get, telling[identity.case])
+        settings = tuple(map(about.get, telling[identity.case]))
         metric = clean_name(record["metric"]["name"].name())
-        repeats[*key, metric] += 1  # a second record of a metric comes from another process
+        apart = commit, identity.target, settings, metric, run_marks(record)
+        name = namesakes.next_name(identity.case, apart)
+        former = former_namesakes.next_name(former, apart)
+        key: tuple[Any, ...] = commit, identity.target, name, settings
+        repeats[*key, metric] += 1  # a second record of a metric is marked as another run's
         if (key := (*key, repeats[*key, metric])) not in cases:
             cases[key] = _ProcessResults(identity, identity.origin, former)
         case = cases[key]
@@ -69,7 +80,7 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
         }
         _add_values(case, record, metric, file)
     for (commit, target, name, *_), case in cases.items():
-        if case.zero and not case.builder.samples:
+        if case.zero and not any(map(any, case.builder.samples.values())):
             case.builder.add(case.zero, 0, zero_fails=True)
         attempt = (case.from_tritonbench or case.builder).attempt(name, commit=commit, target=target)
         attempt.started, attempt.environment = case.started, case.identity.environment
@@ -110,7 +121,9 @@ def _add_values(case: _ProcessResults, record: JsonNode, metric: str, file: Inpu
                     raise record["metric"].error(f"has the value '{value:.60}', which is not a number.")
                 continue
             spec = spec or _metric_spec(record, metric, file)
-            if not any(values) and spec.cannot_be_zero and spec.unit.name != "x":
+            # A case of Helion's has several backends' speed-ups, and one that failed leaves the others.
+            may_be_blank = spec.unit.name != "x" or from_helion(record)
+            if not any(values) and spec.cannot_be_zero and may_be_blank:
                 case.zero = spec  # a failure, unless the case's other metrics show that it ran
             else:
                 case.builder.add(spec, value, zero_fails=spec.cannot_be_zero)

@@ -35,6 +35,11 @@ _INDUCTOR_SETTINGS = (
     "export_aot_inductor",
 )
 _NAMING = ("name", "mode", "dtype", "backend")
+# The schema's fields of a record, and of its benchmark and metric.
+_SCHEMA = re.compile(
+    r"benchmark|model|metric|inputs|runners|dependencies|head_sha|head_branch|timestamp|schema_version|repo|"
+    r"name|mode|dtype|extra_info|benchmark_values|target_value|unit"
+)
 _GPU = re.compile(r"(?i)nvidia|instinct|radeon|tesla|^(?:[ahb]\d{2,3}g?|mi\d{3}x?)\b")
 
 
@@ -51,14 +56,33 @@ def from_inductor(record: JsonNode) -> bool:
     return record["benchmark"]["name"].text() == "TorchInductor"
 
 
+def from_helion(record: JsonNode) -> bool:
+    return record["benchmark"]["name"].text() == "Helion Benchmark"
+
+
+def unlisted_fields(node: JsonNode) -> dict[str, Any]:
+    """Those that a producer has added to the schema's."""
+    return {key: child.value for key, child in node.fields() if not _SCHEMA.fullmatch(key)}
+
+
+def run_marks(record: JsonNode) -> str:
+    """What says that a record is of another run than its namesake: a time, a host, an id, a seed."""
+    values = _configuration(record) | dict(flattened(_of_metric(record)))
+    marks = [record["timestamp"].value, record["runners"].value]
+    for key, value in values.items():
+        is_mark = per_run.marks_a_run(key.rpartition(".")[2], value) or environment_key(key, value)
+        if is_mark or per_run.without_ids(value) != value:
+            marks.append([key, value])
+    return json.dumps(marks)
+
+
 def identify(found: Sequence[JsonNode]) -> list[Identity]:
     known: dict[str, Identity] = {}
     identities = []
     for record in found:
         about = [record[part].value for part in ("benchmark", "model", "inputs", "runners", "dependencies")]
-        key = json.dumps(
-            [*about, record["metric"]["extra_info"].value, "accuracy" in record["metric"]["name"].text()]
-        )
+        about += [unlisted_fields(record), _of_metric(record), "accuracy" in record["metric"]["name"].text()]
+        key = json.dumps(about)
         identities.append(known.get(key) or known.setdefault(key, _identity(record)))
     return identities
 
@@ -90,9 +114,10 @@ def _identity(record: JsonNode) -> Identity:
         for key, value in parameters.items()
         if not (per_run.marks_a_run(key, value) or environment_key(key, value))
         and per_run.without_ids(value) == value
+        and not ("." in value and per_run.look_measured(key, [value]))
     }
     values, target = _configuration(record), _target(record)
-    of_metric = dict(flattened(_object(record["metric"]["extra_info"])))
+    of_metric = dict(flattened(_of_metric(record)))
     # A metric's extra information is often more results. In a configuration, 0.25 is a setting.
     settings = settings_in(of_metric) | settings_in(values, short_fractions=True)
     if description := per_run.without_ids(values.get("description", "")):
@@ -122,10 +147,15 @@ def _configuration(record: JsonNode) -> dict[str, str]:
     values: dict[str, str] = {}
     model = {key: node.value for key, node in record["model"].fields() if key not in (*_NAMING, "extra_info")}
     parts = {part: _object(record[part]["extra_info"]) for part in ("benchmark", "model")}
+    parts["record"] = unlisted_fields(record) | unlisted_fields(record["benchmark"])
     for part, value in (*parts.items(), ("", {"model": model, "inputs": record["inputs"].value or {}})):
         for key, text in flattened(value):
             values[key if values.get(key, text) == text else f"{part}.{key}"] = text
     return values
+
+
+def _of_metric(record: JsonNode) -> dict[str, Any]:
+    return unlisted_fields(record["metric"]) | _object(record["metric"]["extra_info"])
 
 
 def _object(node: JsonNode) -> dict[str, Any]:

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 from tracker.importers.parsing import cells, per_run
 from tracker.importers.parsing.attempt_builder import AttemptBuilder
 from tracker.importers.parsing.input_file import FileError, InputFile
 from tracker.importers.parsing.metric_units import split_unit
 from tracker.importers.parsing.names import case_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import FORMER_NAME, ORIGIN
 from tracker.importers.parsing.other_columns import OtherColumns
 from tracker.importers.parsing.result_column import ResultColumn
@@ -32,6 +33,8 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
     table.line = table.header_line
     label = _plot_label(table.header)
     inputs = _input_columns(table, file, rows, label)
+    if file.options.inputs is None:
+        _refuse_measured_inputs(table, rows, inputs, is_guess=label is None)
     results = [column for column in range(len(table.header)) if column not in inputs]
     for column in list(results):
         if rows and all(_is_remark(table, row[column]) for row in rows) and any(row[column] for row in rows):
@@ -44,7 +47,7 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
     providers = {column: _provider(table, column, label) for column in results}
     stated = benchmark_name(file)
     benchmark = file.options.name or per_run.without_run_marks(stated) or "results"
-    cases: dict[tuple[str, str], tuple[AttemptBuilder, dict[str, Any]]] = {}
+    namesakes, former_namesakes = Namesakes(file), Namesakes(replace(file, notices={}))
     for row in table.rows():
         if _is_summary(table, row):
             continue
@@ -52,14 +55,15 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
         environment, details = others.of(row)
         for column, provider in providers.items():
             named = parameters | {"provider": provider.name}
-            former = {FORMER_NAME: case_name(stated, named)} if stated != benchmark else {}
-            builder, _ = cases.setdefault(
-                (case_name(benchmark, named), details.get(ORIGIN, "")),
-                (AttemptBuilder(), {"environment": environment, "details": {**details, **former}}),
-            )
+            case = namesakes.next_name(case_name(benchmark, named), details.get(ORIGIN))
+            former = former_namesakes.next_name(case_name(stated, named), details.get(ORIGIN))
+            builder = AttemptBuilder()
             if cell := row[column].strip():
                 provider.add(builder, cell)
-    return (builder.attempt(case, **fields) for (case, _), (builder, fields) in cases.items())
+            attempt = builder.attempt(case, environment=environment, details=details)
+            if former != case:
+                attempt.details = {**details, FORMER_NAME: former}
+            yield attempt
 
 
 def _is_summary(table: CsvTable, row: list[str]) -> bool:
@@ -108,6 +112,34 @@ def _input_columns(table: CsvTable, file: InputFile, rows: list[list[str]], labe
         "If that is wrong, give the number of input columns with --inputs."
     )
     return list(range(count))
+
+
+def _refuse_measured_inputs(
+    table: CsvTable, rows: list[list[str]], inputs: list[int], is_guess: bool
+) -> None:
+    """A result in a name would make a new case of every run."""
+    for place, column in enumerate(inputs):
+        heading, values = table.header[column], [row[column].strip() for row in rows]
+        if not heading or per_run.are_round(values):
+            continue
+        numbers = [table.number(value) for value in values]
+        has_fractions = any(number is not None and not number.is_integer() for number in numbers)
+        seems_measured = per_run.look_measured(heading, values) or not per_run.may_be_setting_key(heading)
+        if has_fractions:
+            is_doubtful = seems_measured and len(set(values)) == len(rows)
+        elif None in numbers or per_run.is_setting_key(heading):
+            is_doubtful = any(map(cells.is_rough_number, values))
+        else:
+            # Whole numbers that are new in every row, though the columns before them tell the rows apart.
+            before = {tuple(row[c] for c in inputs[:place]) for row in rows}
+            is_doubtful = place > 0 and len(before) == len(set(values)) == len(rows)
+            is_doubtful = is_doubtful and (is_guess or seems_measured)
+        if is_doubtful:
+            other = f"--inputs {column}" if column else "name the table's columns with --column"
+            raise FileError(
+                f"'{heading}' may be a result, which must not be part of a name. "
+                f"If it is an input, add --inputs {inputs[-1] + 1}; if it is a result, {other}."
+            )
 
 
 def _tells_rows_apart(table: CsvTable, rows: list[list[str]], column: int) -> bool:

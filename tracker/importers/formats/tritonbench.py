@@ -10,8 +10,9 @@ from tracker.importers.parsing.input_file import FileError, InputFile
 from tracker.importers.parsing.json_nodes import JsonNode
 from tracker.importers.parsing.metric_units import MetricSpec, resolve_metric, split_unit
 from tracker.importers.parsing.names import case_name, clean_name
+from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import details_of, environment_in, flattened, settings_in
-from tracker.importers.parsing.table import CsvTable
+from tracker.importers.parsing.table import CsvTable, column_key
 from tracker.model.facts import Attempt, Outcome
 from tracker.targets import name_of_device
 
@@ -28,6 +29,7 @@ METRICS = {
     "mem_footprint_compression_ratio": MetricSpec.known("mem_footprint_compression_ratio", "x", "higher"),
 }
 _CHECKS = ("accuracy", "determinism")
+_DETERMINISM = MetricSpec.known("determinism", "", "higher")
 _SETTINGS = ("conda_env",)  # which Triton a nightly job ran
 _NOT_RESULTS = re.compile(
     r"(?:best_config|all_configs|kernel_source_hash|hw_roofline|\w+_(?:trace|rep|ir))\b"
@@ -44,6 +46,7 @@ class BackendResults:
         self._zero: MetricSpec | None = None
         self._checks: list[tuple[Outcome, str]] = []
         self._cells = 0
+        self._is_deterministic: bool | None = None
 
     def add(self, metric: str, value: float | str | None) -> None:
         builder, first = self._builder, self._cells == 0
@@ -53,8 +56,15 @@ class BackendResults:
         if isinstance(value, str):
             if metric in _CHECKS and value.lower() in ("true", "pass", "false", "fail"):
                 self.add(metric, float(value.lower() in ("true", "pass")))
+            elif metric == "determinism" and column_key(value) == "non_deterministic":
+                self._is_deterministic = False
             # An error stands in the backend's first cell, whichever metric that is.
-            elif metric in METRICS or metric == "error_msg" or (first and _is_error(value)):
+            elif (
+                metric in METRICS
+                or metric in _CHECKS
+                or metric == "error_msg"
+                or (first and _is_error(value))
+            ):
                 builder.add_text(value)
         elif metric == "pass":  # a nightly run's result for a whole operator
             builder.report(
@@ -63,6 +73,8 @@ class BackendResults:
         elif metric in _CHECKS:
             check = (Outcome.PASSED, "") if value else (Outcome.WRONG_RESULT, f"failed the {metric} check")
             self._checks.append(check)
+            if metric == "determinism":
+                self._is_deterministic = bool(value)
         elif not _NOT_RESULTS.match(metric):
             spec = METRICS.get(metric) or resolve_metric(
                 self._file, [metric], split_unit(metric)[1], metric=metric, likely="unknown"
@@ -76,6 +88,13 @@ class BackendResults:
     def attempt(self, case: str, **fields: Any) -> Attempt:
         if self._zero and not self._builder.samples:
             self._builder.add(self._zero, 0, zero_fails=True)
+        if self._is_deterministic is not None:
+            # Its runs agree within the tolerance, so it is no failure. As a metric, only its loss blocks.
+            self._builder.add(_DETERMINISM, float(self._is_deterministic))
+            if not self._is_deterministic:
+                self._builder.report(
+                    Outcome.PASSED, "non_deterministic: its runs differ, within the tolerance"
+                )
         for check in self._checks:  # last, so that a backend that never ran is not called wrong
             self._builder.report(*check)
         return self._builder.attempt(case, **fields)
@@ -112,6 +131,7 @@ def read_csv(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
         raise FileError(f"the first column must be the input, not '{table.header[0]}'.")
     table.refuse_repeated_names(columns)
     table.number_columns, operator = list(columns), operator_name(file)
+    namesakes = Namesakes(file)
     for row in table.rows():
         x = row[0].strip()
         # --simple-output ends with a row of averages that has no label.
@@ -127,7 +147,7 @@ def read_csv(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
             results = backends.setdefault(backend, BackendResults(file))
             results.add(metric.lower(), cell if value is None else value)
         for backend, results in backends.items():
-            yield results.attempt(case_name(operator, {"backend": backend, "x": x}))
+            yield results.attempt(namesakes.next_name(case_name(operator, {"backend": backend, "x": x})))
 
 
 def _metrics_of(document: JsonNode) -> JsonNode:
@@ -162,6 +182,7 @@ def read_json(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
         target = name_of_device(device) if device not in ("", "unknown", "cuda") else ""
         about = dict(flattened(environment.value or {}))
         fields = {
+            "started": cells.time_if_clear(about.get("benchmark_date", "")) or 0.0,
             "environment": _environment(about),
             "details": details_of(settings_in({key: about[key] for key in _SETTINGS if key in about})),
         }

@@ -14,6 +14,7 @@ from tracker.importers.parsing.origin import ORIGIN, environment_key
 from tracker.importers.parsing.other_columns import OtherColumns, ParameterColumns
 from tracker.importers.parsing.result_column import ResultColumn
 from tracker.importers.parsing.table import CsvTable
+from tracker.importers.parsing.unclear_columns import refuse_unclear_columns
 from tracker.model.facts import Attempt, Outcome
 from tracker.units import counted
 
@@ -57,6 +58,11 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
     at, parameters = labels_of(table), ParameterColumns(table)
     results = _result_columns(table, [*at, *parameters.columns], named_rows=at.case >= 0)
     others = OtherColumns(table, [*at, *parameters.columns, *results])
+    unclear = list(others.ignored)
+    if len(results) > 1:  # one of them may be a size, though it has a unit
+        unclear += [c for c in results if not per_run.may_be_setting_key(table.header[c])]
+    place = [at.commit if at.commit >= 0 else at.timestamp, at.case, at.target]
+    refuse_unclear_columns(table, unclear, place + parameters.columns + others.read)
     for column in others.ignored:
         if table.keys[column] not in (*_BOOKKEEPING, *_COMMIT, *_OTHER_COMMIT):
             file.notice(f"ignored the column '{table.header[column]}', which has no numbers.")

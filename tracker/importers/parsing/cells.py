@@ -86,6 +86,11 @@ def is_quantity(cell: str) -> bool:
     return bool(readings(split_quantity(cell)[0]))
 
 
+def is_rough_number(cell: str) -> bool:
+    """Such as `<0.001` or `1.5 ± 0.1`: a result, though none that can be stored."""
+    return bool(re.match(r"\s*(?:[<>≤≥~≈]=?\s*[\d.,]+|[\d.,]+\s*(?:±|\+/-|\*$))", cell[:100]))
+
+
 def day_comes_first(cell: str) -> bool | None:
     """Whether this date proves that its column has the day first, as 31/01/2024 does. None if it cannot."""
     date = _NUMERIC_DATE.match(cell.strip())

@@ -24,7 +24,6 @@ class FileError(InputError):
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause)
         self.line = line
-        self.options = ""  # those that would read the file, as the user would type them
 
 
 class NoResults(FileError):

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+from tracker.case_names import benchmark_of, parameter_texts
+
 MAX_NAME = 1000
 MAX_MESSAGE = 2000
 MAX_LOG = 8000
@@ -42,6 +44,15 @@ def case_name(benchmark: str, parameters: Mapping[str, str]) -> str:
     """As a suite would name it: `softmax[dtype=bf16,n=1024]`. Empty parameters are left out."""
     listed = ",".join(f"{key}={value}" for key, value in sorted(parameters.items()) if value)
     return clean_name(f"{benchmark}[{listed}]" if listed else benchmark)
+
+
+def with_parameter(name: str, key: str, value: str) -> str:
+    """Among the name's own parameters if it has any, in their sorted order."""
+    benchmark, words = benchmark_of(name), parameter_texts(name)
+    if not (name.endswith("]") and re.match(r"[^,=()\[\]]+=", words[0])):
+        benchmark, words = name, []
+    words = sorted([*words, f"{key}={value or 'none'}"], key=lambda word: word.partition("=")[0])
+    return clean_name(f"{benchmark}[{','.join(words)}]")
 
 
 def guard_formula(text: str) -> str:

@@ -16,11 +16,17 @@ from tracker.model.facts import Attempt
 ORIGIN = "origin"  # the key in an attempt's details; its value is a JSON object
 FORMER_NAME = "former_name"  # never stored: the name that release 0.1 gave the case, where it differs
 HARDWARE = ("host", "device")
+PATH_KEYS = ("name", "file", "folder")
 
 _LONGEST_SETTING = 60
 _SOFTWARE = ("torch", "triton", "python", "driver", "cuda", "rocm", "hip", "cudnn", "nccl")
 _OTHER_SPELLINGS = {"pytorch": "torch", "pytorch_triton": "triton"} | dict.fromkeys(
     ("nvidia_driver", "gpu_driver", "cuda_driver"), "driver"
+)
+_CARD_KEY = re.compile(r"(?i)gpu|device|card|accelerator|hardware")
+_GPU_NAME = re.compile(
+    r"(?i)(?:nvidia|tesla|geforce|quadro|(?:amd )?(?:instinct|radeon))[ _-](?!smi|driver)"
+    r"|(?:amd )?(?:g?[abhv]\d{2,3}g?|l40?s?|t4|mi\d{3}[ax]?|rtx ?\w+)\b"
 )
 _NOT_SOFTWARE = re.compile(r"schema|json|format|api")
 
@@ -47,6 +53,18 @@ def origin_of(attempt: Attempt) -> Mapping[str, str]:
 @lru_cache(maxsize=4096)
 def _parsed(text: str) -> Mapping[str, str]:
     return dict(json.loads(text))
+
+
+def setting_changes(base: Attempt, head: Attempt) -> list[str]:
+    """Sentences on the settings that two results of one case do not share."""
+    if ORIGIN not in base.details or ORIGIN not in head.details:
+        return []
+    before, after = origin_of(base), origin_of(head)
+    changes = []
+    for key in sorted(before.keys() & after.keys()):
+        if before[key] != after[key] and key not in PATH_KEYS:
+            changes.append(f"The files' {key} differs: {before[key] or 'none'} → {after[key] or 'none'}.")
+    return changes
 
 
 def flattened(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -76,7 +94,7 @@ def settings_in(values: Mapping[str, str], *, short_fractions: bool = False) -> 
     """The values that may tell one case from another."""
     settings = {}
     for key, value in values.items():
-        is_short = short_fractions and re.fullmatch(r"-?(?:0\.0*\d{1,3}|\d\.\d\d?|\d(?:\.\d)?e-\d+)", value)
+        is_short = short_fractions and per_run.SHORT_FRACTION.fullmatch(value)
         if not environment_key(key, value) and per_run.is_setting(
             key.rpartition(".")[2], [] if is_short else [value]
         ):
@@ -93,9 +111,23 @@ def shortened(setting: str) -> str:
 
 
 def environment_in(values: Mapping[str, str]) -> dict[str, str]:
-    """Versions and the host, under the keys that measured attempts use."""
+    """Versions, the host and the GPU, under the keys that measured attempts use."""
     found = ((environment_key(key, value), value) for key, value in values.items())
-    return {key: clean_name(value) for key, value in found if key and value not in ("", "None", "unknown")}
+    environment = {
+        key: clean_name(text) for key, text in found if key and text not in ("", "None", "unknown")
+    }
+    for key, value in values.items():
+        if is_card_key(key) and is_gpu_name(value):
+            environment.setdefault("device", clean_name(value))
+    return environment
+
+
+def is_card_key(key: str) -> bool:
+    return bool(_CARD_KEY.search(key))
+
+
+def is_gpu_name(text: str) -> bool:
+    return bool(_GPU_NAME.match(text))
 
 
 def environment_key(key: str, value: str = "0.0") -> str:

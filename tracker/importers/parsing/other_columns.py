@@ -22,9 +22,7 @@ class OtherColumns:
         self._table = table
         others = [column for column, heading in enumerate(table.header) if heading and column not in used]
         versions = [c for c in others if environment_key(table.header[c], _first(table, c))]
-        self._settings = [
-            c for c in others if c not in versions and per_run.is_setting(table.header[c], table.sample(c))
-        ]
+        self._settings = [c for c in others if c not in versions and _holds_settings(table, c)]
         self.read = versions + self._settings
         self.ignored = [column for column in others if column not in self.read]
         self._parse = lru_cache(maxsize=_CACHED)(self._parse_cells)
@@ -78,6 +76,11 @@ class ParameterColumns:
             if not environment_key(key, value) and not per_run.marks_a_run(key.rpartition(".")[2], value)
         }
         return True, heading, lasting, environment_in(values)
+
+
+def _holds_settings(table: CsvTable, column: int) -> bool:
+    heading, sample = table.header[column], table.sample(column)
+    return per_run.is_setting(heading, sample) and not per_run.look_measured(heading, sample)
 
 
 def _json_values(heading: str, cell: str) -> dict[str, str]:

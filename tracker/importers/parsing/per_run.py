@@ -4,7 +4,7 @@ No format says which is which, so this goes by the words that tools and people u
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from tracker.importers.parsing import cells
@@ -63,6 +63,11 @@ _STATISTIC_KEY = re.compile(
     r"latency|throughput|speedup|memory|mem|bytes|launches|temperature|temp|clock|mhz|power|load|util|"
     r"utilization|pct)$|(?<!x )\bvalues?$"
 )
+_LABEL_KEY = re.compile(r"(?:^| )(?:label|tag|title|description)$")
+_AMOUNT_KEY = re.compile(r"(?:^| )(?:bytes|count|total|samples|temperature|[kmg]i?b)$")
+_WORKLOAD = re.compile(r"dtype|precision|layout|mode|backend|provider|impl|model|dataset|gpu|device|target")
+_TUNING = re.compile(r"warps|stages|block|tile|threads|split|group|config|gpus")
+SHORT_FRACTION = re.compile(r"-?(?:0\.0*\d{1,3}|\d\.\d\d?|\d(?:\.\d)?e-\d+)")
 _DIGEST_KEY = re.compile(r"(?:^| )(?:hash|digest|revision|fingerprint|checksum)$")
 
 
@@ -119,6 +124,10 @@ def is_per_run_key(key: str) -> bool:
     return bool(_RUN_KEY.search(" ".join(words)))
 
 
+def counts_runs(key: str) -> bool:
+    return bool(re.match(rf"(?:{_RUN}|process)\b", " ".join(words_of(key))))
+
+
 def marks_a_run(key: str, value: str) -> bool:
     """`build` may be a number, or `debug`."""
     return is_per_run_key(key) and not settings_label(value)
@@ -156,6 +165,42 @@ def is_setting(key: str, values: Iterable[str]) -> bool:
     return all(not found or any(number.is_integer() for number in found) for found in numbers)
 
 
+def look_measured(key: str, values: Sequence[str]) -> bool:
+    """Numbers of four digits or more that are not round, and do not recur as a sweep's do."""
+    if is_fraction_key(key) or 2 * len(set(values)) <= len(values):
+        return False
+    for value in values:
+        number = next(iter(cells.readings(value).values()), 0.0)
+        is_size = is_round(number) or (number.is_integer() and is_setting_key(key))
+        if not is_size and len(f"{abs(number):.14e}".partition("e")[0].rstrip("0")) > len("1.23"):
+            return True
+    return False
+
+
+def is_unclear(key: str, values: Sequence[str]) -> bool:
+    """For a column that was not taken for a setting: whether it may be one after all."""
+    words = " ".join(words_of(key))
+    if _LABEL_KEY.search(words):
+        return len(set(map(without_run_marks, values))) > 1
+    are_short = all(map(SHORT_FRACTION.fullmatch, values))
+    if may_be_setting_key(key):
+        return are_short or is_setting(key, values)
+    is_amount = bool(_AMOUNT_KEY.search(words))
+    return is_amount and (are_round(values) or (are_short and words == "temperature"))
+
+
+def is_workload(key: str, values: Iterable[str]) -> bool:
+    """Whether a setting says what was run. One that a commit may tune, such as a tile's size, does not."""
+    words = words_of(key)
+    if any(map(_TUNING.fullmatch, words)):
+        return False
+    if not is_dimension_key(key):
+        is_device_number = any(re.fullmatch(r"(?:\w+:)?\d+", value) for value in values)
+        return any(map(_WORKLOAD.fullmatch, words)) and not is_device_number
+    # `tokens` and `size` are as often counted by the run.
+    return len(key) == 1 or are_round(v for v in values if cells.readings(v) and len(v) > 2)
+
+
 def setting_value(key: str, value: str) -> str:
     return value if _DIGEST_KEY.search(" ".join(words_of(key))) else without_ids(value)
 
@@ -163,6 +208,10 @@ def setting_value(key: str, value: str) -> str:
 def is_round(number: float) -> bool:
     """As sizes are, and measurements seldom."""
     return number in (1, 2, 4, 8) or (number > 0 and (number % 16 == 0 or number % 100 == 0))
+
+
+def are_round(values: Iterable[str]) -> bool:
+    return all(any(map(is_round, cells.readings(value).values())) for value in values)
 
 
 def _names_a_setting(word: str) -> bool:

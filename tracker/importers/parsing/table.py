@@ -10,7 +10,7 @@ from functools import cached_property
 
 from tracker.errors import suggestion
 from tracker.importers.parsing import cells, per_run
-from tracker.importers.parsing.input_file import FileError, InputFile, NoResults
+from tracker.importers.parsing.input_file import FileError, InputFile, NoResults, Options
 from tracker.importers.parsing.metric_units import split_unit
 from tracker.importers.parsing.names import clean_name
 from tracker.units import parse_unit
@@ -23,6 +23,7 @@ _HEAD_CHARACTERS = 4 * 2**20
 # Commas come last: they also stand inside the numbers and shapes of files that use the others.
 _DELIMITERS = "\t;,|"
 _TELLING_COLUMNS = ({"commit", "case"}, {"case", "value"}, {"case", "outcome"}, {"dev", "name"})
+_USUAL_HEADINGS = ("commit", "case", "kernel", "benchmark", "name", "value", "unit", "provider", "shape")
 
 
 def column_key(heading: str) -> str:
@@ -37,7 +38,7 @@ class CsvTable:
         self.number_columns: Sequence[int] = ()  # whose cells may settle the decimal mark; default: all
         self._bytes = file.text.encode(errors="replace")  # a StringIO would take four times the memory
         self._day_first: dict[int, bool | None] = {}
-        self.delimiter, head, position = _find_header(file.text[:_HEAD_CHARACTERS])
+        self.delimiter, head, position = _find_header(file.text[:_HEAD_CHARACTERS], file.options)
         self._header_row = head[position]
         self._skip = position + 1
         self.header = [clean_name(cell) for cell in self._header_row]
@@ -248,13 +249,16 @@ class CsvTable:
         return cells.parse_time(cell, self._day_first.get(column))
 
 
-def _find_header(text: str) -> tuple[str, list[list[str]], int]:
+def _find_header(text: str, options: Options) -> tuple[str, list[list[str]], int]:
     """The delimiter, the first rows, and the header's position among them."""
     heads = {delimiter: _first_rows(text, delimiter) for delimiter in _DELIMITERS}
+    telling = list(_TELLING_COLUMNS)
+    if len(named := {*options.columns.values(), *options.parameters}) > 1:
+        telling.append(set(map(column_key, named)))
     for delimiter, head in heads.items():
         for position, row in enumerate(head):
             keys = set(map(column_key, row))
-            if any(columns <= keys for columns in _TELLING_COLUMNS):
+            if any(columns <= keys for columns in telling):
                 return delimiter, head, position
     for delimiter, head in heads.items():
         if (likeliest := _likeliest_header(head)) is not None:
@@ -283,11 +287,15 @@ def _likeliest_header(head: list[list[str]]) -> int | None:
             below = next((p for p in range(position + 1, len(head)) if results[p]), None)
             # Columns may be named by numbers, but only where nothing stands above them.
             if below is not None and (not results[position] or position == 0):
-                scores[position] = (not results[position], len(names), position - below, -position)
+                # A first row of results may be all text, and as full as the header.
+                is_known = any(column_key(name) in _USUAL_HEADINGS or split_unit(name)[1] for name in names)
+                scores[position] = (not results[position], len(names), is_known, position - below, -position)
     return max(scores, key=scores.__getitem__, default=None)
 
 
 def _is_result(cell: str) -> bool:
+    if cells.is_rough_number(cell):
+        return True
     # `max_error` and `latency-error_msg` are names, unlike `CUDA OOM`.
     return bool(cells.is_quantity(cell) or (not re.search(r"\w[_-]\w", cell) and cells.outcome_in(cell)))
 
