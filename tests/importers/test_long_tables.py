@@ -137,7 +137,7 @@ def test_a_column_that_may_be_a_setting_is_asked_about(read, heading, one, other
     assert read.values(text) == {"k": 1.5}
 
 
-@pytest.mark.parametrize("cell", ["<0.001", "~5", "1.5 ± 0.1", "tbd"])
+@pytest.mark.parametrize("cell", ["<0.001", "~5", "1.5 ± 0.1", "about 1.5", "tbd"])
 @pytest.mark.parametrize(
     ("header", "options"),
     [

@@ -17,7 +17,7 @@ TIMES = (1.5, 7.5, 40.5)
 WORDS = ("a", "b", "c")
 SIZES = (64, 128, 256)
 REPEATS = 3
-# How many of a file's results are changed, one at a time.
+# How many of a file's results are changed, one at a time. Raise it after a change to a reader.
 MOST_CHANGED = int(os.environ.get("TRACKER_TEST_MUTATIONS", 2))
 
 

@@ -56,6 +56,8 @@ def test_a_series_goes_on_and_is_never_shared_by_two_cards(store, files, target)
         ("num_warps", (4, 8), 1),
         ("device", ("cuda:0", "cuda:1"), 1),
         ("output_tokens", (12873, 12911), 1),
+        ("model_hash", ("ab12cd3", "ab12cd4"), 1),
+        ("code_size", ("13.1 kB", "13.4 kB"), 1),
         ("compiler", ("gcc-12", "gcc-13"), 1),
     ],
 )
@@ -66,6 +68,11 @@ def test_only_another_workload_starts_a_series(store, key, values, count, at_onc
         store({"r.csv": f"commit,case,value,unit,{key}\n{some}"}, "")
     a, b, c, d = (series(store, commit) for commit in "abcd")
     assert (a, b) == (c, d) and len({a, b}) == count
+
+
+def test_a_size_with_a_thousands_point_is_a_setting(store):
+    store({"r.csv": "case;value;unit;n\nk;1,5;s;1.024\nk;2,5;s;2.048\n"})
+    assert store.cases() == {"k[n=1024]": [1.5], "k[n=2048]": [2.5]}
 
 
 def names_or_refusal(read, sample):

@@ -72,6 +72,10 @@ def test_tritonbench_error_under_an_operators_own_metric(read):
     assert values == {"k[backend=a,x=1]": 0.5, "k[backend=a,x=2]": "failed"}
 
 
+def test_a_spoilt_figure_does_not_make_its_row_the_header(read):
+    assert list(read.values("x;a-latency\nsmall;about 1.5\nlarge;2\n").values()) == ["failed", 0.002]
+
+
 def test_an_error_about_support_is_no_skip(read):
     rows = "x;a-latency\n1;RuntimeError: fp8 is not supported\n2;not supported\n"
     assert list(read.values(rows).values()) == ["failed", "skipped"]

@@ -10,7 +10,7 @@ from tracker.importers.parsing.metric_units import MetricSpec
 from tracker.importers.parsing.names import clean_name, digest
 from tracker.importers.parsing.namesakes import Namesakes
 from tracker.importers.parsing.origin import details_of, environment_in, flattened, is_card_key, settings_in
-from tracker.importers.parsing.per_run import is_setting_key
+from tracker.importers.parsing.per_run import is_setting_key, is_workload
 from tracker.model.facts import Attempt
 
 _TIME = MetricSpec.known("time", "s")
@@ -34,6 +34,9 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
         environment = environment_in(added | {"host": machine["node"].text()})
         cards = {key: text for key, text in flattened(machine.value or {}) if is_card_key(key)}
         environment |= environment_in(cards)
+        cards = {
+            key: text for key, text in cards.items() if is_workload(key, [text])
+        }  # not a slot or a serial
         namesakes = Namesakes(file)
         for benchmark in document["benchmarks"].entries():
             extra = dict(flattened(benchmark["extra_info"].value or {}))

@@ -13,7 +13,6 @@ from tracker.importers.formats.pytorch_v3_cases import (
     from_helion,
     from_inductor,
     identify,
-    run_marks,
     scalars,
 )
 from tracker.importers.formats.pytorch_v3_inputs import record_for_each_input
@@ -65,7 +64,7 @@ def read(nodes: list[JsonNode], file: InputFile) -> Iterator[Attempt]:
         about = {**identity.environment, **identity.origin}
         settings = tuple(map(about.get, telling[identity.case]))
         metric = clean_name(record["metric"]["name"].name())
-        apart = commit, identity.target, settings, metric, run_marks(record)
+        apart = commit, identity.target, settings, metric, time, identity.run_marks
         name = namesakes.next_name(identity.case, apart)
         former = former_namesakes.next_name(former, apart)
         key: tuple[Any, ...] = commit, identity.target, name, settings

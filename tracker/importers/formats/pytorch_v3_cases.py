@@ -50,6 +50,7 @@ class Identity:
     origin: Mapping[str, str]
     environment: Mapping[str, str]
     with_run_values: str  # the name, had per-run values been left in
+    run_marks: str
 
 
 def from_inductor(record: JsonNode) -> bool:
@@ -65,10 +66,9 @@ def unlisted_fields(node: JsonNode) -> dict[str, Any]:
     return {key: child.value for key, child in node.fields() if not _SCHEMA.fullmatch(key)}
 
 
-def run_marks(record: JsonNode) -> str:
-    """What says that a record is of another run than its namesake: a time, a host, an id, a seed."""
-    values = _configuration(record) | dict(flattened(_of_metric(record)))
-    marks = [record["timestamp"].value, record["runners"].value]
+def _run_marks(record: JsonNode, values: Mapping[str, str]) -> str:
+    """What says that a record is of another run than its namesake, beside its time: a host, an id, a seed."""
+    marks = [record["runners"].value]
     for key, value in values.items():
         is_mark = per_run.marks_a_run(key.rpartition(".")[2], value) or environment_key(key, value)
         if is_mark or per_run.without_ids(value) != value:
@@ -137,8 +137,9 @@ def _identity(record: JsonNode) -> Identity:
     )
     if device := runner.get("gpu_info"):
         environment["device"] = device
+    case, with_run_values = case_name(benchmark, lasting), case_name(benchmark, parameters)
     return Identity(
-        case_name(benchmark, lasting), target, origin, environment, case_name(benchmark, parameters)
+        case, target, origin, environment, with_run_values, _run_marks(record, values | of_metric)
     )
 
 

@@ -65,7 +65,10 @@ _STATISTIC_KEY = re.compile(
 )
 _LABEL_KEY = re.compile(r"(?:^| )(?:label|tag|title|description)$")
 _AMOUNT_KEY = re.compile(r"(?:^| )(?:bytes|count|total|samples|temperature|[kmg]i?b)$")
-_WORKLOAD = re.compile(r"dtype|precision|layout|mode|backend|provider|impl|model|dataset|gpu|device|target")
+_WORKLOAD = re.compile(
+    r"(?:^| )(?:dtype|precision|layout|mode|backend|provider|impl|model|dataset|gpu|device|target)"
+    r"(?: name| type)?$"
+)
 _TUNING = re.compile(r"warps|stages|block|tile|threads|split|group|config|gpus")
 SHORT_FRACTION = re.compile(r"-?(?:0\.0*\d{1,3}|\d\.\d\d?|\d(?:\.\d)?e-\d+)")
 _DIGEST_KEY = re.compile(r"(?:^| )(?:hash|digest|revision|fingerprint|checksum)$")
@@ -170,7 +173,7 @@ def look_measured(key: str, values: Sequence[str]) -> bool:
     if is_fraction_key(key) or 2 * len(set(values)) <= len(values):
         return False
     for value in values:
-        number = next(iter(cells.readings(value).values()), 0.0)
+        number = max(cells.readings(value).values(), default=0.0)  # 1.024 may be 1024
         is_size = is_round(number) or (number.is_integer() and is_setting_key(key))
         if not is_size and len(f"{abs(number):.14e}".partition("e")[0].rstrip("0")) > len("1.23"):
             return True
@@ -196,9 +199,9 @@ def is_workload(key: str, values: Iterable[str]) -> bool:
         return False
     if not is_dimension_key(key):
         is_device_number = any(re.fullmatch(r"(?:\w+:)?\d+", value) for value in values)
-        return any(map(_WORKLOAD.fullmatch, words)) and not is_device_number
+        return bool(_WORKLOAD.search(" ".join(words))) and not is_device_number
     # `tokens` and `size` are as often counted by the run.
-    return len(key) == 1 or are_round(v for v in values if cells.readings(v) and len(v) > 2)
+    return len(key) == 1 or are_round(v for v in values if cells.is_quantity(v) and len(v) > 2)
 
 
 def setting_value(key: str, value: str) -> str:

@@ -289,7 +289,9 @@ def _likeliest_header(head: list[list[str]]) -> int | None:
             if below is not None and (not results[position] or position == 0):
                 # A first row of results may be all text, and as full as the header.
                 is_known = any(column_key(name) in _USUAL_HEADINGS or split_unit(name)[1] for name in names)
-                scores[position] = (not results[position], len(names), is_known, position - below, -position)
+                has_figure = any(re.search(r"\d[.,]\d", name) for name in names)
+                likeness = not results[position], len(names), is_known, not has_figure
+                scores[position] = (*likeness, position - below, -position)
     return max(scores, key=scores.__getitem__, default=None)
 
 
