@@ -12,13 +12,12 @@ from tracker import __version__
 from tracker.aliases import former_names
 from tracker.config import FILE_NAME, Config, TargetConfig
 from tracker.errors import InputError
+from tracker.model.script_folders import has_helpers_beside_it
 from tracker.model.variables import with_secrets_masked
 from tracker.model.work import CheckoutSpec, Environment, ScriptSpec
 from tracker.project.archive import Entry, commit_entries, pack, working_tree_entries
 from tracker.project.git_folder import git_folder_entries
 from tracker.project.project import Project
-
-_FOR_SCRIPTS = re.compile("bench|perf|script|tutorial|example", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -178,11 +177,6 @@ def revision_at(
 def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:
     """Those that find these cases at any commit, where they may still have had an older name."""
     return sorted({name for case in cases for name in former_names(case, project.aliases)})
-
-
-def has_helpers_beside_it(script: PurePosixPath) -> bool:
-    """A script needs its neighbours, unless its folder's name leaves open that they are the library."""
-    return bool(_FOR_SCRIPTS.search(str(script.parent)))
 
 
 def _script_folders(config: Config) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from tracker.harness.process.messages import CaseFile
+from tracker.model.script_folders import has_helpers_beside_it
 from tracker.node.checkouts import Checkout
-from tracker.project.revision import has_helpers_beside_it
 
 
 def own_texts(checkout: Checkout, file: CaseFile, neighbours: Iterable[str]) -> dict[str, str]:
