@@ -307,3 +307,16 @@ def test_a_call_that_works_in_place_is_timed_on_the_inputs_that_it_was_given(mak
     found = library.json("compare", "HEAD", "--target", "cpu", code=1)
     times = [case for case in found["cases"] if case["metric"] == "time"]
     assert [(case["verdict"], case["outputs"]) for case in times] == [("regressed", "identical")] * 2
+
+
+def test_a_bisect_finds_the_commit_that_changed_a_result(make_library):
+    kernel = "def norm(x): return {}\n".format
+    files = {"bench/norm.py": PRELUDE + benchmark_text("norm", "lambda: library.NAME(x)")}
+    library = make_library(CONFIG, files | {"library.py": kernel(BASE)})
+    commits = []
+    for answer in (REWRITES[1], "1 / 0", REWRITES[2], f"-({REWRITES[2]})", f"-({BASE})"):
+        library.write("library.py", kernel(answer))
+        commits.append(library.commit())
+    found = library.json("bisect", "HEAD~5", "HEAD", "-k", "norm", "--target", "cpu")
+    assert (found["last_good"], found["first_bad"]) == (commits[2], commits[3])
+    assert "gives other results" in found["summary"] and "the result" in found["notes"][0]

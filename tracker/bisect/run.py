@@ -1,10 +1,11 @@
-"""Finds the commit behind a slowdown or a failure."""
+"""Finds the commit behind a slowdown, a failure or a changed result."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from tracker.bisect.result_tester import ResultTester
 from tracker.bisect.search import Mark, search
 from tracker.bisect.testers import FINAL_DOUBT, BisectRange, FailureTester, SlowdownTester, fault_of
 from tracker.cluster.remote_device import RemoteDevice
@@ -17,7 +18,7 @@ from tracker.compare.sequential import CasePair, CaseSide, measure
 from tracker.errors import InfraError, InputError
 from tracker.history.decisions import confirm_bisection
 from tracker.measure.session import Session, open_session
-from tracker.model.comparison import Bisection, Comparison, Difference, Side, Verdict
+from tracker.model.comparison import Bisection, ChangedResult, Comparison, Difference, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, Commit, Purpose
 from tracker.model.work import Case
 from tracker.output.text import printable
@@ -95,13 +96,19 @@ def bisect(
     broken = [pair for pair in pairs if pair.head and not pair.head.passes]
     if found := _first_failure(broken, commit_range):
         return found
+    of_results = None
+    for changed in [result for result in ends.changed_results if result.blocks][:1]:
+        pair = next(pair for pair in pairs if pair.case.name == changed.case)
+        of_results = _bisect_result(commit_range(pair), changed)
     regressions = [d for d in ends.having(Verdict.REGRESSED) if d.metric != "error" or d.is_worse]
     regressions.sort(key=lambda d: (not d.gates, d.metric in GUARD_METRICS))  # `time` is measured most finely
     for slower in regressions[:1]:
         pair = next(pair for pair in pairs if pair.case.name == slower.case)
-        if slower.gates or not any(_faults(pair) for pair in pairs):
+        if slower.gates or not (of_results or any(_faults(pair) for pair in pairs)):
             found = _bisect_slowdown(commit_range(pair), pair, slower)
-            return replace(found, notes=(*found.notes, *_left_over(regressions)))
+            return replace(found, notes=(*found.notes, *_left_over(regressions), *_beside(of_results)))
+    if of_results:
+        return of_results
     passing = [pair for pair in pairs if pair.head and pair.head.passes]
     _look_for_rare_failure(session, target, passing)
     return _first_failure(passing, commit_range) or _no_difference(ends, pairs, target)
@@ -113,6 +120,15 @@ def _left_over(regressions: Sequence[Difference]) -> list[str]:
         return []
     count = counted(len({d.case for d in others}), "other case")
     return [f"{count} also got slower, perhaps at another commit. The worst is {_change_text(others[0])}."]
+
+
+def _beside(of_results: Bisection | None) -> list[str]:
+    if not (of_results and of_results.first_bad):
+        return []
+    when = "at or before" if of_results.untested else "at"
+    return [
+        f"The results of {of_results.case} also changed, {when} {short_commit(of_results.first_bad.commit)}."
+    ]
 
 
 def _commits_between(project: Project, good: str, bad: str) -> list[Commit]:
@@ -211,6 +227,18 @@ def _bisect_slowdown(commit_range: BisectRange, ends: CasePair, whole: Differenc
     return replace(_bisection(commit_range, summary, good, bad, notes), difference=step)
 
 
+def _bisect_result(commit_range: BisectRange, whole: ChangedResult) -> Bisection:
+    summary = f"{whole.case} on {whole.target} gives other results at the bad end: {whole.how}."
+    _log.info("%s", printable(summary))
+    tester = ResultTester(commit_range)
+    good, bad = search(len(commit_range.commits), tester)
+    step = tester.findings.get((good, bad))
+    notes = [f"Confirmed on fresh processes: {step.why if step else whole.how}."]
+    if any(position not in commit_range.obstacles for position in range(good + 1, bad)):
+        notes.append("No narrower step could be confirmed: the results drift a little at a time.")
+    return _bisection(commit_range, summary, good, bad, notes)
+
+
 def _change_text(found: Difference) -> str:
     change = f"{format_change(found.change)} ({interval_text(found)})"
     return f"{found.case} on {found.target}: {found.metric} {change}"
@@ -244,7 +272,7 @@ def _no_difference(ends: Comparison, pairs: Sequence[CasePair], target: str) -> 
     notes += [f"{_change_text(d)}, {d.verdict}. {d.note}".rstrip() for d in ends.main]
     notes += [f"{pair.case.name} fails at the good end too." for pair in pairs if _faults(pair)]
     summary = (
-        "The bad end is neither measurably slower than the good end nor newly failing: nothing to bisect."
+        "The bad end is not measurably slower or newly failing, and no result differs: nothing to bisect."
     )
     if not any(pair.base and pair.base.passes for pair in pairs):
         summary = "The case does not pass at the good end: choose a commit where it does."

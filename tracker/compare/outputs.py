@@ -4,21 +4,24 @@ Each attempt has a digest of its outputs. Only where the digests or the code dif
 in new processes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
+from tracker.case_names import benchmark_of, is_number, parameters_of
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.compare.same_outputs import have_digests, same_outputs
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair
 from tracker.model.comparison import ChangedResult, Comparison, Gap
+from tracker.model.kernel_code import kernel_code_of
 from tracker.model.outputs import Agreement, OutputsCompared
+from tracker.natural_order import natural_order
 from tracker.project.results import CaseKey
 
 _KEEPS = "it keeps its answer from one call to the next, as the base did not, so its time says nothing"
 
 
-def needs_examining(pair: CasePair) -> bool:
+def _may_differ(pair: CasePair) -> bool:
     if not (pair.base and pair.head and have_digests(pair.base.passes, pair.head.passes)):
         return False
     base, head = pair.base, pair.head
@@ -27,8 +30,36 @@ def needs_examining(pair: CasePair) -> bool:
     return not is_same_code or same_outputs(base.passes, head.passes) is False
 
 
+def _to_examine(pairs: Sequence[CasePair]) -> list[CasePair]:
+    """Where a script gives the same bits from the same kernels at many sizes, the smallest stands for all."""
+    chosen = []
+    kinds = set()
+    for pair in sorted(filter(_may_differ, pairs), key=_memory_of):
+        kind = _kind_of(pair)
+        if pair.outputs or kind is None or kind not in kinds:
+            chosen.append(pair)
+        kinds.add(kind)
+    return chosen
+
+
+def _memory_of(pair: CasePair) -> tuple[int, str]:
+    return pair.case.call.peak if pair.case.call else 0, pair.case.name
+
+
+def _kind_of(pair: CasePair) -> Hashable | None:
+    """What it shares with its other sizes. None where it must be examined itself."""
+    assert pair.base and pair.head
+    kernels = [kernel_code_of(side.passes[-1].facts) for side in pair.sides]
+    if not (pair.case.call and all(kernels) and same_outputs(pair.base.passes, pair.head.passes)):
+        return None
+    name = pair.case.name
+    words = frozenset(setting for setting in parameters_of(name).items() if not is_number(setting[1]))
+    codes = tuple(frozenset(kernel.code for kernel in side) for side in kernels)
+    return pair.case.file, benchmark_of(name), words, codes
+
+
 def examine(device: RemoteDevice, pairs: Sequence[CasePair]) -> None:
-    unexamined = [pair for pair in pairs if not pair.outputs and needs_examining(pair)]
+    unexamined = [pair for pair in _to_examine(pairs) if not pair.outputs]
     if not unexamined:
         return
     sides = [[(side.revision, side.case) for side in pair.sides] for pair in unexamined]
@@ -42,11 +73,11 @@ def with_outputs(comparison: Comparison, pairs: Mapping[str, Sequence[CasePair]]
     agreements: dict[CaseKey, Agreement | None] = {}
     changed, gaps, uncompared = [], [], []
     for target, own in pairs.items():
-        for pair in own:
+        for pair in _to_examine(own):
             case = pair.case.name
-            if not ((difference := judged.get((case, target))) and needs_examining(pair)):
+            if not (difference := judged.get((case, target))):
                 continue
-            found = _finding(pair, difference.outputs)
+            found = finding(pair)
             agreements[case, target] = found.agreement
             if found.agreement is Agreement.DIFFERS:
                 changed.append(
@@ -65,19 +96,23 @@ def with_outputs(comparison: Comparison, pairs: Mapping[str, Sequence[CasePair]]
     return replace(
         comparison,
         differences=tuple(differences),
-        changed_results=tuple(changed),
+        changed_results=tuple(
+            sorted(changed, key=lambda result: (result.target, natural_order(result.case)))
+        ),
         gaps=(*comparison.gaps, *gaps),
         notes=(*comparison.notes, *notes),
     )
 
 
-def _finding(pair: CasePair, by_digests: Agreement | None) -> OutputsCompared:
+def finding(pair: CasePair) -> OutputsCompared:
+    """From the digests and the examination together."""
+    assert pair.base and pair.head
     found = pair.outputs or OutputsCompared(None, "measuring ended before that")
     if found.fault:
         return replace(found, agreement=Agreement.DIFFERS, why=found.fault)
     # The examination also sees buffers that already held the answer, so its own `differs` stands.
-    if by_digests and found.agreement is not Agreement.DIFFERS:
-        return replace(found, agreement=by_digests)
+    if same_outputs(pair.base.passes, pair.head.passes) and found.agreement is not Agreement.DIFFERS:
+        return replace(found, agreement=Agreement.IDENTICAL)
     return found
 
 

@@ -310,7 +310,7 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Bisection:
-    """Where a slowdown or a failure begins. With no `first_bad`, `summary` says why there was no search."""
+    """Where a fault begins. With no `first_bad`, `summary` says why there was no search."""
 
     summary: str  # what differs between the ends
     case: str = ""
