@@ -5,6 +5,8 @@
 PYTHON is an interpreter that has apache-otava, asv and ruptures. A detection hits a true change within
 5 points ("exact": at it), one to one, pooled over series. Every change that `tracker changes` would list
 counts, drift and provisional ones too.
+
+The data has no change in its newest points and little drift, so both are planted in its quiet windows too.
 """
 
 import argparse
@@ -24,6 +26,11 @@ from tracker.history.detect.steps import detect
 from tracker.thresholds import GPU_THRESHOLD
 
 FOLDS = 5
+FRESH_POINTS = (1, 2, 3, 5, 8)  # at the new level
+FRESH_SIZES = (5, 10, 20)  # in units of noise
+DRIFT_POINTS = (20, 50, 100)
+DRIFT_SIZES = (5, 10)
+SMALLEST_CHANGE = 0.02
 GOALS = {"injected F1": 0.87, "exact F1": 0.75, "alerts per quiet window": 0.10, "rtt F1": 0.67}
 # A wider kernel needs a lower penalty, so each bandwidth gets its own range.
 GRID = [
@@ -122,6 +129,50 @@ def cross_validated(by_setting, truth, seed):
     return scores(held_out, truth)
 
 
+def planted(values, worse, shape, size):
+    """The quiet windows, each made worse by `size` units of its noise wherever `shape` is 1."""
+    changed = {}
+    for key, window in values.items():
+        if key[0] == "ci-quiet":
+            logs = np.log(window)
+            noise = 1.4826 * np.median(np.abs(logs - np.median(logs)))
+            height = max(size * noise, SMALLEST_CHANGE) * worse[key]
+            changed[key] = np.exp(logs + height * shape(np.arange(len(window)) - len(window)))
+    batch = SeriesBatch.of(list(changed.values()), GPU_THRESHOLD, [worse[key] for key in changed])
+    found = detect(batch).found
+    ends = batch.offsets[found["series"] + 1]
+    found["previous"] -= ends  # so that -1 is the newest point
+    found["at"] -= ends
+    is_worse = (found["after"] - found["before"]) * batch.worse[found["series"]] > 0
+    return found[is_worse], len(changed)
+
+
+def fresh_step_share(values, worse, points, size):
+    """How many steps are found at the very point, when only so many points follow them."""
+    found, windows = planted(values, worse, lambda places: places >= -points, size)
+    hits = found[(found["at"] == -points) & ~found["drift"]]
+    return len(set(hits["series"])) / windows
+
+
+def drift_shares(values, worse, points, size):
+    """How many slides are reported at all, and how many as a drift. Each ends 20 points before the end."""
+    start = -20 - points
+    found, windows = planted(values, worse, lambda places: np.clip((places - start) / points, 0, 1), size)
+    hits = found[(found["at"] > start) & (found["previous"] < start + points)]
+    return len(set(hits["series"])) / windows, len(set(hits[hits["drift"]]["series"])) / windows
+
+
+def print_planted(values, worse):
+    print(f"\n| Fresh step, found after | {' | '.join(map(str, FRESH_POINTS))} points |")
+    for size in FRESH_SIZES:
+        shares = [f"{fresh_step_share(values, worse, points, size):.3f}" for points in FRESH_POINTS]
+        print(f"| {size} times the noise | {' | '.join(shares)} |")
+    print(f"\n| Slide, found (as a drift) over | {' | '.join(map(str, DRIFT_POINTS))} points |")
+    for size in DRIFT_SIZES:
+        shares = ["{:.3f} ({:.3f})".format(*drift_shares(values, worse, n, size)) for n in DRIFT_POINTS]
+        print(f"| {size} times the noise | {' | '.join(shares)} |")
+
+
 def print_row(name, figures, seconds=None):
     cost = "" if seconds is None else f"{seconds:.1f}"
     print(f"| {name} | {' | '.join(f'{figure:.4f}' for figure in figures)} | {cost} |", flush=True)
@@ -144,6 +195,7 @@ def main():
         print_row(f"Kernel Tracker, cross-validated: {name} of 10 splits", summary(splits, axis=0))
     for name, found, seconds in peers(options.peers, values):
         print_row(name, scores(found, truth), seconds)
+    print_planted(values, worse)
 
 
 if __name__ == "__main__":
