@@ -24,18 +24,15 @@ from tracker.compare.report.phrases import FailureGroup, failure_groups
 from tracker.compare.stored import compare_stored
 from tracker.errors import InputError, TrackerError
 from tracker.failures.classify_results import classify_failures
-from tracker.failures.flakes import STEADY_ATTEMPTS
 from tracker.failures.flaky import Flakiness, load_flakiness
 from tracker.failures.flaky import FlakyCase as FlakyCase
 from tracker.failures.flaky import StripMark as StripMark
-from tracker.failures.trunk_evidence import WINDOW
 from tracker.history import decisions
+from tracker.history.alarms import Alarm as Alarm
 from tracker.history.commit_view import CommitSummary as CommitSummary
 from tracker.history.commit_view import Grid as Grid
 from tracker.history.commit_view import Problem as Problem
-from tracker.history.commit_view import lost_metrics, positions_of_cases
-from tracker.history.coverage import ROUNDS
-from tracker.history.coverage import Alarm as Alarm
+from tracker.history.commit_view import positions_of_cases
 from tracker.history.coverage import Coverage as Coverage
 from tracker.history.history import History
 from tracker.history.incident_arguments import incident_arguments, incident_ends
@@ -55,6 +52,7 @@ from tracker.patterns import has_words
 from tracker.project.project import Project
 from tracker.project.results import CaseKey, summarise
 from tracker.project.results import Result as Result
+from tracker.series.breakages import WINDOW
 from tracker_dashboard.access import Access
 from tracker_dashboard.causes import Cause, cause_between
 from tracker_dashboard.series_address import OfSeries, fits, series_query
@@ -219,8 +217,7 @@ class DashboardData(History):
         with self._current() as state:
             for own in state.coverage:
                 if (at := commit or own.commit or "") in own.measured:
-                    earlier = own.measured[: own.measured.index(at)][-ROUNDS:]
-                    found += lost_metrics(earlier, at, own.target, state.index)
+                    found += state.lost_metrics(at, own.target)
         return found
 
     def query_of(self, series: OfSeries) -> dict[str, str]:
@@ -340,7 +337,7 @@ class DashboardData(History):
         """The cases that may be flaky, the likeliest first."""
         with self._current() as state:
             since = max(len(state.trunk.commits) - WINDOW, 0)
-            found = unsteady_cases(state.index, state.coverage_index, since, STEADY_ATTEMPTS)
+            found = unsteady_cases(state.index, state.coverage_index, since, state.breakages)
         return [key for key in found if self.finds(text, *key)]
 
     def lists_noisy_cases(self, text: str) -> bool:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from tracker.history.commit_view import CommitSummary
 from tracker.history.coverage import Coverage
-from tracker.history.series_view import FEWEST_POINTS, SeriesView
+from tracker.history.series_view import SeriesView
 from tracker.project.trunk import Trunk
+from tracker.series.noise import FEWEST_POINTS
 from tracker.units import counted
 
 _MOST_NAMED = 2  # targets with one kind of concern

@@ -20,9 +20,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from tracker.history.detect.segmentation import DetectionSettings
-from tracker.history.detect.series_batch import SeriesBatch
-from tracker.history.detect.steps import detect
+from tracker.series.batch import SeriesBatch
+from tracker.series.detect.segmentation import DetectionSettings
+from tracker.series.detect.steps import detect
 from tracker.thresholds import GPU_THRESHOLD
 
 FOLDS = 5

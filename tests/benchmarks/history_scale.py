@@ -19,12 +19,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tracker.history.detect.series_batch import SeriesBatch
-from tracker.history.detect.steps import detect
 from tracker.history.history import History
 from tracker.model.facts import Attempt, Commit, Measurement, Outcome, Plan, new_run_id
 from tracker.model.records import TrunkTip
 from tracker.project.project import Project
+from tracker.series.batch import SeriesBatch
+from tracker.series.detect.steps import detect
 from tracker.store.files import Folder
 from tracker.store.parts import write_part
 from tracker.store.schema import ATTEMPTS

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tracker.bisect.search import Mark, nearer_end, passes_needed, search
 from tracker.compare.stats.estimate import estimate
-from tracker.failures.failure_rate import FailureRate
+from tracker.series.failure_rate import FailureRate
 
 
 @dataclass

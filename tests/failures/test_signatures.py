@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.failures.failure_rate import FailureRate, clearly_more_often
 from tracker.failures.log_parser import read_log
 from tracker.failures.signatures import signatures_of
 from tracker.model.facts import Attempt, Outcome
+from tracker.series.failure_rate import FailureRate, clearly_more_often
 
 
 def signature(message, outcome=Outcome.FAILED, **fields):

@@ -54,7 +54,7 @@ def test_an_alarm_is_raised_again_though_a_slow_clock_has_compacted_the_store(li
     monkeypatch.setattr(compaction, "write_part", lambda *a: write(*a[:2], f"segment-{new_name()}", a[3]))
     line.project().store.compact()
     triage(line.history(), alarm.id, State.OPEN, author="Test", reason="By mistake")
-    assert line.history().alarms() == [alarm]
+    assert [again.id for again in line.history().alarms()] == [alarm.id]
 
 
 def test_a_confirmation_overrules_an_earlier_refutation(line):

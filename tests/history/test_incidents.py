@@ -267,7 +267,7 @@ def test_a_slowdown_accepted_on_a_pull_request_opens_no_incident(tmp_path, how):
     line.add("b", noisy((20, 1), (30, 1.2)))
     line.add("c", noisy((20, 1), (30, 1.05)))
     found = {i.culprit: [change.case for change in i.changes] for i in line.history().incidents()}
-    assert found == {"c20": ["b", "c"], "c35": ["a[n=1]"]}
+    assert found == {"c20": ["b", "c", "a[n=2]"], "c35": ["a[n=1]"]}
 
 
 def test_a_silent_target_raises_an_alarm(tmp_path):

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from tracker.compare.stats.estimate import Estimate
-from tracker.failures.failure_rate import FailureRate
+from tracker.series.failure_rate import FailureRate
 
 MOST_PASSES = 150
 

@@ -16,7 +16,6 @@ from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_l
 from tracker.compare.stats.estimate import estimate
 from tracker.compare.stats.verdicts import Family, PairedSamples, look_sizes, wants_more
 from tracker.errors import InfraError, InputError
-from tracker.failures.failure_rate import FailureRate
 from tracker.failures.signatures import signatures_of
 from tracker.measure.session import Session
 from tracker.model.facts import Attempt, Commit, Outcome, Purpose
@@ -24,6 +23,7 @@ from tracker.model.work import Case
 from tracker.output.text import printable
 from tracker.project.project import Project
 from tracker.project.revision import Revision
+from tracker.series.failure_rate import FailureRate
 
 _log = logging.getLogger(__name__)
 # The chance that a bad commit passes for good. A slip in the search is caught by the confirmation.

@@ -14,9 +14,8 @@ from tracker.model.comparison import Comparison, Gap
 from tracker.model.facts import GUARD_METRICS, Attempt, Outcome, Purpose
 from tracker.patterns import matches
 from tracker.project.results import CaseKey, Result
+from tracker.series.missing import ROUNDS
 from tracker.thresholds import rule_for
-
-_RECENT = 3  # measured commits before the base
 
 
 def is_imported(result: Result) -> bool:
@@ -43,7 +42,7 @@ def gaps_in_base(
     earlier_commits: Sequence[str],
 ) -> list[Gap]:
     """Cases that only seem to be added, because the base's imported job ended early."""
-    recent = set(earlier_commits[-_RECENT:])
+    recent = set(earlier_commits[-ROUNDS:])
     return [
         _gap(head, "not imported for the base, though a commit just before it has the case", lost=True)
         for key, head in added.items()

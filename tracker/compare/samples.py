@@ -7,10 +7,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tracker.compare.lucky_base import stand_in_for_outlier
 from tracker.compare.stats.verdicts import Family, PairedSamples
 from tracker.config import Config
 from tracker.model.facts import GUARD_METRICS, Attempt, Outcome, Purpose
+from tracker.series.devices import device_in
+from tracker.series.outliers import stand_in_for_outlier
 from tracker.thresholds import SCREEN_THRESHOLD, least_comparable, rounding_error, rule_for
 
 _COUNTS = ("launches", "peak_memory", "syncs")  # the same in every process, so one attempt is enough
@@ -48,10 +49,6 @@ def same_code(base: Sequence[Attempt], head: Sequence[Attempt]) -> bool | None:
 
 def is_screened(attempt: Attempt) -> bool:
     return attempt.facts.screened
-
-
-def device_of(attempt: Attempt) -> str:
-    return attempt.environment.get("gpu_id") or attempt.environment.get("host", "")
 
 
 def samples_of(
@@ -132,7 +129,7 @@ def _in_pairs(
         one[0] is other[0] for one, other in pairs
     ):
         return *_on_shared_devices(
-            *([(device_of(a), value) for a, value in side] for side in (base, head))
+            *([(device_in(a.environment), value) for a, value in side] for side in (base, head))
         ), []
     return (
         [one[1] for one, _ in pairs],

@@ -1,15 +1,16 @@
 """Finds the nodes on which several cases fail far more often than elsewhere."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from tracker.failures.failure_rate import FailureRate, binomial_tail
-from tracker.failures.flakes import CLEAN_STREAK
 from tracker.failures.signatures import signatures_of
 from tracker.model.facts import Attempt
+from tracker.series.devices import node_in
+from tracker.series.failure_rate import FailureRate, binomial_tail
+from tracker.series.flakes import CLEAN_STREAK, CommitTally, broken_positions
 
-NODE_KEYS = ("host", "node")  # the host's name comes first: a node id changes when the cluster restarts
 _MIN_CASES = 2
 _MIN_OCCASIONS = 3
 _MIN_RATIO = 4
@@ -43,7 +44,7 @@ class BadNode:
 
 
 def node_of(attempt: Attempt) -> str:
-    return next(filter(None, map(attempt.environment.get, NODE_KEYS)), "")
+    return node_in(attempt.environment)
 
 
 def find_bad_nodes(
@@ -84,20 +85,22 @@ def find_bad_nodes(
 
 
 def _without_breakages(runs: _Runs) -> _Runs:
-    """Drops stretches of commits at which the case failed on several nodes and passed on none."""
-    green = {position for (position, _), failed in runs.items() if not failed}
-    stretches: list[list[tuple[int, str]]] = [[]]
-    for key in sorted(runs):
-        if key[0] not in green:
-            stretches[-1].append(key)
-        elif stretches[-1]:
-            stretches.append([])
-    long = (keys for keys in stretches if len(keys) >= _MIN_OCCASIONS)
-    # It is still the node's fault if only one failure in the stretch was on another node.
-    broken = {
-        key for keys in long if max(Counter(n for _, n in keys).values()) < len(keys) - 1 for key in keys
-    }
-    return {key: failed for key, failed in runs.items() if key not in broken}
+    """Drops the case's breakages, unless one node has all the failures of one, or all but one of them."""
+    nodes_at: dict[int, list[str]] = defaultdict(list)
+    tallies: dict[int, CommitTally] = {}
+    for (position, node), failed in sorted(runs.items()):
+        tally = tallies.setdefault(position, CommitTally("", position))
+        tally.failures += failed
+        tally.passes += not failed
+        nodes_at[position].append(node)
+    broken = broken_positions(list(tallies.values()))
+    dropped = set()
+    for is_broken, stretch in itertools.groupby(tallies, broken.__contains__):
+        positions = list(stretch)
+        nodes = Counter(node for position in positions for node in nodes_at[position])
+        if is_broken and max(nodes.values()) < nodes.total() - 1:
+            dropped.update(positions)
+    return {key: failed for key, failed in runs.items() if key[0] not in dropped}
 
 
 def _as_bad_node(node: str, target: str, cases: Mapping[str, _Runs]) -> BadNode | None:

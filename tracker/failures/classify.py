@@ -7,9 +7,13 @@ from typing import Any
 
 from tracker.commit_ids import short_commit
 from tracker.failures.bad_nodes import BadNode, node_of
-from tracker.failures.failure_rate import FailureRate, clearly_more_often
-from tracker.failures.flakes import (
-    STEADY_ATTEMPTS,
+from tracker.failures.races import may_be_race
+from tracker.failures.signatures import lines_by_signature, signatures_of
+from tracker.model.comparison import Failure, FailureClass
+from tracker.model.facts import Attempt, Outcome, Purpose
+from tracker.series.breakages import STEADY_ATTEMPTS
+from tracker.series.failure_rate import FailureRate, clearly_more_often
+from tracker.series.flakes import (
     CommitTally,
     Flake,
     QuarantineDecision,
@@ -18,10 +22,6 @@ from tracker.failures.flakes import (
     quarantine_reason,
     quarantined_by_hand,
 )
-from tracker.failures.races import may_be_race
-from tracker.failures.signatures import lines_by_signature, signatures_of
-from tracker.model.comparison import Failure, FailureClass
-from tracker.model.facts import Attempt, Outcome, Purpose
 
 PENDING = "pending"  # the `phase` of a missing attempt that has yet to finish
 _NEW_RACE = "a wrong answer or illegal access that never came and went on the trunk is a race, not a flake"
@@ -163,7 +163,7 @@ class _Classifier:
             return False
         label = signature or generic_label(outcome)
         sightings = (tally for tally in tallies if label in tally.by_signature)
-        return not any(tally.passes or tally.failures < STEADY_ATTEMPTS for tally in sightings)
+        return all(tally.is_broken for tally in sightings)
 
     def _excuse(self, signature: str, flake: Flake | None) -> tuple[FailureClass, str] | None:
         tallies, decision = self.on_trunk.tallies, self.on_trunk.decisions.get(signature)

@@ -8,8 +8,6 @@ from typing import NamedTuple
 from tracker.errors import InputError, suggestion
 from tracker.failures.bad_nodes import BadNode, node_of
 from tracker.failures.classify import CaseEvidence
-from tracker.failures.failure_rate import FailureRate
-from tracker.failures.flakes import Flake, find_flake, quarantine_reason
 from tracker.failures.noisy import NoisyCase, find_noisy
 from tracker.failures.signatures import signatures_of
 from tracker.failures.trunk_evidence import TrunkEvidence
@@ -17,6 +15,8 @@ from tracker.model.records import Quarantined, QuarantineDecided, QuarantineRele
 from tracker.patterns import matches
 from tracker.project.project import Project
 from tracker.project.trunk import load_trunk
+from tracker.series.failure_rate import FailureRate
+from tracker.series.flakes import Flake, find_flake, quarantine_reason
 
 
 class StripMark(NamedTuple):

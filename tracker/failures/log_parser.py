@@ -73,6 +73,13 @@ def is_generic(line: str) -> bool:
     return bool(_RELAYED.search(line) or (len(line) < 200 and _GENERIC.fullmatch(line)))
 
 
+def error_in(line: str) -> str:
+    """The exception or the compiler's error that a clean line states. Empty if it states neither."""
+    if raised := _EXCEPTION.match(line):
+        return raised[1]
+    return line if _DIAGNOSTIC.search(line) else ""
+
+
 @dataclass(frozen=True)
 class LogReading:
     lines: list[str]  # empty where the log has nothing but an exit code

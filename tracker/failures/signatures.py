@@ -4,7 +4,9 @@ import functools
 import re
 
 from tracker.failures.log_parser import clean_line, is_generic, read_log
+from tracker.failures.wrapped_errors import cause_of
 from tracker.model.facts import Attempt, Purpose
+from tracker.series.flakes import generic_label
 
 _MAX_LINE = 1000
 
@@ -41,6 +43,11 @@ def signatures_of(attempt: Attempt) -> tuple[str, ...]:
     return tuple(lines_by_signature(attempt))
 
 
+def labels_of(attempt: Attempt) -> tuple[str, ...]:
+    """The names under which a failure is counted: its signatures, or its outcome if it has none."""
+    return signatures_of(attempt) or (generic_label(attempt.outcome),)
+
+
 def lines_by_signature(attempt: Attempt) -> dict[str, str]:
     """Each signature of a failure, with the line that it came from."""
     if not attempt.outcome.is_failure:
@@ -48,18 +55,31 @@ def lines_by_signature(attempt: Attempt) -> dict[str, str]:
     return {f"{attempt.outcome}: {normalise(line)}": line for line in _error_lines(attempt)}
 
 
+def wrapper_signature(attempt: Attempt) -> str:
+    """That of the error in which a cause is wrapped. A stored quarantine may name it."""
+    return f"{attempt.outcome}: {normalise(_outer_line(attempt) or _last_in_log(attempt))}"
+
+
 def _error_lines(attempt: Attempt) -> list[str]:
     if attempt.purpose is Purpose.CI_JOB:
         # A job's message lists every deciding line of its log.
         return [line for line in attempt.message.split("\n") if not is_generic(line)]
+    line = _outer_line(attempt)
+    if not line and attempt.signal:
+        return [f"killed by {attempt.signal}"]
+    line = line or _last_in_log(attempt)
+    return [cause_of(line, attempt.message, attempt.log)] if line else []
+
+
+def _outer_line(attempt: Attempt) -> str:
     lines = [clean_line(line) for line in attempt.message.splitlines()[:200]]
     if lines and lines[0].startswith("Traceback"):
         lines = read_log(lines).lines[-1:]
-    if first := next((line for line in lines if not is_generic(line)), None):
-        return [first]
-    if attempt.signal:
-        return [f"killed by {attempt.signal}"]
-    return read_log(attempt.log.splitlines()).lines[-1:]
+    return next((line for line in lines if not is_generic(line)), "")
+
+
+def _last_in_log(attempt: Attempt) -> str:
+    return "".join(read_log(attempt.log.splitlines()).lines[-1:])
 
 
 @functools.lru_cache(maxsize=65536)

@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from tracker.failures.bad_nodes import NODE_KEYS, BadNode, find_bad_nodes, node_of
+from tracker.failures.bad_nodes import BadNode, find_bad_nodes, node_of
 from tracker.failures.classify import CaseEvidence
-from tracker.failures.flakes import CommitTally, QuarantineDecision
-from tracker.failures.signatures import signatures_of
+from tracker.failures.signatures import labels_of, wrapper_signature
 from tracker.model.facts import Attempt, Commit, Outcome
 from tracker.model.records import Quarantined, QuarantineReleased
 from tracker.project.results import CaseKey
 from tracker.project.trunk import Trunk
+from tracker.series.breakages import WINDOW
+from tracker.series.devices import NODE_KEYS, node_in
+from tracker.series.flakes import CommitTally, QuarantineDecision, broken_positions
 from tracker.store import Store
-
-WINDOW = 500  # trunk commits
 
 _CASES_EXAMINED = 50  # cases of each target
 _FAILURES = [outcome.value for outcome in Outcome if outcome.is_failure]
@@ -34,13 +34,27 @@ class TrunkEvidence:
         self._failures_of: dict[CaseKey, list[Attempt]] = defaultdict(list)
         for attempt in self.failures:
             self._failures_of[attempt.case, attempt.target].append(attempt)
+        for key, decisions in self.decisions.items():
+            self._carry_to_causes(decisions, self._failures_of[key])
+
+    def _carry_to_causes(self, decisions: dict[str, QuarantineDecision], failures: Sequence[Attempt]) -> None:
+        """A stored decision may name a wrapper. It covers the causes that had been seen inside it by then."""
+        wrappers = set()
+        for attempt in failures:
+            wrapper, labels = wrapper_signature(attempt), labels_of(attempt)
+            if wrapper in decisions and wrapper not in labels:
+                wrappers.add(wrapper)
+                if self._trunk.positions[attempt.commit] <= decisions[wrapper].position:
+                    decisions.setdefault(labels[0], decisions[wrapper])
+        for wrapper in wrappers.difference(*map(labels_of, failures)):
+            del decisions[wrapper]
 
     def _passes(self, keys: Collection[CaseKey], *, nodes: bool) -> dict[CaseKey, list[tuple[str, str]]]:
         """The commit of each pass, and its node if asked for, which takes most of the reading."""
         if not keys:
             return {}
         found = self._store.passes(self._commits, keys, NODE_KEYS if nodes else ())
-        named = cache(lambda place: (place[0], next(filter(None, place[1:]), "")))
+        named = cache(lambda place: (place[0], node_in(dict(zip(NODE_KEYS, place[1:], strict=False)))))
         return {key: list(map(named, places)) for key, places in found.items()}
 
     def bad_nodes(self) -> list[BadNode]:
@@ -64,10 +78,11 @@ class TrunkEvidence:
         """Quickly leaves out the cases that failed only in one unbroken stretch, with no pass in it."""
         stored = self._store.commits()
         places = {commit: place for place, commit in enumerate(c for c in self._commits if c in stored)}
-        red: dict[tuple[CaseKey, tuple[str, ...]], set[str]] = defaultdict(set)
+        red: dict[tuple[CaseKey, str], set[str]] = defaultdict(set)
         for attempt in self.failures:
             if (attempt.case, attempt.target) in keys:
-                red[(attempt.case, attempt.target), signatures_of(attempt)].add(attempt.commit)
+                for label in labels_of(attempt):
+                    red[(attempt.case, attempt.target), label].add(attempt.commit)
         found: set[CaseKey] = set()
         unbroken: dict[str, set[CaseKey]] = defaultdict(set)  # by commit
         for (key, _), commits in red.items():
@@ -92,24 +107,28 @@ class TrunkEvidence:
         """One at a time, since each has a tally for every commit."""
         for key, passes in self._passes(keys, nodes=bool(bad_nodes)).items():
             bad = {node.node: node for node in bad_nodes if node.target == key[1]}
-            tallies = _tallies(
-                (commit for commit, node in passes if node not in bad),
-                (attempt for attempt in self._failures_of[key] if node_of(attempt) not in bad),
-                self._trunk.positions,
-            )
+            failures = self._failures_of[key]
+            tallies = _tallies(passes, failures, self._trunk.positions)
+            broken = broken_positions(tallies)  # by every attempt, as the history's incidents are
+            if bad:
+                passes = [(commit, node) for commit, node in passes if node not in bad]
+                failures = [attempt for attempt in failures if node_of(attempt) not in bad]
+                tallies = _tallies(passes, failures, self._trunk.positions)
+            for tally in tallies:
+                tally.is_broken = tally.position in broken
             yield key, CaseEvidence(tallies, self.decisions.get(key, {}), bad)
 
 
 def _tallies(
-    passed_at: Iterable[str], failures: Iterable[Attempt], positions: Mapping[str, int]
+    passes: Iterable[tuple[str, str]], failures: Iterable[Attempt], positions: Mapping[str, int]
 ) -> list[CommitTally]:
-    tallies = {
-        commit: CommitTally(commit, positions[commit], count) for commit, count in Counter(passed_at).items()
-    }
+    tallies = {}
+    for commit, count in Counter(commit for commit, _ in passes).items():
+        tallies[commit] = CommitTally(commit, positions[commit], count)
     for attempt in failures:
-        tallies.setdefault(
-            attempt.commit, CommitTally(attempt.commit, positions[attempt.commit])
-        ).add_failure(attempt)
+        if attempt.commit not in tallies:
+            tallies[attempt.commit] = CommitTally(attempt.commit, positions[attempt.commit])
+        tallies[attempt.commit].add_failure(attempt, labels_of(attempt))
     return sorted(tallies.values(), key=lambda tally: tally.position)
 
 

@@ -5,15 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tracker.aliases import aliased
-from tracker.case_names import benchmark_of
-from tracker.model.changes import Change, SeriesName
+from tracker.model.changes import Change, SeriesName, series_name
 from tracker.model.facts import Commit
 from tracker.model.records import PullRequestMerged, Record, SlowdownAccepted
 
 _PULL_REQUEST = re.compile(r"^Merge pull request #(\d+)\b|\(#(\d+)\)\s*$")
 _CLEARLY_LARGER = 1.5  # times the accepted size, beyond the metric's threshold
-# The trunk positions where a pull request landed, each case's accepted change, and the record.
-_Landed = tuple[set[int], dict[str, float | None], SlowdownAccepted]
+# The trunk positions where a pull request landed, the accepted change, and the record.
+_Landed = tuple[set[int], float | None, SlowdownAccepted]
 
 
 def clearly_larger(change: float | None, accepted: float | None, threshold: float) -> bool:
@@ -42,7 +41,7 @@ class Acceptances:
             if isinstance(merge, PullRequestMerged):
                 links.setdefault(merge.pull_request, []).extend(merge.commits)
 
-        self._by_benchmark: dict[SeriesName, list[_Landed]] = {}
+        self._by_series: dict[SeriesName, list[_Landed]] = {}
         for record in reversed(accepted):
             keys = [f"#{record.pull_request}", record.head, *links.get(record.pull_request, ())]
             keys += [id_ for id_, _, _ in record.commits]
@@ -53,22 +52,17 @@ class Acceptances:
                 landed.update(place for place in rebased if place > positions[record.tip])
             else:
                 landed.update(place for place in rebased if (trunk[place].time or 0) >= record.time - 1)
-            sizes: dict[SeriesName, dict[str, float | None]] = {}
             for old_name, target, metric, size in record.series:
-                case = aliased(old_name, aliases)
-                sizes.setdefault((benchmark_of(case), target, metric), {})[case] = size
-            for benchmark, by_case in sizes.items():
-                self._by_benchmark.setdefault(benchmark, []).append((landed, by_case, record))
+                name = aliased(old_name, aliases), target, metric
+                self._by_series.setdefault(name, []).append((landed, size, record))
 
     def covering(self, change: Change) -> SlowdownAccepted | None:
-        """A case that the acceptance does not list is covered by the sizes accepted for its benchmark."""
-        # A kernel that was allowed to be slower makes its call slower too.
-        metrics = ("wall_time", "time") if change.metric == "wall_time" else (change.metric,)
-        benchmarks = ((benchmark_of(change.case), change.target, metric) for metric in metrics)
-        for landed, sizes, record in (own for key in benchmarks for own in self._by_benchmark.get(key, ())):
-            allowed = [sizes[change.case]] if change.case in sizes else sizes.values()
-            if any(change.reach.holds(place) for place in landed) and any(
-                not clearly_larger(change.change, size, change.threshold) for size in allowed
-            ):
+        """Only a series that the pull request showed is covered."""
+        accepted = self._by_series.get(series_name(change), [])
+        if change.metric == "wall_time":  # a kernel that was allowed to be slower makes its call slower too
+            accepted = accepted + self._by_series.get((change.case, change.target, "time"), [])
+        for landed, size, record in accepted:
+            is_there = any(change.reach.holds(place) for place in landed)
+            if is_there and not clearly_larger(change.change, size, change.threshold):
                 return record
         return None

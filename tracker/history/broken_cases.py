@@ -1,14 +1,22 @@
 """Turns the trunk's outcomes into breakages."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property, partial
+
 import numpy as np
 
+from tracker.aliases import aliased
+from tracker.failures.signatures import labels_of
 from tracker.history.coverage import CoverageIndex
-from tracker.history.detect.breakages import find_breakages
-from tracker.history.detect.series_batch import Integers
 from tracker.history.index.points import OUTCOMES, PASSED, Matrix, OutcomeField
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Breakage, Span
+from tracker.model.facts import Attempt, Outcome
+from tracker.project.project import Project
 from tracker.project.trunk import Trunk
+from tracker.series.batch import Integers
+from tracker.series.breakages import WINDOW, find_breakages
 
 
 def _often_failing(index: SeriesIndex, last_result: Integers) -> Integers:
@@ -38,7 +46,38 @@ def _with_placeholders_passing(rows: Matrix, index: SeriesIndex, coverage: Cover
     return rows[:, np.lexsort((index.positions[rows[OutcomeField.COMMIT]], rows[OutcomeField.CASE]))]
 
 
-def build_breakages(index: SeriesIndex, trunk: Trunk, coverage: CoverageIndex) -> list[Breakage]:
+class _RecentFailures:
+    """The index has no messages, so the window's failures are read if a signature has to decide."""
+
+    def __init__(self, project: Project, trunk: Trunk) -> None:
+        self._project, self._trunk = project, trunk
+
+    @cached_property
+    def _by_case(self) -> dict[tuple[str, ...], list[Attempt]]:
+        commits = [commit.id for commit in self._trunk.commits[-WINDOW:]]
+        outcomes = [outcome.value for outcome in Outcome if outcome.is_failure]
+        found: dict[tuple[str, ...], list[Attempt]] = defaultdict(list)
+        for attempt in self._project.store.attempts(commits=commits, outcomes=outcomes):
+            if self._trunk.holds(attempt) and not attempt.known:
+                found[aliased(attempt.case, self._project.config.aliases), attempt.target].append(attempt)
+        return found
+
+    def by_signature(self, key: tuple[str, ...], positions: Integers) -> Iterable[Integers]:
+        """How often the case failed in each way, at each of those trunk positions."""
+        places = {position: place for place, position in enumerate(positions.tolist())}
+        counts: dict[str, Integers] = defaultdict(lambda: np.zeros(len(positions), int))
+        for attempt in self._by_case[key]:
+            place = places.get(self._trunk.positions[attempt.commit])
+            if place is not None:  # or else it was stored after the index was read
+                for label in labels_of(attempt):
+                    counts[label][place] += 1
+        return counts.values()
+
+
+def build_breakages(
+    project: Project, index: SeriesIndex, trunk: Trunk, coverage: CoverageIndex
+) -> list[Breakage]:
+    recent_failures = _RecentFailures(project, trunk)
     suspects = _often_failing(index, coverage.last_result)
     rows = np.array(index.outcomes.of_keys(suspects, index.positions, list(OutcomeField)))
     rows = _with_placeholders_passing(rows, index, coverage)
@@ -49,7 +88,9 @@ def build_breakages(index: SeriesIndex, trunk: Trunk, coverage: CoverageIndex) -
     breakages = []
     for number, start, end in zip(numbers.tolist(), starts.tolist(), (starts + counts).tolist(), strict=True):
         case, target = index.names.cases.names[number]
-        for stretch in find_breakages(passes[start:end], failures[start:end]):
+        signatures = partial(recent_failures.by_signature, (case, target), positions[start:end])
+        recent = int(np.searchsorted(positions[start:end], len(trunk.commits) - WINDOW))
+        for stretch in find_breakages(passes[start:end], failures[start:end], signatures, recent):
             first, after = start + stretch.first, start + stretch.end
             position = int(positions[first])
             previous = int(positions[first - 1]) if stretch.first else position - 1

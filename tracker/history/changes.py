@@ -9,11 +9,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tracker.aliases import aliased
+from tracker.baselines import Baselines
 from tracker.history.acceptances import Acceptances
 from tracker.history.index.points import SETUP, Names
 from tracker.history.index.scan import Scanner
 from tracker.history.index.series_index import SeriesIndex
-from tracker.model.changes import Change, SeriesName, Shift, Span
+from tracker.model.changes import Change, SeriesName, Shift, Span, series_name
 from tracker.model.records import ChangeChecked, ChangeConfirmed, ChangeRefuted, Record
 from tracker.project.trunk import Trunk
 from tracker.thresholds import Rule
@@ -105,7 +106,7 @@ def build_changes(
             summed=row["summed"],
             follows=row["summed"] or series.metric in scanner.guards,
             provisional=row["provisional"],
-            by_device=row["by_card"],
+            by_device=row["by_device"],
             shifts=shifts,
             same_code=same_code(*row["details"]),
             baseline=scanner.baselines.is_baseline(series.case),
@@ -117,7 +118,24 @@ def build_changes(
         if change.verdict == "regressed" and not change.summed and (accepted := acceptances.covering(change)):
             change = replace(change, accepted=accepted)
         changes.append(change)
+    if scanner.baselines:
+        _note_moved_baselines(changes, scanner.baselines)
     return changes
+
+
+def _note_moved_baselines(changes: Sequence[Change], baselines: Baselines) -> None:
+    """A baseline's code is not the project's. If it moved alike, something else may have moved both."""
+    moved: dict[SeriesName, list[Change]] = defaultdict(list)
+    for change in changes:
+        if change.baseline:
+            moved[series_name(change)].append(change)
+    cases = {case for case, _, _ in moved}
+    for change in changes if cases else ():
+        baseline = baselines.baseline_of(change.case, cases) or ""
+        for other in moved.get((baseline, change.target, change.metric), ()):
+            is_alike = other.verdict == change.verdict and 2 * other.severity >= change.severity
+            if is_alike and other.reach.overlaps(change.reach):
+                change.baseline_change = other.change
 
 
 def _is_past(rule: Rule, before: float, after: float) -> bool:

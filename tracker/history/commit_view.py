@@ -24,7 +24,7 @@ from tracker.history.index.points import (
 )
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Breakage, Change, Incident, Shift
-from tracker.model.facts import SIDE_METRICS, Attempt, Commit, Outcome
+from tracker.model.facts import Attempt, Commit, Outcome
 from tracker.project.trunk import Trunk
 
 Column = tuple[str, str]  # suite or benchmark, and target
@@ -42,7 +42,7 @@ class Cell:
     new_failures: int = 0  # among the failed
     regressed: int = 0
     improved: int = 0
-    lost: int = 0  # they ran just before, and not here
+    lost: int = 0  # they ran before, and not here
 
     @property
     def status(self) -> str:
@@ -91,7 +91,7 @@ class Problem:
     flaky: bool
     new: bool  # a breakage begins here
     attempts: Sequence[Attempt]  # those that did not pass, with their messages and logs
-    lost: bool = False  # it ran just before, and no plan says that it is gone
+    lost: bool = False  # it ran before, and nobody has accepted that it is gone
 
     @property
     def has_failed(self) -> bool:
@@ -154,13 +154,16 @@ def build_grid(
         for key, row in zip(keys.tolist(), np.column_stack([counts, flaky]).tolist(), strict=True)
     }
     shown = {commit for commit, _ in cells}
-    for commit, (gone, skipped) in lost:
+    for commit, (gone, skipped, is_turn) in lost:
         places = np.array(column_of, np.int32)[gone] if len(gone) else gone
         for place in np.unique(places).tolist():
-            # A suite of which nothing ran stays without a cell.
-            if cell := cells.get((commit, columns.names[place])):
-                cell.lost = int(np.count_nonzero(places == place))
-                cell.skipped -= int(np.count_nonzero(skipped[places == place]))
+            key = commit, columns.names[place]
+            count = int(np.count_nonzero(places == place))
+            if key in cells:
+                cells[key].lost = count
+                cells[key].skipped -= int(np.count_nonzero(skipped[places == place]))
+            elif is_turn:  # a bisection leaves the suites that it does not need without a cell
+                cells[key] = Cell(missing=count)
 
     def cell_of(member: Change | Breakage) -> Cell:
         return cells[member.commit, columns.names[column_of[names.cases.numbers[member.case, member.target]]]]
@@ -247,21 +250,6 @@ def _step(parent: Commit, old: Matrix, new: Matrix, names: Names) -> TargetStep:
         },
         environment_known=bool(named) and all(before and before == after for before, after in named),
     )
-
-
-def lost_metrics(earlier: Sequence[str], commit: str, target: str, index: SeriesIndex) -> list[Series]:
-    """The main metrics that the earlier commits have, and that a case which passed at this one lacks."""
-    names = index.names
-    numbers = [names.commits.numbers[id_] for id_ in (*earlier, commit)]
-    series, commits = index.points.of_commits(numbers, len(PointField))[:2]
-    here = series[commits == numbers[-1]]
-    gone = [names.series.names[number] for number in np.setdiff1d(series, here).tolist()]
-    if not (gone := [s for s in gone if s.target == target and s.better and s.metric not in SIDE_METRICS]):
-        return []
-    kept = {names.series.names[number][:3] for number in here.tolist()}  # under another unit or timer
-    cases, _, outcomes = index.outcomes.of_commits(numbers[-1:], len(OutcomeField))[:3]
-    passed = {names.cases.names[number] for number in cases[outcomes == PASSED].tolist()}
-    return sorted(s for s in gone if s[:2] in passed and s[:3] not in kept)
 
 
 def positions_of_cases(

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tracker.errors import InputError
-from tracker.history.coverage import Alarm, alarm_id
+from tracker.history.alarms import Alarm, alarm_id
 from tracker.history.history import History, Patterns, Targets
-from tracker.history.incidents import incident_record, part_record
+from tracker.history.incidents import decision_record, incident_record, part_record
+from tracker.history.report.incidents import decision_words
 from tracker.model.changes import Change, Incident, State
 from tracker.model.comparison import Bisection, Difference, Verdict
 from tracker.model.facts import Commit
@@ -42,10 +43,7 @@ def triage(
     A filter takes the series or cases that it matches, also from parts taken earlier. They get an id of their
     own, and the rest is left as it was.
     """
-    if state is State.FIXED:
-        raise InputError("An incident is fixed when its results recover. Accept it, or call it noise.")
-    if not reason.strip():
-        raise InputError("Give a reason: the next reader will want to know why.")
+    _check(state, reason)
     found = history.find(id_)
     pieces = history.with_parts(found) if patterns or targets else [found]
     records = [record for piece in pieces if (record := _decision(piece, patterns, targets))]
@@ -68,14 +66,39 @@ def _decision(
     if isinstance(found, Incident):
         members = [m for m in found.members if is_chosen(m.case, m.target, patterns, targets)]
         if len(members) == len(found.members) and not found.part_of:
-            return incident_record(found)
+            return decision_record(found)
         return part_record(found, members) if members else None
     cases = [case for case in found.cases if matches(case, patterns)]
     if (targets and found.target not in targets) or (patterns and not cases):
         return None
     if len(cases) == len(found.cases):
-        return AlarmDecided(found.id, "")
+        return AlarmDecided(found.id, "", shown=cases)
     return AlarmPartDecided(alarm_id(found.id, *cases), "", found.part_of or found.id, cases)
+
+
+def triage_as_shown(
+    history: History, shown: Incident | Alarm, state: State, *, author: str, reason: str
+) -> None:
+    """Decides on what a page showed, which may be out of date by the time of the click."""
+    _check(state, reason)
+    history.refresh()
+    decisions = history.find(shown.id).decisions
+    if len(decisions) > len(shown.decisions):
+        last = decisions[-1]
+        if (last.state, last.author, last.reason) == (state, author, reason):
+            return  # a second click
+        raise InputError(f"Someone decided first. {decision_words(last)}")
+    record = _decision(shown, None, None)
+    assert record is not None
+    history.project.store.add_record(replace(record, state=state.value, author=author, reason=reason))
+    history.refresh()
+
+
+def _check(state: State, reason: str) -> None:
+    if state is State.FIXED:
+        raise InputError("An incident is fixed when its results recover. Accept it, or call it noise.")
+    if not reason.strip():
+        raise InputError("Give a reason: the next reader will want to know why.")
 
 
 def pin(history: History, incidents: Iterable[Incident]) -> None:

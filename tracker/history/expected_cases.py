@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tracker.history.detect.series_batch import Flags
 from tracker.history.index.points import OutcomeField
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.placeholders import is_placeholder
+from tracker.series.batch import Flags
 
 
 def placeholders_in(index: SeriesIndex) -> Flags:

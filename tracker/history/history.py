@@ -14,8 +14,9 @@ from tracker.commit_ids import short_commit
 from tracker.config import FILE_NAME
 from tracker.errors import InputError, suggestion
 from tracker.history import commit_view
+from tracker.history.alarms import Alarm
 from tracker.history.commit_view import CommitSummary, Grid
-from tracker.history.coverage import Alarm, Coverage, build_alarms
+from tracker.history.coverage import Coverage
 from tracker.history.index.points import Series
 from tracker.history.series_view import SeriesView, failed_points_of, series_points
 from tracker.history.state import HistoryCache, HistoryState
@@ -121,7 +122,7 @@ class History:
     ) -> list[Alarm]:
         with self._current() as state:
             now = time.time() if now is None else now
-            alarms = build_alarms(state.coverage_index, state.coverage, state.records, now)
+            alarms = state.alarms(now)
         return [
             alarm
             for alarm in alarms
@@ -173,7 +174,7 @@ class History:
         with self._current() as state:
             commits = state.trunk.commits[: None if until is None else self._position(until) + 1]
             commits = [c for c in commits if not measured_only or c.id in state.index.entries][-limit:]
-            lost = state.coverage_index.lost([commit.id for commit in commits])
+            lost = state.coverage_index.lost([commit.id for commit in commits], state.accepted)
             return commit_view.build_grid(
                 commits, state.index, state.changes, state.breakages, lost, by_benchmark=by_benchmark
             )
@@ -182,7 +183,7 @@ class History:
         with self._current() as state:
             position = self._position(id_)
             commit, index = state.trunk.commits[position], state.index
-            lost = state.coverage_index.lost([id_])
+            lost = state.coverage_index.lost([id_], state.accepted)
             unpassed: dict[tuple[str, ...], list[Attempt]] = {}
             for attempt in filter(
                 state.trunk.holds, self.project.store.attempts(commits=[id_], outcomes=_NOT_PASSED)

@@ -16,29 +16,59 @@ _FAINT_STRAY, _CLEAR_STRAY = (16, 3), (1, 10)
 Member = Change | Breakage
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     span: Span
     members: list[Member] = field(default_factory=list)
     benchmarks: set[str] = field(default_factory=set)
 
 
-def group_by_cause(members: Sequence[Member]) -> list[Group]:
+def group_by_cause(changes: Sequence[Change], breakages: Sequence[Breakage]) -> list[Group]:
     """Members with the narrowest ranges start groups, and the others join a group that they overlap.
 
     A drift overlaps many steps by chance, so drifts are grouped among themselves. Followers come last, and
     leave the other groups' ranges as they are.
     """
     kinds: dict[tuple[bool, bool], list[Member]] = defaultdict(list)
-    for member in members:
-        kinds[is_drift(member), is_follower(member)].append(member)
+    for change in changes:
+        kinds[is_drift(change), is_follower(change)].append(change)
     steps, drifts = kinds[False, False], kinds[True, False]
     groups = _merge_misplaced(_grouped(steps, [], narrow=True) + _grouped(drifts, [], narrow=False))
     for drift in (False, True):
         alike = sorted((g for g in groups if is_drift(g.members[0]) == drift), key=lambda group: group.span)
         joined = _grouped(kinds[drift, True], alike, narrow=False)
         groups += [group for group in joined if is_follower(group.members[0])]
-    return groups
+    return _with_failures(groups, _grouped(list(breakages), [], narrow=True))
+
+
+def _with_failures(slowdowns: list[Group], failures: list[Group]) -> list[Group]:
+    """Joins each group of failures with the slowdowns that began in its range.
+
+    A failure never narrows a slowdown's range: while a case was broken, any commit may have slowed it.
+    """
+    steps = [group for group in slowdowns if not is_drift(group.members[0])]
+    steps.sort(key=lambda group: -len(group.members))
+    alone = []
+    for failing in failures:
+        fitting = [group for group in steps if _lies_in(group, failing.span)]
+        if not fitting:
+            alone.append(failing)
+            continue
+        group = max(fitting, key=lambda group: group.span.overlaps(failing.span))
+        steps.remove(group)
+        if is_follower(group.members[0]) or not group.span.overlaps(failing.span):
+            group.span = failing.span
+        else:
+            group.span = Span(max(group.span.low, failing.span.low), group.span.high)
+        group.members[:0] = failing.members
+    return alone + slowdowns
+
+
+def _lies_in(group: Group, span: Span) -> bool:
+    """Whether a group's range has no commit outside the span, unless noise has misplaced it."""
+    if group.span.overlaps(span):
+        return span.low // 2 <= group.span.low // 2 and group.span.high <= span.high
+    return group.span.width <= span.width and all(member.reach.overlaps(span) for member in group.members)
 
 
 def is_follower(member: Member) -> bool:

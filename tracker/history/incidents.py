@@ -23,7 +23,7 @@ from tracker.model.changes import Breakage, Change, Incident, SeriesName, Span, 
 from tracker.model.records import IncidentPartDecided, IncidentSeen, SeriesChange
 from tracker.project.trunk import Trunk
 
-_MEMBERS_KEPT = 100  # a record keeps this many of an incident's worst series, to recognise it later
+_MEMBERS_KEPT = 100  # a record that is no decision keeps this many of the worst series, to recognise it later
 _STATE_ORDER = list(State)
 
 
@@ -31,12 +31,17 @@ def incident_record(incident: Incident, members: int = _MEMBERS_KEPT) -> Inciden
     return IncidentSeen(incident.id, *_place(incident), _sizes(incident.members[:members]))
 
 
+def decision_record(incident: Incident) -> IncidentSeen:
+    """It lists every series, since a decision covers no others."""
+    return IncidentSeen(incident.id, *_place(incident), _sizes(incident.members), lists_all=True)
+
+
 def part_record(incident: Incident, members: Sequence[Member]) -> IncidentPartDecided:
     """For some members of an incident, or all those of one that is a part already."""
     id_, part_of = incident.id, incident.part_of or incident.id
     if len(members) < len(incident.members):
         id_ = _unused(repr((id_, sorted(map(series_name, members)))), set())
-    return IncidentPartDecided(id_, *_place(incident), _sizes(members), part_of=part_of)
+    return IncidentPartDecided(id_, *_place(incident), _sizes(members), part_of=part_of, lists_all=True)
 
 
 def _place(incident: Incident) -> tuple[str, str, str]:
@@ -67,13 +72,13 @@ def build_incidents(
     regressions = [
         c for c in changes if c.blocks and c.verdict == "regressed" and not (c.awaits_pairs or c.accepted)
     ]
-    groups = group_by_cause([*breakages, *regressions])
+    groups = group_by_cause(regressions, breakages)
     matches = _matches(groups, seen, trunk, aliases)
     derived = _derived_ids(groups, trunk, arrivals)
     ids = _ids(matches, derived)
     incidents, taken = [], set(ids)
     for group, id_, other_id, about_group in zip(groups, ids, derived, matches, strict=True):
-        for part, members, about in _parts(group, about_group):
+        for part, members, about in _parts(group, id_, about_group):
             piece = Group(group.span, members)
             if part is None:
                 incidents.append(_incident(piece, id_, other_id, about, recovery, trunk))
@@ -109,6 +114,21 @@ class _Match:
     shared: int  # series
     order: int
 
+    def covers(self, member: Member) -> bool:
+        """Whether the record's author was shown this series."""
+        if series_name(member) in self.sizes:
+            return True
+        record = self.record
+        if record.lists_all or isinstance(record, IncidentPartDecided) or len(record.series) < _MEMBERS_KEPT:
+            return False
+        # The list was cut short, so what it left out was no worse than its last entry.
+        mildest = record.series[-1]
+        if not mildest.metric:
+            return True
+        if isinstance(member, Breakage):
+            return False
+        return not clearly_larger(member.change, mildest.change, member.threshold)
+
 
 def _matches(
     groups: Sequence[Group], records: Sequence[IncidentSeen], trunk: Trunk, aliases: Mapping[str, str]
@@ -141,19 +161,34 @@ def _matches(
 
 
 def _parts(
-    group: Group, matches: Sequence[_Match]
+    group: Group, id_: str, matches: Sequence[_Match]
 ) -> Iterator[tuple[str | None, list[Member], list[_Match]]]:
-    """The id, members and records of each part that triage has taken, and with no id those of the rest."""
+    """The id, members and records of each part, and with no id those of the rest.
+
+    A part is what triage has taken with a filter, or what has come since the whole was closed.
+    """
     of_parts = [match for match in matches if isinstance(match.record, IncidentPartDecided)]
     of_whole = [match for match in matches if not isinstance(match.record, IncidentPartDecided)]
+    decided = [match for match in of_whole if match.record.state]
+    is_closed = bool(decided) and decided[-1].record.state != State.OPEN
     owners = {name: match.record.id for match in of_parts for name in match.sizes}
     parts: dict[str | None, list[Member]] = {}
+    later = []
     for member in group.members:
-        parts.setdefault(owners.get(series_name(member)) if owners else None, []).append(member)
+        owner = owners.get(series_name(member)) if owners else None
+        if owner is None and is_closed and not any(match.covers(member) for match in decided):
+            later.append(member)
+        else:
+            parts.setdefault(owner, []).append(member)
     for part, members in parts.items():
-        own = [match for match in of_parts if any(series_name(member) in match.sizes for member in members)]
-        # A decision on the whole covers a part only if it came before the part was taken.
-        yield part, members, [match for match in of_whole if not own or match.order < own[0].order] + own
+        own = [match for match in of_parts if any(map(match.covers, members))]
+        if own:  # a decision on the whole covers a part only if it came before the part was taken
+            earlier = [m for m in decided if m.order < own[0].order and any(map(m.covers, members))]
+            yield part, members, earlier + own
+        else:
+            yield part, members, of_whole
+    if later:
+        yield _unused(f"after {id_}", {match.record.id for match in of_parts}), later, []
 
 
 def _derived_ids(groups: Sequence[Group], trunk: Trunk, arrivals: Mapping[str, str]) -> list[str]:
@@ -235,7 +270,7 @@ def _incident(
     state = State.FIXED if fixed_by else State.OPEN if affected else State.NOISE
     if decided and (chosen := State(decided[-1].record.state or "")) is not State.OPEN:
         if chosen is State.NOISE or not fixed_by:
-            state = state if _has_grown(live, breakages, decided[-1]) else chosen
+            state = chosen if _still_applies(decided, [*breakages, *live]) else state
     elif decided and not fixed_by:
         state = State.OPEN
 
@@ -258,12 +293,14 @@ def _incident(
     )
 
 
-def _has_grown(changes: Sequence[Change], breakages: Sequence[Breakage], decision: _Match) -> bool:
-    """Whether it is clearly worse than when the decision was made, which then no longer applies."""
-    if breakages and decision.record.incident_kind != "failure":
-        return True
-    return any(
-        clearly_larger(change.change, decision.sizes[series_name(change)], change.threshold)
-        for change in changes
-        if series_name(change) in decision.sizes
-    )
+def _still_applies(decisions: Sequence[_Match], members: Sequence[Member]) -> bool:
+    """Whether each series was closed by the last decision on it, and has not clearly grown since."""
+    for member in members:
+        last = next((match for match in reversed(decisions) if match.covers(member)), None)
+        if last is None or last.record.state == State.OPEN:
+            return False
+        if isinstance(member, Change):
+            size = last.sizes.get(series_name(member), member.change)
+            if clearly_larger(member.change, size, member.threshold):
+                return False
+    return True

@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 
 from tracker.history.changes import rounded_as_indexed, shifts_between
-from tracker.history.detect.series_batch import Floats
 from tracker.history.index.points import OUTCOMES, PASSED, OutcomeField, PointField, Series
 from tracker.history.index.scan import Scanned
 from tracker.history.index.series_index import SeriesIndex
@@ -15,9 +14,10 @@ from tracker.model.changes import Change, Shift
 from tracker.model.details import Details
 from tracker.model.facts import Outcome
 from tracker.project.trunk import Trunk
+from tracker.series.batch import Floats
+from tracker.series.noise import FEWEST_POINTS
 
 _BAND = 2  # units of noise on each side of the level
-FEWEST_POINTS = 3  # with fewer, nothing tells noise from a change
 _YOUNG = 12  # points; in so short a series, a band wider than the level is only a guess
 
 

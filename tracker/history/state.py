@@ -2,22 +2,25 @@
 
 import json
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tracker.history.alarms import Alarm, AlarmBuilder
 from tracker.history.broken_cases import build_breakages
 from tracker.history.changes import build_changes, checks_by_series
 from tracker.history.coverage import Coverage, CoverageIndex
-from tracker.history.detect.segmentation import SOLVED
 from tracker.history.incidents import build_incidents, incident_record
 from tracker.history.index.cache import CacheFolder
+from tracker.history.index.points import Series
 from tracker.history.index.scan import SCANNED, Scanner
 from tracker.history.index.series_index import LOST, SeriesIndex
-from tracker.model.changes import Breakage, Change, Incident
+from tracker.history.lost_metrics import lost_metrics
+from tracker.model.changes import Breakage, Change, Incident, State
 from tracker.model.records import (
     AlarmDecided,
     AlarmPartDecided,
@@ -30,6 +33,9 @@ from tracker.model.records import (
 )
 from tracker.project.project import Project
 from tracker.project.trunk import load_trunk
+from tracker.series.batch import Flags
+from tracker.series.detect.segmentation import SOLVED
+from tracker.series.missing import ROUNDS
 from tracker.store.record_rows import RecordRow, from_row, to_row
 
 _DECISIONS = (
@@ -46,7 +52,7 @@ class HistoryCache:
         aliases = json.dumps(project.config.aliases, sort_keys=True)
         self._cache = CacheFolder(project.store.address, aliases)
         document, arrays = self._cache.load() or ({}, {})
-        self.index = SeriesIndex(self._cache, document.get("ledger"))
+        self.index = SeriesIndex(self._cache, document.get("index"))
         self.found = arrays.get("found", np.zeros(0, SCANNED))
         self.solved = arrays.get("solved", np.zeros(0, SOLVED))
         self.order: list[str] = document.get("order", [])  # of the measured commits
@@ -61,7 +67,7 @@ class HistoryCache:
 
     def save(self) -> None:
         document: dict[str, Any] = {"order": self.order, "basis": self.basis, "incidents": self.incidents}
-        document["ledger"] = self.index.document()
+        document["index"] = self.index.document()
         tables = self.index.points, self.index.outcomes
         blocks = {name for table in tables for name in table.files.values()}
         self._cache.save(document, {"found": self.found, "solved": self.solved}, blocks)
@@ -120,7 +126,7 @@ class HistoryState:
 
     @cached_property
     def breakages(self) -> list[Breakage]:
-        return build_breakages(self.index, self.trunk, self.coverage_index)
+        return build_breakages(self._project, self.index, self.trunk, self.coverage_index)
 
     @cached_property
     def coverage_index(self) -> CoverageIndex:
@@ -128,7 +134,60 @@ class HistoryState:
 
     @cached_property
     def coverage(self) -> list[Coverage]:
-        return self.coverage_index.coverage(self._project.config.targets)
+        return self.coverage_index.coverage(self._project.config.targets, self.accepted)
+
+    @cached_property
+    def _alarm_builder(self) -> AlarmBuilder:
+        return AlarmBuilder(self.records, cache(self._project.store.target_spellings))
+
+    @cached_property
+    def _vanished(self) -> list[Alarm]:
+        alarms = []
+        for (target, commit), cases in self.coverage_index.vanished().items():
+            alarms += self._alarm_builder.of_cases(target, commit, cases)
+        return alarms
+
+    @cached_property
+    def accepted(self) -> Flags:
+        """For each case, whether someone has accepted that it no longer runs."""
+        numbers = self.index.names.cases.numbers
+        accepted = np.zeros(len(numbers), bool)
+        for alarm in self._vanished:
+            if alarm.dismissed:
+                accepted[[numbers[case, alarm.target] for case in alarm.cases]] = True
+        return accepted
+
+    @cached_property
+    def _unreported(self) -> list[Alarm]:
+        cases: dict[tuple[str, str, str], list[str]] = {}
+        for coverage in self.coverage:
+            if coverage.commit is None or len(coverage.measured) <= ROUNDS:
+                continue
+            deadline = self.trunk.positions[coverage.measured[-ROUNDS]]
+            for series, last in lost_metrics(coverage.commit, coverage.target, self.index).items():
+                if last < deadline:
+                    key = series.target, self.trunk.commits[last].id, series.metric
+                    cases.setdefault(key, []).append(series.case)
+        alarms = []
+        for (target, commit, metric), names in cases.items():
+            alarms += self._alarm_builder.of_cases(target, commit, names, metric)
+        return alarms
+
+    def alarms(self, now: float) -> list[Alarm]:
+        silent = [self._alarm_builder.silent(own, now) for own in self.coverage if own.is_silent(now)]
+        return silent + self._vanished + self._unreported
+
+    def lost_metrics(self, commit: str, target: str) -> list[Series]:
+        """Less those whose going someone has accepted."""
+        accepted: set[tuple[str | None, ...]] = set()
+        for alarm in self._unreported:
+            if alarm.dismissed:
+                accepted.update((case, alarm.target, alarm.metric, alarm.commit) for case in alarm.cases)
+        lost = []
+        for series, last in lost_metrics(commit, target, self.index).items():
+            if (*series[:3], self.trunk.commits[last].id) not in accepted:
+                lost.append(series)
+        return lost
 
     @cached_property
     def incidents(self) -> Sequence[Incident]:
@@ -159,4 +218,19 @@ class HistoryState:
         if ordered != cached.incidents:
             cached.incidents = ordered
             cached.save()
-        return incidents
+        return self._with_lapses(incidents)
+
+    def _with_lapses(self, incidents: Sequence[Incident]) -> list[Incident]:
+        """Marks the cases of open incidents that can no longer show a recovery."""
+        failing = {(own.case, own.target) for own in self.breakages if not own.fixed_by}
+        stopped = self.coverage_index.stopped()
+        marked = []
+        for incident in incidents:
+            if incident.state is State.OPEN:
+                breakages, changes = incident.unrecovered
+                broken = frozenset((breakage.case, breakage.target) for breakage in breakages)
+                slowed = frozenset((change.case, change.target) for change in changes)
+                now_failing = (slowed & failing) - broken - stopped
+                incident = replace(incident, failing=now_failing, stopped=(slowed | broken) & stopped)
+            marked.append(incident)
+        return marked

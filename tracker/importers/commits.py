@@ -9,6 +9,7 @@ from tracker.importers.parsing.input_file import InputFile
 from tracker.model.facts import Commit
 from tracker.project.commits import record_commits
 from tracker.project.project import Project
+from tracker.project.trunk import dated
 
 # In a large repository, git would take a build number or `aaa1` for the start of some commit's id.
 _REVISION = re.compile(r"(?![0-9a-fA-F]{1,6}\Z)\w[\w./+~^-]{0,200}")
@@ -20,6 +21,7 @@ class NamedCommits:
         self.stored = self._store.commits()
         self._new: dict[str, Commit] = {}
         self._in_git: dict[str, str | None] = {}  # by the name that a file or the user gave
+        self._first_runs: dict[str, float] = {}  # the earliest time that a file states, by commit
 
     def from_user(self, revision: str) -> str | None:
         """The id of any revision that git understands."""
@@ -37,6 +39,9 @@ class NamedCommits:
             self._in_git |= found | {id_: id_ for id_ in found.values()}
         return {label: self._in_git[label] or label for label in labels}
 
+    def ran_at(self, commit: str, time: float) -> None:
+        self._first_runs[commit] = min(time, self._first_runs.get(commit, time))
+
     def keep(self, file: InputFile) -> None:
         described = file.commits
         if label := file.options.commit:
@@ -53,7 +58,7 @@ class NamedCommits:
 
     def store(self, new_runs: Collection[str], *, any_forgotten: bool) -> None:
         """Once for all files, since each such write reads those that came before."""
-        labels = [commit for commit in self._new.values() if not commit.in_git]
+        labels = [dated(c, self._first_runs.get(c.id)) for c in self._new.values() if not c.in_git]
         if any_forgotten and (corrected := self._corrected_labels(labels, new_runs)):
             self._store.add_commits(corrected, replace=True)
         if any(label.id not in self.stored for label in labels):

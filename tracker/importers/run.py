@@ -207,6 +207,8 @@ class _Importer:
                     add_to_origin(attempt, {"target": canonical_target(own)})
                 attempt.run, attempt.number, attempt.purpose = run, number, purpose
                 attempt.commit, attempt.target = ids[commit or attempt.commit], targets[own]
+                if attempt.started:
+                    self._commits.ran_at(attempt.commit, attempt.started)
                 attempt.started = attempt.started or now
                 number += 1
             yield from batch

@@ -74,6 +74,7 @@ class Change:
     reach: Span  # the span, widened by as much as noise may have misplaced it
     same_code: bool | None = None  # both sides launch the same GPU code; None where that is unknown
     baseline: bool = False
+    baseline_change: float | None = None  # of its baseline, where that moved about as much at the same place
     summed: bool = False  # a drift that is made of small steps
     # The first release opened no incident for such a change, so it must not move another's range or id.
     follows: bool = False
@@ -150,6 +151,9 @@ class Incident:
     span: Span
     other_id: str  # its id for a reader with no cache and no stored record of it
     part_of: str | None = None  # the incident from which triage took these series
+    # The cases, with their targets, that were last seen worse and now give no figures.
+    failing: frozenset[tuple[str, str]] = frozenset()
+    stopped: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def kind(self) -> str:

@@ -124,6 +124,7 @@ class IncidentSeen(Record):
     incident_kind: str = field(metadata={"stored_as": "kind"})
     series: list[SeriesChange]
     state: str | None = None
+    lists_all: bool = field(default=False, kw_only=True)  # or else `series` may be only the worst 100
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ class AlarmDecided(Record):
     kind = "alarm"
     id: str
     state: str
+    shown: list[str] | None = field(default=None, kw_only=True)  # the cases that it covers; None for all
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Sequence
 
-from tracker.history.coverage import Alarm
+from tracker.history.alarms import Alarm
 from tracker.history.report.incidents import incident_headline, incident_place
 from tracker.model.changes import Incident
 from tracker.output.text import printable

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tracker.errors import ExitCode
-from tracker.history.coverage import Alarm
+from tracker.history.alarms import Alarm
 from tracker.history.history import History
 from tracker.history.report.incidents import incidents_document, print_alarm, print_incident
 from tracker.model.changes import Incident

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,8 @@ from tracker.git import Repository
 from tracker.model.facts import Attempt, Commit, Purpose
 from tracker.project.project import Project
 from tracker.project.trunk_line import StoredTrunk, trunk_commits
+
+_SHORT_ID = re.compile(r"[0-9a-f]{7,64}")
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,13 @@ def _git_line(
     if tip in places and stored_line[-1].id not in known:  # the clone has not fetched them yet
         line += stored_line[places[tip] + 1 :]
     return line
+
+
+def dated(label: Commit, first_run: float | None) -> Commit:
+    """A version or a build's number has an order of its own. An id has none, so it goes by when it ran."""
+    if label.time is None and _SHORT_ID.fullmatch(label.id):
+        return replace(label, time=first_run)
+    return label
 
 
 def _with_labels(line: list[Commit], labels: list[Commit], stored: Mapping[str, Commit]) -> list[Commit]:

@@ -88,6 +88,13 @@ class Store:
         groups = rows.group_by(keys, use_threads=False).aggregate([("case", "distinct")]).to_pylist()
         return {(found["run"], found["commit"], found["target"]): found["case_distinct"] for found in groups}
 
+    def target_spellings(self, target: str, commit: str) -> list[str]:
+        """The names under which a target's attempts at a commit are stored. Other reads give only ours."""
+        reader, choices = self._reader, {"commit": {commit}, "target": {target}}
+        read = partial(reader.read_parts, ATTEMPTS, columns=["target"], choices=choices)
+        rows = reader.retrying(lambda: read(reader.parts(ATTEMPTS)))
+        return sorted(pc.unique(rows["target"]).to_pylist())
+
     def plans(self, *, commits: Choice = None, targets: Choice = None, runs: Choice = None) -> list[Plan]:
         """Oldest first, less those that `attempts` leaves out."""
         rows = self._read(PLANS, commit=commits, target=targets, run=runs)

@@ -34,7 +34,7 @@ def triage(
     """
     from tracker.cli.project import open_project
     from tracker.history import decisions
-    from tracker.history.coverage import Alarm
+    from tracker.history.alarms import Alarm
     from tracker.history.history import History
     from tracker.history.report.incidents import (
         incidents_document,

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from scipy.special import stdtr, stdtrit
 
-from tracker.compare.stats.past_noise import OUTLYING, PastNoise, past_noise
+from tracker.series.outliers import OUTLYING_DEVIATIONS
+from tracker.series.past_noise import PastNoise, past_noise
 
 CONFIDENCE = 0.95
 LEAST_HISTORY = 5  # commits
@@ -168,7 +169,7 @@ def _groups(one: Values, other: Values) -> tuple[_TrimmedSide, _TrimmedSide]:
 def _outliers(*sides: Values) -> int:
     """The number of outliers on the side that has the most."""
     distances = [[abs(value - statistics.median(side)) for value in side] for side in sides]
-    limit = OUTLYING * statistics.median(itertools.chain(*distances))
+    limit = OUTLYING_DEVIATIONS * statistics.median(itertools.chain(*distances))
     return max(sum(distance > limit for distance in side) for side in distances) if limit else 0
 
 

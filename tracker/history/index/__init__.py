@@ -1,3 +1,3 @@
-"""Condenses the store's attempts into arrays of points, runs `../detect/` on them, and caches both on disk,
-so that `History` reads only the commits that are new.
+"""Condenses the store's attempts into arrays of points, runs `series/detect/` on them, and caches both on
+disk, so that `History` reads only the commits that are new.
 """

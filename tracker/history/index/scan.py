@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from tracker.baselines import Baselines
 from tracker.config import Config, MetricConfig
-from tracker.history.detect.segmentation import SOLVED
-from tracker.history.detect.series_batch import Integers, SeriesBatch
-from tracker.history.detect.steps import FOUND, Detection, detect
-from tracker.history.index.points import ENVIRONMENT, Matrix, Numbering, PointField, Series
+from tracker.history.index.points import Matrix, Numbering, PointField, Series
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.facts import GUARD_METRICS
+from tracker.series.batch import Integers, SeriesBatch
+from tracker.series.detect.segmentation import SOLVED
+from tracker.series.detect.steps import FOUND, Detection, detect
+from tracker.series.devices import device_in
 from tracker.thresholds import Rule, case_settings, rule_with
 
 _POINTS_AT_ONCE = 500_000
@@ -55,11 +56,8 @@ class Scanner:
         self.guards = {name for name in GUARD_METRICS if not config.metrics.get(name, MetricConfig()).blocks}
         self._reverted, self._confirmed = reverted, np.array(confirmed, np.int64).reshape(-1, 3)
         devices: Numbering[str] = Numbering()
-        places = [ENVIRONMENT.index(key) for key in ("gpu_id", "host", "node")]
-        # A device is identified by its id, or by its host if it has none.
-        known_as = (
-            next(filter(None, (values[p] for p in places)), "") for values in index.names.environments.names
-        )
+        environments = map(index.names.environment, range(len(index.names.environments.names)))
+        known_as = map(device_in, environments)
         self._devices = np.array(list(map(devices.number, known_as)), np.int32)
         codes: Numbering[str] = Numbering()
         fingerprints = map(index.names.fingerprint, range(len(index.names.details.names)))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tracker.history.detect.series_batch import Flags, Integers
 from tracker.history.index.cache import CacheFolder
 from tracker.history.index.points import DETAILS, ENVIRONMENT, Matrix, Names, points_and_outcomes
 from tracker.model.facts import Outcome, Plan, Purpose
 from tracker.project.project import Project
 from tracker.project.trunk import Trunk
+from tracker.series.batch import Flags, Integers
 from tracker.store import Store
 from tracker.store.columns import AttemptColumns
 from tracker.store.read_ahead import read_ahead
@@ -101,6 +101,7 @@ class CommitEntry:
     newest: dict[str, float] = field(default_factory=dict)  # by target: when a result last came
     planned: list[str] = field(default_factory=list)  # the targets on which a run was planned
     complete: list[str] = field(default_factory=list)  # those on which that was the full set
+    filtered: list[str] = field(default_factory=list)  # those with any other plan, such as a comparison's
 
 
 class SeriesIndex:
@@ -184,9 +185,11 @@ def _entries(
     for commit, target in zip(*np.nonzero(newest > -np.inf), strict=True):
         entries[commits.values[commit]].newest[targets[target]] = float(newest[commit, target])
     for plan in plans:
+        entry = entries[plan.commit]
         if plan.purpose is Purpose.RUN:
-            entry = entries[plan.commit]
             entry.planned = sorted({*entry.planned, plan.target})
-            if plan.complete:
-                entry.complete = sorted({*entry.complete, plan.target})
+        if plan.purpose is Purpose.RUN and plan.complete:
+            entry.complete = sorted({*entry.complete, plan.target})
+        else:
+            entry.filtered = sorted({*entry.filtered, plan.target})
     return entries

@@ -49,6 +49,8 @@ def change_notes(change: Change) -> list[str]:
         notes.append("the same GPU code on both sides" if change.same_code else "different GPU code")
     if change.baseline:
         notes.append("a baseline moved, so the environment did")
+    if change.baseline_change is not None:
+        notes.append(f"its baseline moved too, by {format_change(change.baseline_change)}")
     if change.before == 0:
         notes.append("no percentage, as it was zero")
     if record := change.confirmed or change.refuted:

@@ -3,11 +3,11 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tracker.commit_ids import short_commit
-from tracker.history.coverage import Alarm
+from tracker.history.alarms import Alarm
 from tracker.history.history import History
 from tracker.history.incident_arguments import incident_arguments, incident_ends
 from tracker.history.report.changes import (
@@ -44,7 +44,7 @@ def _incident_document(incident: Incident) -> dict[str, Any]:
     ]
     return {key: getattr(incident, key) for key in keys} | {
         "cases": failures + slowdowns,
-        "notes": list(map(shift_words, incident.shifts)),
+        "notes": [*map(shift_words, incident.shifts), *incident_notes(incident)],
         "decisions": list(map(_decision_document, incident.decisions)),
     }
 
@@ -69,6 +69,31 @@ def incident_headline(incident: Incident) -> str:
         size = "" if worst is None else f" by {'up to ' if changes[1:] else ''}{abs(worst):.1%}"
         parts.append(f"{counted(len(changes), 'series', 'series')} regressed{size}")
     return f"{', '.join(parts)} on {', '.join(sorted({member.target for member in incident.members}))}"
+
+
+def incident_notes(incident: Incident) -> list[str]:
+    """What its figures and its range do not tell."""
+    notes = []
+    if alike := [change for change in incident.unrecovered[1] if change.baseline_change is not None]:
+        which = f"The baseline of {alike[0].case} moved too, by {format_change(alike[0].baseline_change)}"
+        others = f", as did those of {len(alike) - 1:,} more series" if alike[1:] else ""
+        notes.append(f"{which}{others}, so the cause may be the environment")
+    if incident.failing:
+        notes.append(f"Now failing, so the figures are from before that: {_some_cases(incident.failing)}")
+    if incident.stopped:
+        notes.append(f"No longer running, so a fix cannot show: {_some_cases(incident.stopped)}")
+    return notes
+
+
+def _some_cases(cases: Collection[tuple[str, str]]) -> str:
+    case, target = min(cases)
+    more = f", and {len(cases) - 1:,} more" if len(cases) > 1 else ""
+    return f"{case} on {target}{more}"
+
+
+def origin_words(incident: Incident) -> str:
+    """How a part came to be apart. The id of the whole follows."""
+    return "Taken from" if incident.decisions else "Not covered by the decision on"
 
 
 def incident_place(incident: Incident, trunk: Trunk) -> str:
@@ -129,7 +154,7 @@ def print_incident(
     console.print(cell(f"{incident.id}  {state}  {incident_headline(incident)}", style))
     lines = [f"Began {incident_place(incident, trunk)}"]
     if incident.part_of:
-        lines.append(f"Taken from {incident.part_of}")
+        lines.append(f"{origin_words(incident)} {incident.part_of}")
     if shifts := incident.shifts:
         more = f"; and {len(shifts) - _SHIFTS:,} more" if shifts[_SHIFTS:] else ""
         lines.append(f"At the same time: {'; '.join(map(shift_words, shifts[:_SHIFTS]))}{more}")
@@ -139,6 +164,7 @@ def print_incident(
         lines.append(
             f"{counted(wider, 'series', 'series')} had no results so close, and may have another cause"
         )
+    lines += incident_notes(incident)
     if incident.fixed_by:
         lines.append(f"Fixed {place_words(incident.last_bad, incident.fixed_by, trunk)}")
     refuted = (f"Closed as noise by {r.author}: {r.reason}" for c in incident.changes if (r := c.refuted))

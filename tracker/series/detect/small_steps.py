@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracker.history.detect.series_batch import SeriesBatch
+from tracker.series.batch import SeriesBatch
 
 
 class _Move(NamedTuple):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tracker.history.detect.breakages import find_breakages
+from tracker.series.breakages import find_breakages
 
 COMMITS = 60
 

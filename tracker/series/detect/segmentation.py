@@ -7,25 +7,22 @@ thousands of windows at once, with nothing but NumPy.
 """
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tracker.history.detect.series_batch import Floats, Integers, SeriesBatch, gathered, row_medians
+from tracker.series.batch import Floats, Integers, SeriesBatch, gathered, row_medians
+from tracker.series.noise import YOUNG, noise_of_rows
 
 WINDOW = 192
 _STRIDE = WINDOW // 2
 _MARGIN = WINDOW // 4  # a window decides only on points with this much context on both sides
 _SEAM = 4  # two windows may place one cut this far apart
 _SHORT = 12  # with fewer points, the spread between a commit's attempts helps to tell the noise
-_YOUNG = 48  # points
 _WINDOWS_AT_ONCE = 640  # more would not fit in the processor's cache
 _BLOCK = 8
-_QUANTILE = 0.7
-_QUANTILE_OF_NORMAL = NormalDist().inv_cdf(0.5 + _QUANTILE / 2) * 2**0.5
 _MIXERS = np.random.default_rng(0).integers(2**63, size=WINDOW // 2 + 2, dtype=np.uint64) * 2 + 1
 
 SOLVED = np.dtype([("key", "u8"), ("series", "i4"), ("noise", "f4"), ("cuts", "u1", WINDOW // 8)])
@@ -69,11 +66,10 @@ def segment(
     fresh = fresh[np.argsort(lengths[fresh], kind="stable")]
     for first in range(0, len(fresh), _WINDOWS_AT_ONCE):
         some = fresh[first : first + _WINDOWS_AT_ONCE]
-        noise = np.maximum(_noise(rows[some], lengths[some]) * inflation[some], floors[some]).astype(
-            np.float32
-        )
+        estimate = noise_of_rows(rows[some], lengths[some]) * inflation[some]
+        noise = np.maximum(estimate, floors[some]).astype(np.float32)
         units = (rows[some] - rows[some, :1]) / (noise[:, None] * np.float32(settings.bandwidth))
-        penalties = settings.penalty * np.log(np.maximum(lengths[some], _YOUNG), dtype=np.float32)
+        penalties = settings.penalty * np.log(np.maximum(lengths[some], YOUNG), dtype=np.float32)
         solved["noise"][some] = noise
         solved["cuts"][some] = np.packbits(_solve(units, lengths[some], penalties), axis=1)
 
@@ -127,24 +123,6 @@ def _prior_noise(batch: SeriesBatch, series: Integers, lengths: Integers) -> tup
     # A constant series has no noise. The floor makes a change of one threshold a clear jump in it.
     floors = np.maximum(batch.thresholds[series], 1e-4) * np.maximum(1 / 12, 1 / np.maximum(dof, 1e-6))
     return np.maximum(floors, errors * inflation), inflation
-
-
-def _noise(rows: Floats, lengths: Integers) -> Floats:
-    """Estimated from differences, which a step hardly affects. Longer lags add slow wander, up to a limit."""
-
-    each = np.arange(len(rows))
-
-    def spread(differences: Floats, counts: Integers) -> Floats:
-        found: Floats = differences[each, (_QUANTILE * np.maximum(counts - 1, 0)).astype(int)]
-        return found / _QUANTILE_OF_NORMAL
-
-    one, two, six = (np.sort(np.abs(rows[:, lag:] - rows[:, :-lag]), axis=1) for lag in (1, 2, 6))
-    adjacent = spread(one, lengths - 1)
-    wander = np.fmin((spread(two, lengths - 2) + spread(six, lengths - 6)) / 2, 2 * adjacent)
-    # In a short series a few steps affect many of the differences, so leave out the largest.
-    calm = spread(one, np.count_nonzero(one <= 5 * adjacent[:, None], axis=1))
-    age = np.clip(lengths / _YOUNG - 1, 0, 1)
-    return np.where(lengths > 2, calm + age * (wander - calm), 0)
 
 
 def _solve(rows: Floats, lengths: Integers, penalties: Floats) -> NDArray[np.bool_]:

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from tracker.aliases import aliased, former_names
 from tracker.config import Config, MetricConfig
-from tracker.history.detect.segmentation import _solve
-from tracker.history.detect.series_batch import SeriesBatch
-from tracker.history.detect.steps import detect
+from tracker.series.batch import SeriesBatch
+from tracker.series.detect.segmentation import _solve
+from tracker.series.detect.steps import detect
 from tracker.thresholds import least_comparable, rule_for
 
 SIMULATIONS = 100

@@ -1,12 +1,11 @@
 """What a series' other commits say of its noise: between processes, and between runs."""
 
-import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-OUTLYING = 8 * 1.4826  # median absolute deviations: eight robust standard deviations
-_UNDONE_WITHIN = 4  # commits
+from tracker.series.outliers import OUTLYING_DEVIATIONS, moves_without_steps
+
 _RARE = 0.1  # of commits
 
 
@@ -33,7 +32,7 @@ class PastNoise:
 def past_noise(history: Sequence[Sequence[float]]) -> PastNoise:
     """`history` holds each commit's values, in order."""
     levels = [statistics.median(values) for values in history]
-    moves = _without_steps([later - earlier for earlier, later in itertools.pairwise(levels)])
+    moves = moves_without_steps(levels)
     return PastNoise(
         moves=statistics.fmean(move**2 for move in moves),
         process=_between_processes([values for values in history if len(values) > 1], len(history)),
@@ -44,29 +43,12 @@ def past_noise(history: Sequence[Sequence[float]]) -> PastNoise:
     )
 
 
-def _without_steps(moves: Sequence[float]) -> list[float]:
-    """Drops lasting steps, and a single change with its revert. Jumps that keep being undone are noise."""
-    sizes = [abs(move) for move in moves]
-    # With a coarse timer most moves are zero, so use their mean in place of their median.
-    typical = statistics.median(sizes) or (statistics.fmean(sizes) if sum(map(bool, sizes)) > 2 else 0.0)
-    jumps = {at: move for at, move in enumerate(moves) if abs(move) > OUTLYING * typical}
-    undone = [
-        move
-        for at, move in jumps.items()
-        if any(
-            abs(move + jumps.get(near, move)) < abs(move) / 2
-            for near in range(at - _UNDONE_WITHIN, at + _UNDONE_WITHIN + 1)
-        )
-    ]
-    return [move for at, move in enumerate(moves) if at not in jumps] + (undone if len(undone) > 2 else [])
-
-
 def _between_processes(repeated: Sequence[Sequence[float]], commits: int) -> float | None:
     """The variance between processes. Rare disturbed runs are left out, or they would hide changes."""
     if 2 * len(repeated) < commits:
         return None
     variances = [_variance(values) for values in repeated]
-    limit = OUTLYING**2 * statistics.median(variances)
+    limit = OUTLYING_DEVIATIONS**2 * statistics.median(variances)
     usual = [variance for variance in variances if variance <= limit]
     return statistics.fmean(usual if len(usual) >= (1 - _RARE) * len(variances) else variances)
 

@@ -1,20 +1,22 @@
-"""Decides whether a signature on the trunk is a flake or a breakage, and whether it is quarantined."""
+"""Decides whether a signature on the trunk is a flake, and whether it is quarantined."""
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tracker.failures.failure_rate import FailureRate
-from tracker.failures.signatures import signatures_of
+import numpy as np
+
 from tracker.model.facts import Attempt, Outcome
+from tracker.series.batch import Integers
+from tracker.series.breakages import UNLIKELY, find_breakages
+from tracker.series.failure_rate import FailureRate
 
 RECENT_COMMITS = 40
 QUARANTINE_SHARE = 0.25
 QUARANTINE_SIGHTINGS = 4
 CLEAN_STREAK = 20
-STEADY_ATTEMPTS = 3  # failures in a row that look like a breakage
-_UNLIKELY = 0.01
 
 
 @dataclass(slots=True)
@@ -26,14 +28,35 @@ class CommitTally:
     passes: int = 0
     failures: int = 0
     by_signature: dict[str, list[Attempt]] = field(default_factory=dict)
+    is_broken: bool = False  # the commit is part of a breakage
 
-    def add_failure(self, attempt: Attempt) -> None:
+    def add_failure(self, attempt: Attempt, signatures: Iterable[str]) -> None:
         self.failures += 1
-        for signature in signatures_of(attempt) or (generic_label(attempt.outcome),):
+        for signature in signatures:
             self.by_signature.setdefault(signature, []).append(attempt)
 
     def failures_with(self, signature: str) -> int:
         return len(self.by_signature.get(signature, ()))
+
+
+def broken_positions(tallies: Sequence[CommitTally]) -> set[int]:
+    """Where on the trunk the case was broken. The tallies are those of the window, oldest first."""
+
+    def signatures() -> Iterable[Integers]:
+        counts: dict[str, Integers] = defaultdict(lambda: np.zeros(len(tallies), int))
+        for place, tally in enumerate(tallies):
+            for signature, attempts in tally.by_signature.items():
+                counts[signature][place] = len(attempts)
+        return counts.values()
+
+    if all(tally.passes for tally in tallies):
+        return set()
+    passes = np.array([tally.passes for tally in tallies])
+    failures = np.array([tally.failures for tally in tallies])
+    broken: set[int] = set()
+    for stretch in find_breakages(passes, failures, signatures):
+        broken.update(tally.position for tally in tallies[stretch.first : stretch.end])
+    return broken
 
 
 def generic_label(outcome: Outcome) -> str:
@@ -83,29 +106,28 @@ class Flake:
     def stopped(self) -> bool:
         """Whether it has been absent for longer than its earlier rate can explain by chance."""
         share = _share_of_commits(self.recent, self.signature).value
-        return self.clean_streak >= CLEAN_STREAK and (1 - share) ** self.clean_streak < _UNLIKELY
+        return self.clean_streak >= CLEAN_STREAK and (1 - share) ** self.clean_streak < UNLIKELY
 
 
 def find_flake(tallies: Sequence[CommitTally], signature: str) -> Flake | None:
-    """None where the signature never showed, or showed only as breakages. Tallies are oldest first."""
-    # Where the case failed in another way and never passed, this signature had no chance to show.
-    relevant = [tally for tally in tallies if tally.passes or signature in tally.by_signature]
-    stretches = [list(group) for _, group in itertools.groupby(relevant, lambda tally: tally.passes > 0)]
-    red = [(stretch, _total(stretch, signature).failures) for stretch in stretches if not stretch[0].passes]
-    ended = [failures for stretch, failures in red if stretch is not stretches[-1]]
-    passed_on_retry = any(tally.passes and signature in tally.by_signature for tally in relevant)
-    brief = sum(failures < STEADY_ATTEMPTS for failures in ended)
+    """A signature is a flake if, breakages aside, it passed on retry or came back after a pass."""
+    commits = []
+    comings = 0
+    was_green = True
+    passed_on_retry = False
+    for tally in tallies:
+        is_seen = signature in tally.by_signature
+        # Where the case failed in another way and never passed, this signature had no chance to show.
+        if tally.is_broken or not (is_seen or tally.passes):
+            continue
+        commits.append(tally)
+        comings += is_seen and was_green
+        was_green = tally.passes > 0
+        passed_on_retry |= is_seen and was_green
     # One red commit between green ones may be a breakage and its revert.
-    if not (passed_on_retry or ended.count(1) >= 2 or brief >= 3):
-        return None
-
-    def without_breakages(chance: float) -> Flake:
-        steady = (s for s, failures in red if failures >= STEADY_ATTEMPTS and chance**failures < _UNLIKELY)
-        broken = {tally.position for stretch in steady for tally in stretch}
-        return Flake(signature, [tally for tally in relevant if tally.position not in broken])
-
-    # A frequent flake makes red stretches of its own, which must count toward its rate.
-    return without_breakages(without_breakages(0).rate.value)
+    if passed_on_retry or comings > 1:
+        return Flake(signature, commits)
+    return None
 
 
 def quarantine_reason(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tracker.history.detect.series_batch import Flags, Floats, Integers, SeriesBatch, gathered
+from tracker.series.batch import Flags, Floats, Integers, SeriesBatch, gathered
 
 _SETTLING_POINTS = 15
 _STEADY_POINTS, _STEADY_NOISE = 4, 2.5

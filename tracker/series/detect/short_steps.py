@@ -6,7 +6,7 @@ separation is a smaller but clean step near either end of a series.
 
 import numpy as np
 
-from tracker.history.detect.series_batch import Flags, Floats, Integers, SeriesBatch, gathered, row_medians
+from tracker.series.batch import Flags, Floats, Integers, SeriesBatch, gathered, row_medians
 
 _SIDE = 8  # points that stand for the level on each side
 _MOST_BETWEEN = 3  # outliers between two levels; more are a ramp

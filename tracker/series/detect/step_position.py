@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tracker.history.detect.series_batch import (
+from tracker.series.batch import (
     LEVEL_POINTS,
     Flags,
     Floats,

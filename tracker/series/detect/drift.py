@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from tracker.history.detect.segmentation import WINDOW
-from tracker.history.detect.series_batch import Flags, Floats, Integers, SeriesBatch, row_medians
+from tracker.series.batch import Flags, Floats, Integers, SeriesBatch, row_medians
+from tracker.series.detect.segmentation import WINDOW
 
 _BINS = 48
 _CONTEXT = 48  # points on each side of a staircase, at least

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracker.history.detect.drift import Ramps, find_ramps
-from tracker.history.detect.false_steps import is_settling, is_wander
-from tracker.history.detect.segmentation import DetectionSettings, segment
-from tracker.history.detect.series_batch import (
+from tracker.series.batch import (
     Flags,
     Floats,
     Integers,
@@ -19,11 +16,14 @@ from tracker.history.detect.series_batch import (
     level_before,
     row_medians,
 )
-from tracker.history.detect.short_steps import find_jumps, find_opening_jumps, find_separations
-from tracker.history.detect.small_steps import add_up
-from tracker.history.detect.step_position import at_code_change, plausible_range, relocated
+from tracker.series.detect.drift import Ramps, find_ramps
+from tracker.series.detect.false_steps import is_settling, is_wander
+from tracker.series.detect.segmentation import DetectionSettings, segment
+from tracker.series.detect.short_steps import find_jumps, find_opening_jumps, find_separations
+from tracker.series.detect.small_steps import add_up
+from tracker.series.detect.step_position import at_code_change, plausible_range, relocated
 
-PROVISIONAL_POINTS = 5
+_PROVISIONAL_POINTS = 5
 _DEVICE_POINTS = 12
 _DEVICE_TOLERANCE = 3  # two devices of one model may differ by this many thresholds
 
@@ -41,7 +41,7 @@ FOUND = np.dtype(
         ("drift", "?"),
         ("summed", "?"),  # a drift that is made of small steps
         ("provisional", "?"),
-        ("by_card", "?"),  # a move to another device explains it; the cache stores this name
+        ("by_device", "?"),  # a move to another device explains it
     ]
 )
 
@@ -79,7 +79,7 @@ def detect(
         batch, noise, lefts, cuts, rights, sizes
     )
     found = np.concatenate([steps[~ramps.explained & ~suppressed], _drifts(batch, ramps)])
-    small = found[~_matters(batch, found, batch.blocking) & ~found["by_card"]]
+    small = found[~_matters(batch, found, batch.blocking) & ~found["by_device"]]
     found = _with_confirmed(batch, found[_matters(batch, found, batch.thresholds)])
     is_large = _matters(batch, found, batch.blocking) | np.isin(found["at"], batch.confirmed[:, 1])
     sums = add_up(batch, small, found[is_large])
@@ -90,7 +90,7 @@ def detect(
     ends = batch.offsets[series + 1]
     edges = np.union1d(batch.offsets, cuts)
     found["now"] = level_before(batch.values, edges[np.searchsorted(edges, ends) - 1], ends)
-    found["provisional"] = ~found["drift"] & (found["at"] >= ends - PROVISIONAL_POINTS)
+    found["provisional"] = ~found["drift"] & (found["at"] >= ends - _PROVISIONAL_POINTS)
     return Detection(found[np.argsort(found["at"], kind="stable")], cuts, noise, segments.solved)
 
 
@@ -144,7 +144,7 @@ def _steps(
     steps["previous"], steps["at"] = cuts - 1, cuts
     steps["before"] = level_before(batch.values, lefts, cuts)
     steps["after"] = level_after(batch.values, cuts, rights)
-    steps["by_card"] = _by_device(batch, lefts, cuts, rights, sizes)
+    steps["by_device"] = _by_device(batch, lefts, cuts, rights, sizes)
 
     steps["earliest"], steps["latest"] = plausible_range(batch, noise, cuts)
     return steps
