@@ -1,5 +1,6 @@
 """The lines of a benchmark's plot, and their Vega-Lite specification."""
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, pairwise
@@ -26,6 +27,7 @@ DERIVED = {"flops": ("TFLOP/s", "TFLOP/s"), "bytes": ("GB/s", "GB/s"), "speedup"
 _SHAPES = {"circle": "●", "square": "■", "triangle-up": "▲", "diamond": "◆", "triangle-down": "▼"}
 _GEOMETRIC = 8  # sizes that span this factor get a logarithmic axis
 _MOST_TICKS = 24
+_SUBTITLE_WIDTH = 52
 
 
 class Figure(NamedTuple):
@@ -105,39 +107,104 @@ def heights(lines: Sequence[Line]) -> list[float]:
     return [figure.value for figure in figures if figure.value is not None]
 
 
-def benchmark_chart(
-    lines: Sequence[Line], across: str, metric: str, title: str, unit: str, *, log: bool
-) -> Spec:
+class Captions(NamedTuple):
+    """A saved picture has no page around it, so all that explains it is drawn in the chart."""
+
+    title: str
+    subtitle: list[str]
+    across: str
+    up: str
+    better: str  # lower, higher, or empty
+    legend: str
+
+
+def line_names(lines: Sequence[Line]) -> list[str]:
+    """With one target, the subtitle names that."""
+    has_targets = len({line.target for line in lines}) > 1
+    names = []
+    for line in lines:
+        if line.name and has_targets:
+            names.append(printable(f"{line.name} on {line.target}"))
+        else:
+            names.append(printable(line.name or line.target))
+    return names
+
+
+def commits_drawn(lines: Sequence[Line]) -> dict[str, tuple[str, str]]:
+    """For each target, the commit of its solid lines and that of its dashed ones. Either may be empty."""
+    commits: dict[str, tuple[str, str]] = {}
+    for line in lines:
+        head, base = commits.get(line.target, ("", ""))
+        head = next((figure.result.commit for figure in line.head.values()), head)
+        base = next((figure.result.commit for figure in line.base.values()), base)
+        commits[line.target] = head, base
+    return commits
+
+
+def subtitle_of(sweep: Sweep, lines: Sequence[Line]) -> list[str]:
+    """What is held still, and where the figures are from. Its lines are short enough for a phone."""
+    targets_at: dict[tuple[str, str], list[str]] = {}
+    for target, commits in commits_drawn(lines).items():
+        targets_at.setdefault(commits, []).append(target)
+    facts = [", ".join(f"{held.key}={held.chosen}".removeprefix("=") for held in sweep.held if held.chosen)]
+    for (head, base), targets in targets_at.items():
+        places = []
+        if head:
+            places.append(f"at {short_commit(head)}")
+        if base:
+            places.append(f"dashed at {short_commit(base)}")
+        facts.append(f"{', '.join(targets)} {'; '.join(places)}")
+    return [line for fact in facts for line in textwrap.wrap(printable(fact), _SUBTITLE_WIDTH)]
+
+
+def benchmark_chart(lines: Sequence[Line], captions: Captions, metric: str, unit: str, *, log: bool) -> Spec:
     values, is_ratio = heights(lines), unit == DERIVED["speedup"][1]
     scale = fit(values, [1.0] * is_ratio, log=True) if log else _from_zero([*values, *[1.0] * is_ratio])
     size, shown_unit = display_unit(min(values) if log else max(map(abs, values)), unit)
     y = amount("y", scale=scale_spec(scale, size), axis=axis_spec(scale, size, 6))
-    y["title"] = printable(title if title == unit or not unit else f"{title} ({shown_unit})")
+    y["title"] = printable(
+        captions.up if captions.up == unit or not unit else f"{captions.up} ({shown_unit})"
+    )
+    if captions.better:
+        y["title"] += f", {captions.better} is better"
     order = values_across(lines)
-    x = _x_axis(order) | {"title": printable(across) or None}
+    x = _x_axis(order) | {"title": printable(captions.across) or None}
+    names = line_names(lines)
+    legend = _legend(names, captions.legend)
+    colour = {"field": "Line", "scale": {"domain": names, "range": [line.colour for line in lines]}} | legend
+    shape = {"field": "Line", "scale": {"domain": names, "range": [line.shape for line in lines]}} | legend
     layers = [layer([{"y": 1}], {"type": "rule", "color": GREY}, y=y)] * is_ratio
-    for line in lines:
+    for name, line in zip(names, lines, strict=True):
         for side, is_head in ((line.base, False), (line.head, True)):
             rows = [
-                {"x": float(at) if x["type"] == "quantitative" else printable(at), "y": None}
+                {"x": float(at) if x["type"] == "quantitative" else printable(at), "y": None, "Line": name}
                 | _facts(side[at], metric, unit, size)
                 for at in order
                 if at in side
             ]
-            style = {"color": line.colour, "opacity": 1 if is_head else 0.65}
-            stroke = {
-                "type": "line",
-                "strokeWidth": 2 if is_head else 1.5,
-                "strokeDash": [] if is_head else [4, 4],
-            }
-            point = {"type": "point", "shape": line.shape, "filled": is_head, "size": 70, "cursor": "pointer"}
+            stroke = {"type": "line", "color": line.colour, "strokeWidth": 2}
+            point = {"type": "point", "filled": True, "size": 70, "cursor": "pointer", "opacity": 1}
+            if not is_head:
+                stroke |= {"strokeWidth": 1.5, "strokeDash": [4, 4], "opacity": 0.65}
+                point |= {"size": 35, "fillOpacity": 0.5}
             tooltip = [{"field": name} for name in ("Case", "Commit", "Figure")]
             if drawn := [row for row in rows if row["y"] is not None]:
-                layers += [
-                    layer(rows, style | stroke, x=x, y=y),
-                    layer(drawn, style | point, x=x, y=y, tooltip=tooltip),
-                ]
-    return {"height": 400, "layer": layers}
+                layers.append(layer(rows, stroke, x=x, y=y))
+                layers.append(layer(drawn, point, x=x, y=y, color=colour, shape=shape, tooltip=tooltip))
+    title: Spec = {"text": printable(captions.title), "subtitle": captions.subtitle, "anchor": "start"}
+    title |= {"fontSize": 17, "subtitleFontSize": 13, "subtitleColor": GREY, "limit": {"expr": "width"}}
+    height = 460 + 16 * len(captions.subtitle) + 8 * len(names)
+    margins = dict.fromkeys(("left", "top", "right", "bottom"), 12)
+    return {"height": height, "title": title, "layer": layers, "padding": margins}
+
+
+def _legend(names: Sequence[str], title: str) -> Spec:
+    """Under the plot, in as many columns as its width has room for."""
+    column = 40 + 7 * max(map(len, names))  # pixels
+    columns = {"expr": f"max(1, floor(width / {column}))"}
+    legend = {"orient": "bottom", "direction": "horizontal", "columns": columns, "labelLimit": 300}
+    legend |= {"symbolSize": 90, "symbolOpacity": 1, "labelFontSize": 13, "title": printable(title) or None}
+    return {"type": "nominal", "legend": legend}
 
 
 def _from_zero(values: Sequence[float]) -> Scale:

@@ -1,12 +1,17 @@
 """What differs between a case's attempts at two commits, down to each kernel's instructions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from tracker.compare.explain import explain
+from tracker.history.series_view import Point
+from tracker.model.changes import Change
 from tracker.model.facts import Attempt
 from tracker.model.kernel_code import KernelCode, kernel_code_of, short_kernel_name
 from tracker.output.kernel_changes import changed_facts, changed_kernels, code_changes
+from tracker.series.batch import LEVEL_POINTS
 
 
 class KernelDifference(NamedTuple):
@@ -19,6 +24,20 @@ class Cause(NamedTuple):
     sentences: Sequence[str] = ()
     kernels: Sequence[KernelDifference] = ()
     traced: bool = False  # both sides recorded their kernels
+
+
+def typical_commits(points: Sequence[Point], step: Change) -> tuple[str, str]:
+    """On each side, the commit nearest its level, among those that ran just what the step's neighbour ran."""
+    at = next(place for place, point in enumerate(points) if point.commit == step.commit)
+    return _nearest(points[:at][::-1], step.before), _nearest(points[at:], step.at_first or step.after)
+
+
+def _nearest(side: Sequence[Point], level: float) -> str:
+    edge = side[0]
+    alike = takewhile(
+        lambda point: (point.details, point.environment) == (edge.details, edge.environment), side
+    )
+    return min(islice(alike, LEVEL_POINTS), key=lambda point: abs(point.value - level)).commit
 
 
 def cause_between(before: Sequence[Attempt], after: Sequence[Attempt], *, metric: str) -> Cause:
@@ -35,8 +54,16 @@ def cause_between(before: Sequence[Attempt], after: Sequence[Attempt], *, metric
             kernels.append(found)
         if found.instructions:  # then its table says all that its sentence does
             tabled += code_changes([was], [now])
+    if (
+        len(times[0]) == 1 and times[0].keys() == times[1].keys()
+    ):  # its time is the call's, which the page has already given
+        before, after = ([_without_kernel_times(attempt) for attempt in side] for side in (before, after))
     sentences = [sentence for sentence in explain(before, after, metric=metric) if sentence not in tabled]
     return Cause(sentences, kernels, all(times))
+
+
+def _without_kernel_times(attempt: Attempt) -> Attempt:
+    return replace(attempt, kernels=[replace(kernel, time=0.0) for kernel in attempt.kernels])
 
 
 def _difference(old: KernelCode, new: KernelCode) -> KernelDifference:

@@ -18,7 +18,6 @@ import streamlit as st
 from tracker.aliases import aliased, former_names
 from tracker.baselines import Baselines
 from tracker.bot.pr_state import PullRequestState
-from tracker.case_names import benchmark_of
 from tracker.commit_ids import short_commit
 from tracker.compare.report.phrases import FailureGroup, failure_groups
 from tracker.compare.stored import compare_stored
@@ -54,7 +53,8 @@ from tracker.project.results import CaseKey, summarise
 from tracker.project.results import Result as Result
 from tracker.series.breakages import WINDOW
 from tracker_dashboard.access import Access
-from tracker_dashboard.causes import Cause, cause_between
+from tracker_dashboard.causes import Cause, cause_between, typical_commits
+from tracker_dashboard.plot_names import benchmark_of
 from tracker_dashboard.series_address import OfSeries, fits, series_query
 
 FLAKY_CASES = 20
@@ -138,8 +138,9 @@ class DashboardData(History):
         except (KeyError, OSError):  # a container's user may have no name
             return ""
 
-    def triage(self, id_: str, state: State, *, author: str, reason: str) -> None:
-        decisions.triage(self, id_, state, author=author, reason=reason)
+    def triage(self, shown: Incident | Alarm, state: State, *, author: str, reason: str) -> None:
+        with self._lock:  # so that of two visitors who decide at once, the second sees the first
+            decisions.triage_as_shown(self, shown, state, author=author, reason=reason)
 
     @cached
     def commits(self) -> dict[str, Commit]:
@@ -296,6 +297,17 @@ class DashboardData(History):
         newest, is_time = view.points[-1], view.series.metric in ("time", "wall_time")
         return throughput_of(newest.value, Details(newest.details), view.series.target) if is_time else None
 
+    def cause_of_change(self, change: Change) -> Cause:
+        """By the commits that best stand for its two levels. Those beside the step have their own noise."""
+        named = self.series_by_case[change.case, change.target]
+        view = self.view_named(
+            [series for series in named if series.metric == change.metric], self.query_of(change)
+        )
+        before, after = change.previous, change.commit
+        if view and change.kind == "step":
+            before, after = typical_commits(view.points, change)
+        return self.cause(*series_name(change), before, after)
+
     @cached
     def cause(self, case: str, target: str, metric: str, before: str, after: str) -> Cause:
         sides = (self.attempts(case, target, commit) for commit in (before, after))
@@ -328,9 +340,10 @@ class DashboardData(History):
                 key=lambda result: -trunk.positions[result.commit]
             )  # the first base bounds the evidence
             before, after = ([r for r in results if (r.commit == head) == side] for side in (False, True))
-            found = tuple(f for f in classify_failures(self.project, before, after) if f.side == "head")
+            failures = classify_failures(self.project, before, after)
+        found = self.as_on_trunk([failure for failure in failures if failure.side == "head"], head)
         self.classified.add(head)
-        return failure_groups(Comparison(base=Side(commit=""), head=Side(commit=head), failures=found))
+        return failure_groups(Comparison(base=Side(commit=""), head=Side(commit=head), failures=tuple(found)))
 
     @cached
     def unsteady(self, text: str) -> list[tuple[str, ...]]:
@@ -376,13 +389,15 @@ class DashboardData(History):
         )
 
     @cached
-    def comparison(self, base: str, head: str, text: str, pull: PullRequestComparison | None) -> Comparison:
+    def comparison(
+        self, base: str, head: str, text: str, pull: PullRequestComparison | None, target: str = ""
+    ) -> Comparison:
         """Prefers the pull request's own comparison, so that the page agrees with its comment."""
         with self._comparing:
-            if pull and not text:
+            if pull and not (text or target):
                 repository, _, number = pull.name.rpartition("#")
                 state = PullRequestState(self.project.store, repository, int(number), pull.status, keep=False)
                 if stored := state.comparison(head, base):
                     return stored
             only = (lambda case, target: self.finds(text, case, target)) if text else None
-            return compare_stored(self.project, base, head, only=only)
+            return compare_stored(self.project, base, head, only=only, targets=[target] if target else None)

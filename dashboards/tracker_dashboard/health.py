@@ -79,7 +79,15 @@ def _concerns(own: Coverage, now: float) -> Iterator[tuple[str, str]]:
         yield "too new to judge", f"{own.target} has too few commits to show a slowdown"
 
 
-def commit_marks(summary: CommitSummary, trunk: Trunk, coverage: Sequence[Coverage]) -> list[Mark]:
+def silent_targets(position: int, trunk: Trunk, coverage: Sequence[Coverage], now: float) -> list[Coverage]:
+    """Those that had fallen silent by this commit."""
+    silent = [own for own in coverage if own.is_silent(now)]
+    return [own for own in silent if not own.measured or trunk.positions[own.measured[-1]] < position]
+
+
+def commit_marks(
+    summary: CommitSummary, trunk: Trunk, coverage: Sequence[Coverage], silent: Sequence[Coverage]
+) -> list[Mark]:
     """What was checked and found well, and what could not be checked."""
     cells, steps = summary.cells.values(), summary.steps.values()
     if not any(cell.passed or cell.failed for cell in cells):
@@ -94,10 +102,12 @@ def commit_marks(summary: CommitSummary, trunk: Trunk, coverage: Sequence[Covera
         else:
             marks.append(Mark("quiet", "? too early to rule out a lasting change"))
     if absent == len(summary.problems):
-        marks.append(Mark("quiet", "✓ no failure among those that ran" if absent else "✓ no failure"))
+        is_whole = not absent and len(targets) == len(coverage)
+        marks.append(Mark("quiet", "✓ no failure" if is_whole else "✓ no failure among those that ran"))
+    marks += [Mark("warn", f"{own.target} is silent") for own in silent]
     if absent:
         marks.append(Mark("warn", f"{counted(absent, 'case')} did not run"))
-    elif all(summary.commit.id in own.complete for own in coverage if own.target in targets):
+    elif not silent and all(summary.commit.id in own.complete for own in coverage if own.target in targets):
         marks.append(Mark("quiet", "✓ every planned case has an outcome"))
     if codes := [same for step in steps for same in step.same_code.values()]:
         words = f"{codes.count(False):,} of {counted(len(codes), 'fingerprinted case')} changed GPU code"

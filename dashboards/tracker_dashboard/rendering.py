@@ -7,7 +7,6 @@ import jinja2
 import streamlit as st
 from markupsafe import Markup, escape
 
-from tracker.case_names import benchmark_of
 from tracker.commit_ids import short_commit
 from tracker.compare.report import phrases
 from tracker.history.report import changes, incidents
@@ -18,6 +17,7 @@ from tracker_dashboard import address, links, palette, wording
 from tracker_dashboard.data import DashboardData
 from tracker_dashboard.links import link
 from tracker_dashboard.listing import listing
+from tracker_dashboard.plot_names import benchmark_of
 
 
 def _case_name(case: str) -> Markup:

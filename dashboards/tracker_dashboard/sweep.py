@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tracker.case_names import is_number, parameters_of
+from tracker.case_names import is_number
 from tracker.natural_order import natural_order
+from tracker_dashboard.plot_names import parameters_of
 
 _NAMES_A_RIVAL = re.compile(r"provider|impl|backend|variant|library", re.IGNORECASE)
 _FEW_VALUES = 4  # with no rivals, such a parameter gives the lines

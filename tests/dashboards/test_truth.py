@@ -80,7 +80,7 @@ def test_lost_cases_keep_the_overview_amber_until_their_alarm_is_accepted(tmp_pa
         write(line, steady(range(6), [length - 1]))
         assert site.tone("./") == "warn"
     [alarm] = site.data.alarms()
-    site.data.triage(alarm.id, State.ACCEPTED, author="Tester", reason="Removed")
+    site.data.triage(alarm, State.ACCEPTED, author="Tester", reason="Removed")
     assert HEALTHY in site.text("./")
 
 
@@ -90,7 +90,7 @@ def test_a_case_that_loses_its_time_is_not_well(tmp_path, reader):
     line.add("a", [1e6] * 6, metric="memory", unit="B")
     site = reader(line.project())
     assert "not all is well 1 figure no longer reported" in site.text("./")
-    assert "had just before a speed on h100" in site.text("./commit?id=c5")
+    assert "had before a speed on h100" in site.text("./commit?id=c5")
 
 
 def test_a_suite_that_runs_less_often_raises_no_alarm(tmp_path):
@@ -113,7 +113,7 @@ def test_accepting_a_silent_targets_alarm_does_not_make_it_well(tmp_path, reader
     line = Timeline(tmp_path, 10)
     line.add("a", noisy((10, 1.0)), started=lambda at: time.time() - 10 * 86_400 + at)
     site = reader(line.project())
-    site.data.triage(site.data.alarms()[0].id, State.ACCEPTED, author="Tester", reason="Holidays")
+    site.data.triage(site.data.alarms()[0], State.ACCEPTED, author="Tester", reason="Holidays")
     assert (site.tone("./"), site.data.alarms()) == ("warn", [])
     assert "h100 is silent" in site.text("./")
 

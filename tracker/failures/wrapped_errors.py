@@ -31,7 +31,9 @@ def _around(line: str, text: str) -> tuple[list[str], list[str]]:
     """The lines before and after its last appearance, without pytest's marks."""
     lines = [re.sub(r"^E(?: +|$)", "", clean_line(own)) for own in text.splitlines()]
     for at in reversed(range(len(lines))):
-        if lines[at] == line:
+        # Our own workers join a wrapper's first two lines, and leave out its module.
+        _, _, words = error_in(lines[at]).partition(": ")
+        if lines[at] == line or (words.endswith(":") and words in line):
             return lines[:at], lines[at + 1 :]
     return [], []
 

@@ -20,7 +20,9 @@ from tracker.history.coverage import Coverage
 from tracker.history.index.points import Series
 from tracker.history.series_view import SeriesView, failed_points_of, series_points
 from tracker.history.state import HistoryCache, HistoryState
+from tracker.history.trunk_failures import with_hindsight
 from tracker.model.changes import Change, Incident
+from tracker.model.comparison import Failure
 from tracker.model.facts import Attempt, Outcome
 from tracker.patterns import has_words, is_chosen, matches
 from tracker.project.project import Project
@@ -202,6 +204,16 @@ class History:
                 fixed=[incident for incident in state.incidents if incident.fixed_by == id_],
                 problems=commit_view.commit_problems(id_, index, state.breakages, lost, unpassed),
             )
+
+    def as_on_trunk(self, failures: Sequence[Failure], commit: str) -> list[Failure]:
+        """A trunk commit's failures, with the same answer to "flake or breakage?" as the incidents give."""
+        with self._current() as state:
+            positions, aliases = state.trunk.positions, self.project.config.aliases
+            broken = {}
+            for breakage in state.breakages:
+                if positions[breakage.commit] <= positions[commit] <= positions[breakage.last_bad]:
+                    broken[breakage.case, breakage.target] = breakage
+        return [with_hindsight(f, commit, broken.get((aliased(f.case, aliases), f.target))) for f in failures]
 
     def search(self, text: str = "", *, targets: Targets = None, metric: str | None = None) -> list[Series]:
         """The series whose case, target and metric hold every word, in any capitals. `*` is special."""

@@ -5,23 +5,26 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from tracker.case_names import benchmark_of, parameters_of
 from tracker.errors import InputError, suggestion
 from tracker.natural_order import natural_order
 from tracker_dashboard import address
 from tracker_dashboard.benchmark_plot import (
     DERIVED,
+    Captions,
     Figure,
     Line,
     benchmark_chart,
+    commits_drawn,
     heights,
     lines_of,
     reader,
+    subtitle_of,
     title_of,
     values_across,
 )
 from tracker_dashboard.data import DashboardData, Result, Series, cached
 from tracker_dashboard.listing import page_of
+from tracker_dashboard.plot_names import axis_title, benchmark_of, parameters_of
 from tracker_dashboard.rendering import notice, show, title
 from tracker_dashboard.sweep import Sweep, sweep
 from tracker_dashboard.views.search import main_first
@@ -49,6 +52,8 @@ def draw(data: DashboardData) -> None:
         show("benchmarks.html", text=text, page=page_of(_entries(data, text), _PAGE))
         return
     name, known = data.present_name(asked), data.series_by_benchmark()
+    if name not in known:
+        name = benchmark_of(name)  # a link may name one of a Google Benchmark's sizes
     if name not in known:
         raise InputError(f"{data.trunk.branch} has no figures of '{asked}'. {suggestion(asked, known)}")
     title(name)
@@ -82,7 +87,10 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
     of_metric = [series for series in related if series.metric == metric]
     rounds = data.benchmark_rounds(name)
     targets = sorted({series.target for series in of_metric}, key=lambda own: (-max(rounds[own]), own))
-    target = address.one_of("target", [*targets, _EVERY_TARGET])
+    target = address.one_of("target", [*rounds, _EVERY_TARGET])
+    lacking = ""
+    if target and target not in (*targets, _EVERY_TARGET):
+        lacking, target = target, ""
     results = {
         own: _results(data, name, own, metric, head, base)
         for own in (targets if target in ("", _EVERY_TARGET) else [target])
@@ -114,19 +122,26 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
         derived={key: title_of(key, metric, unit)[0] for key in DERIVED if key == y or heights(plots[key])},
         y=y,
         targets=targets,
+        lacking=lacking,
         target=target or _EVERY_TARGET,
         sweep=swept,
         log=log if can_log else None,
     )
     if values:
-        st.vega_lite_chart(spec=benchmark_chart(lines, swept.across or "", metric, label, y_unit, log=log))
+        across = axis_title(swept.across, every) if swept.across else ""
+        legend = "" if swept.has_rivals else swept.lines or ""
+        better = "higher" if y else next(r.metrics[metric].better for r in every if metric in r.metrics)
+        captions = Captions(name, subtitle_of(swept, lines), across, label, better, legend)
+        st.vega_lite_chart(spec=benchmark_chart(lines, captions, metric, y_unit, log=log))
     else:
         notice(f"No figure of {label} here", "Choose another commit, target or figure.")
     if not lines:
         return
     show(
         "benchmark.html",
+        benchmark=name,
         lines=lines,
+        drawn=commits_drawn(lines),
         left_out=len(plots[y]) - len(lines),
         across=values_across(lines),
         sweep=swept,

@@ -6,7 +6,7 @@ import streamlit as st
 
 from tracker_dashboard import address
 from tracker_dashboard.data import CommitSummary, DashboardData, Problem
-from tracker_dashboard.health import commit_marks
+from tracker_dashboard.health import commit_marks, silent_targets
 from tracker_dashboard.listing import listing
 from tracker_dashboard.rendering import render, show
 from tracker_dashboard.views.incident import incident_cards
@@ -34,9 +34,13 @@ def draw(data: DashboardData) -> None:
     fixed = listing("fixed", summary.fixed, _INCIDENTS, step=20)
     failing = [problem for problem in summary.problems if problem.has_failed]
     absent = _absences(summary)
+    idle = {own.target for own in data.coverage()} - {target for _, target in summary.cells}
+    silent = silent_targets(position, trunk, data.coverage(), data.now())
+    silent = [own for own in silent if own.target in idle]
+    idle -= {own.target for own in silent}
     show(
         "commit_head.html",
-        marks=commit_marks(summary, trunk, data.coverage()),
+        marks=commit_marks(summary, trunk, data.coverage(), silent),
         incidents=incidents,
         summary=summary,
         before=trunk.commits[position - 1] if position else None,
@@ -46,9 +50,13 @@ def draw(data: DashboardData) -> None:
         fixed_cards=incident_cards(data, fixed.shown),
     )
     failures = st.empty()
-    idle = {c.target for c in data.coverage()} - {target for _, target in summary.cells}
     show(
-        "commit.html", summary=summary, absent=absent, idle=sorted(idle), lost_metrics=data.lost_metrics(id_)
+        "commit.html",
+        summary=summary,
+        absent=absent,
+        idle=sorted(idle),
+        silent=silent,
+        lost_metrics=data.lost_metrics(id_),
     )
     if failing:
         # Classifying reads the cases' whole history, so show the bare failures meanwhile.
@@ -71,5 +79,5 @@ def _reason(problem: Problem) -> str:
     if problem.attempts:
         return problem.attempts[-1].message
     if problem.lost:
-        return "ran just before, and not here: removed, filtered out, or the job ended early"
+        return "ran before, and not here: removed, filtered out, or the job ended early"
     return "planned, but the run stored no attempt"

@@ -5,7 +5,6 @@ import shlex
 
 import streamlit as st
 
-from tracker.case_names import benchmark_of
 from tracker.commit_ids import short_commit
 from tracker.model.comparison import Difference, Verdict
 from tracker.output.text import printable
@@ -13,6 +12,7 @@ from tracker.patterns import selection_options
 from tracker_dashboard import address
 from tracker_dashboard.data import DashboardData, PullRequestComparison
 from tracker_dashboard.listing import listing
+from tracker_dashboard.plot_names import benchmark_of
 from tracker_dashboard.rendering import command, heading, notice, show, title
 
 _ROWS = 30  # of each verdict
@@ -45,14 +45,19 @@ def draw(data: DashboardData) -> None:
 def _draw_comparison(
     data: DashboardData, base: str, head: str, text: str, pull: PullRequestComparison | None
 ) -> None:
-    cases = (
-        [] if pull and not text else [key for key in data.cases_at((base, head)) if data.finds(text, *key)]
-    )
+    target = address.parameter("target")
+    if target:
+        show("compare_target.html", target=target)
+    cases = []
+    if text or target or not pull:
+        cases = [
+            key for key in data.cases_at((base, head)) if target in ("", key[1]) and data.finds(text, *key)
+        ]
     if len(cases) > _CASES:
-        _draw_outline(data, base, head, text, len(cases))
+        _draw_outline(data, base, head, text, target, len(cases))
         return
     with st.spinner("Judging the stored attempts…"):
-        comparison = data.comparison(base, head, text, pull)
+        comparison = data.comparison(base, head, text, pull, target)
     groups: dict[str, list[Difference]] = {
         Verdict.REGRESSED: comparison.listed(Verdict.REGRESSED),
         "probable": comparison.probable,  # these withhold the pass, so they come before any gain
@@ -72,19 +77,31 @@ def _draw_comparison(
         command(f"{comparison.reproduce} {shlex.join(words)}".rstrip())
 
 
-def _draw_outline(data: DashboardData, base: str, head: str, text: str, cases: int) -> None:
+def _draw_outline(data: DashboardData, base: str, head: str, text: str, target: str, cases: int) -> None:
     """Lists the history's changes, where there are too many cases to compute intervals for."""
+    targets = [target] if target else None
     positions, changes = data.trunk.positions, None
     if base in positions and head in positions and positions[base] < positions[head]:
         between = range(positions[base] + 1, positions[head] + 1)
-        changes = [change for change in data.changes() if positions[change.commit] in between]
+        changes = [change for change in data.changes(None, targets) if positions[change.commit] in between]
         changes = [change for change in changes if data.finds(text, change.case, change.target)]
         changes.sort(key=lambda change: (change.verdict != "regressed", -change.severity))
     benchmarks = list(dict.fromkeys(benchmark_of(change.case) for change in changes or ()))
     values = {"base": base, "head": head, "cases": cases, "changes": changes, "benchmarks": benchmarks}
     show("compare_outline.html", limit=_CASES, **values)
     heading("Judge them all")
-    command(shlex.join(["tracker", "compare", short_commit(base), short_commit(head), "--stored"]))
+    command(
+        shlex.join(
+            [
+                "tracker",
+                "compare",
+                short_commit(base),
+                short_commit(head),
+                "--stored",
+                *selection_options(targets, None),
+            ]
+        )
+    )
 
 
 def _draw_choices(

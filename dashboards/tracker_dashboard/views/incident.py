@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from tracker.case_names import benchmark_of
 from tracker.errors import InputError, TrackerError
 from tracker.model.changes import Breakage, Change, Incident, State, series_name
 from tracker_dashboard import address
@@ -16,11 +15,13 @@ from tracker_dashboard.causes import Cause
 from tracker_dashboard.data import Alarm, DashboardData
 from tracker_dashboard.listing import listing, page_of
 from tracker_dashboard.pictures import ShapeMap, heat, shape_map, sparkline
+from tracker_dashboard.plot_names import benchmark_of
 from tracker_dashboard.rendering import command, heading, notice, show
 from tracker_dashboard.views.search import main_first
 
 _PAGE = 15
 _MAPS = 4
+_NOT_RECORDED = "not-recorded"
 _DECISIONS = {State.ACCEPTED: "Accept", State.NOISE: "Call it noise", State.OPEN: "Reopen"}
 
 
@@ -67,13 +68,15 @@ def draw(data: DashboardData) -> None:
     if not (id_ := address.parameter("id")):
         _draw_list(data)
         return
+    if refusal := st.session_state.pop(_NOT_RECORDED, ""):
+        notice("Not recorded", refusal, tone="warn")
     alarms = data.alarms(now=data.now(), dismissed=True)
     found = data.incident(id_) or next((alarm for alarm in alarms if alarm.id == id_), None)
     if found is None:
         raise InputError(f"No incident or alarm has the id '{id_}'. More results may have explained it away.")
     if isinstance(found, Alarm):
         show("alarm.html", alarm=found)
-        _draw_triage(data, found.id, [State.OPEN] if found.dismissed else [State.ACCEPTED])
+        _draw_triage(data, found, [State.OPEN] if found.dismissed else [State.ACCEPTED])
     else:
         _draw_incident(data, found)
 
@@ -95,13 +98,15 @@ def _draw_list(data: DashboardData) -> None:
 
 
 def _draw_incident(data: DashboardData, incident: Incident) -> None:
-    show("incident_head.html", card=incident_cards(data, [incident])[0])
+    targets = {member.target for member in _still_wrong(incident).members}
+    silent = [own for own in data.coverage() if own.target in targets and own.is_silent(data.now())]
+    show("incident_head.html", card=incident_cards(data, [incident])[0], silent=silent)
     main, side = st.columns([2, 1], gap="large")
     with side:
         _draw_commands(data, _still_wrong(incident))
         if incident.state is not State.FIXED:
             choices = [State.ACCEPTED, State.NOISE] if incident.state is State.OPEN else [State.OPEN]
-            _draw_triage(data, incident.id, choices)
+            _draw_triage(data, incident, choices)
     with main:
         _draw_cause(data, _still_wrong(incident))
         groups: dict[tuple[str, str, str], dict[str, Change | Breakage]] = defaultdict(dict)
@@ -122,7 +127,7 @@ def _draw_cause(data: DashboardData, incident: Incident) -> None:
         failure = next((attempt for attempt in attempts if attempt.outcome.is_failure), None)
     worst = next(iter(incident.changes), None)
     if worst and worst.previous != worst.commit:
-        cause = data.cause(*series_name(worst), worst.previous, worst.commit)
+        cause = data.cause_of_change(worst)
     show("incident_cause.html", cause=cause, worst=worst, failure=failure)
 
 
@@ -152,29 +157,35 @@ def _draw_commands(data: DashboardData, incident: Incident) -> None:
         command(shlex.join(["tracker", "bisect", *arguments]))
 
 
-def _draw_triage(data: DashboardData, id_: str, choices: Sequence[State]) -> None:
+def _draw_triage(data: DashboardData, shown: Incident | Alarm, choices: Sequence[State]) -> None:
     heading("Triage")
     headers = st.context.headers
     if refusal := data.access.refusal(headers):
         notice(refusal, "With access to the store, use the command line:")
-        command(shlex.join(["tracker", "triage", id_, choices[0], "--reason", "…"]))
+        command(shlex.join(["tracker", "triage", shown.id, choices[0], "--reason", "…"]))
         return
-    with st.form(f"triage-{id_}-{choices[0]}", enter_to_submit=False):
-        reason = st.text_input("Reason", max_chars=1000, placeholder="The next reader will want to know why")
-        if author := data.access.visitor(headers):
-            show("signer.html", author=author)
+    form = f"triage-{shown.id}-{choices[0]}"
+    with st.form(form, enter_to_submit=False):
+        hint = "The next reader will want to know why"
+        st.text_input("Reason", max_chars=1000, placeholder=hint, key=f"{form}-reason")
+        if visitor := data.access.visitor(headers):
+            show("signer.html", author=visitor)
         else:
             local = data.local_user() if data.access.is_local(headers) else ""
-            author = st.text_input("Your name", local, max_chars=100)
+            st.text_input("Your name", local, max_chars=100, key=f"{form}-author")
         with st.container(horizontal=True):
-            pressed = [state for state in choices if st.form_submit_button(_DECISIONS[state])]
-    if not pressed:
-        return
+            for state in choices:
+                st.form_submit_button(
+                    _DECISIONS[state], on_click=_decide, args=(data, shown, state, form, visitor)
+                )
+
+
+def _decide(data: DashboardData, shown: Incident | Alarm, state: State, form: str, visitor: str) -> None:
+    """Runs before the page is drawn again, with the incident as the visitor saw it."""
+    author = (visitor or st.session_state.get(f"{form}-author", "")).strip()
     try:
-        if not author.strip():
+        if not author:
             raise InputError("Give your name: it is kept with the decision.")
-        data.triage(id_, pressed[0], author=author.strip(), reason=reason)
+        data.triage(shown, state, author=author, reason=st.session_state.get(f"{form}-reason", ""))
     except TrackerError as error:
-        notice("Not recorded", str(error), tone="warn")
-    else:
-        st.rerun()
+        st.session_state[_NOT_RECORDED] = str(error)

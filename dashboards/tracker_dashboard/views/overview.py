@@ -9,6 +9,7 @@ from tracker_dashboard.views.incident import incident_cards
 
 _INCIDENTS = 4
 _COMMITS = 50
+_FEW_MEASURED = 5  # with fewer among those commits, the grid leaves out the unmeasured
 _FEW_SUITES = 3
 _MOST_ROWS = 24
 
@@ -24,7 +25,15 @@ def draw(data: DashboardData) -> None:
     alarms, unconfirmed = data.alarms(now=now), data.unconfirmed(_COMMITS)
     lost_metrics = data.lost_metrics()
     doubts = Doubts(len(alarms), len(unconfirmed), len(lost_metrics), len(data.damaged_files()))
-    first, last = (trunk.positions[commit.id] for commit in (grid.commits[0], grid.commits[-1]))
+    first = trunk.positions[grid.commits[0].id]
+    end = data.position(until) if until else len(trunk.commits) - 1
+    measured = sorted({trunk.positions[commit] for own in coverage for commit in own.measured})
+    older = newer = None
+    if measured and measured[0] < first:
+        older = trunk.commits[first - 1].id
+    if end < len(trunk.commits) - 1:
+        following = next((position for position in measured if position > end), len(trunk.commits))
+        newer = trunk.commits[min(max(end + _COMMITS, following), len(trunk.commits) - 1)].id
     show(
         "overview.html",
         health=health(trunk, len(opened), coverage, now, doubts),
@@ -36,10 +45,9 @@ def draw(data: DashboardData) -> None:
         targets=[(own, target_mark(own, now)) for own in sorted(coverage, key=lambda own: own.behind)],
         grid=grid,
         rows_are=rows_are,
-        older=trunk.commits[first - 1].id if first else None,
-        newer=trunk.commits[min(last + _COMMITS, len(trunk.commits) - 1)].id
-        if trunk.commits[last + 1 :]
-        else None,
+        skipped=end + 1 - first - len(grid.commits),
+        older=older,
+        newer=newer,
     )
 
 
@@ -47,9 +55,15 @@ def draw(data: DashboardData) -> None:
 def _grid(data: DashboardData, until: str | None) -> tuple[Grid, str]:
     """With few suites, their benchmarks make the better picture."""
     grid = data.grid(_COMMITS, until=until)
+    measured_only = False
+    shown = len({commit for commit, _ in grid.cells})
+    if shown < _FEW_MEASURED:
+        denser = data.grid(_COMMITS, until=until, measured_only=True)
+        if len(denser.commits) > shown:
+            grid, measured_only = denser, True
     suites = {suite for suite, _ in grid.columns}
     if len(suites) <= _FEW_SUITES:
-        finer = data.grid(_COMMITS, until=until, by_benchmark=True)
+        finer = data.grid(_COMMITS, until=until, measured_only=measured_only, by_benchmark=True)
         if len(finer.columns) <= _MOST_ROWS:
             return finer, "benchmark"
     return grid, "suite" if any(suites) else "target"

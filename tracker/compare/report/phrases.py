@@ -88,7 +88,10 @@ def outcome_sentence(comparison: Comparison) -> str:
         slower = len({(d.case, d.target) for d in comparison.differences if d.blocks})
         failing = len({(failure.case, failure.target) for failure in comparison.failures if failure.blocks})
         causes = [(slower, "regression"), (failing, "blocking failure")]
-        return "Blocked: " + " and ".join(counted(count, noun) for count, noun in causes if count)
+        said = [counted(count, noun) for count, noun in causes if count]
+        if (series := list(_verdicts(comparison).values()).count(Verdict.REGRESSED)) > slower > 0:
+            said[0] = f"{series:,} regressions in {counted(slower, 'case')}"
+        return "Blocked: " + " and ".join(said)
     if comparison.exit_code is ExitCode.CLEAN:
         return _clean_sentence(comparison)
     if comparison.interrupted:
@@ -124,25 +127,34 @@ def _clean_sentence(comparison: Comparison) -> str:
     return ", ".join(parts)
 
 
-def coverage_sentence(comparison: Comparison) -> str:
-    """Holds no text of the user's."""
-    alone = (Verdict.ADDED, Verdict.REMOVED)
-    # A worse guard speaks for its case in place of `time`.
+def _verdicts(comparison: Comparison) -> dict[tuple[str, str, str], Verdict]:
+    """Of the series that both sides have. A worse guard speaks for its case in place of `time`."""
     worst = sorted(comparison.main, key=lambda d: (d.blocks, d.metric in GUARD_METRICS))
     verdicts = {
         (d.case, d.target, "time" if d.metric in GUARD_METRICS else d.metric): d.verdict for d in worst
     }
-    judged = {key: verdict for key, verdict in verdicts.items() if verdict not in alone}
+    return {key: own for key, own in verdicts.items() if own not in (Verdict.ADDED, Verdict.REMOVED)}
+
+
+def coverage_sentence(comparison: Comparison) -> str:
+    """The counts after its colon add up to the number before it. Holds no text of the user's."""
+    judged = _verdicts(comparison)
     tally = Counter(judged.values())
-    tally.update({verdict: len(one_sided(comparison, verdict)) for verdict in alone})
-    counts = ", ".join(f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict])
+    counts = [f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict]]
     if baselines := comparison.compared_baselines:
-        counts = ", ".join(filter(None, [counts, counted(baselines, "baseline")]))
+        counts.append(counted(baselines, "baseline"))
+    others = max(comparison.compared - len({key[:2] for key in judged}) - baselines, 0)
+    if counts and others:
+        counts.append(f"{others:,} with no figure that blocks")
     source = "" if comparison.paired else " from stored attempts"
-    # Without this, the counts would seem not to add up.
-    series = f", in {len(judged):,} series" if len(judged) > len({key[:2] for key in judged}) else ""
-    opening = f"{comparison.compared:,} of {comparison.total:,} compared{source}{series}"
-    return f"{opening}: {counts}." if counts else f"{opening}."
+    series = len(judged) + baselines + others
+    within = f", in {series:,} series" if series > comparison.compared else ""
+    opening = f"{comparison.compared:,} of {comparison.total:,} compared{source}{within}"
+    sentence = f"{opening}: {', '.join(counts)}." if counts else f"{opening}."
+    alone = {verdict: len(one_sided(comparison, verdict)) for verdict in (Verdict.ADDED, Verdict.REMOVED)}
+    if besides := [f"{count:,} {verdict}" for verdict, count in alone.items() if count]:
+        sentence += f" Also {' and '.join(besides)}."
+    return sentence
 
 
 def code_sentence(comparison: Comparison) -> str:

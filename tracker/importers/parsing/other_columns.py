@@ -27,11 +27,15 @@ class OtherColumns:
         ]
         self.read = versions + self._settings
         self.ignored = [column for column in others if column not in self.read]
+        self._labels = [c for c in others if table.header[c] == "x_label"]  # for a plot's axis
         self._parse = lru_cache(maxsize=_CACHED)(self._parse_cells)
 
     def of(self, row: list[str]) -> tuple[Mapping[str, str], Mapping[str, str]]:
         """The environment and the details of the row's attempt."""
-        return self._parse(tuple(row[column] for column in self.read))
+        environment, details = self._parse(tuple(row[column] for column in self.read))
+        for column in self._labels:
+            details = {**details, "x_label": clean_name(row[column])}
+        return environment, details
 
     def _parse_cells(self, cells: tuple[str, ...]) -> tuple[Mapping[str, str], Mapping[str, str]]:
         values: dict[str, str] = {}
