@@ -39,7 +39,6 @@ def reader(monkeypatch):
     """Takes a project, and reads its pages without a browser."""
     from tests.dashboards.reading import Reader
 
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # AppTest replaces it
     # For every page, AppTest would search all installed packages for components, of which we use none.
     monkeypatch.setattr("streamlit.components.v2.manifest_scanner.scan_component_manifests", list)
     return Reader

@@ -2,6 +2,7 @@
 
 import html
 import re
+import sys
 from urllib.parse import parse_qsl, urlsplit
 
 from streamlit.testing.v1 import AppTest
@@ -29,7 +30,10 @@ class Reader:
         self.data.refresh()
         app = AppTest.from_function(_draw_page, args=[page_name(address)], default_timeout=60)
         app.query_params.update(parse_qsl(urlsplit(address).query, keep_blank_values=True))
-        assert not app.run().exception, f"{address}: {app.exception[0].message}"
+        main = sys.modules["__main__"]
+        app.run()
+        sys.modules["__main__"] = main  # AppTest replaces it, and forking a command needs it
+        assert not app.exception, f"{address}: {app.exception[0].message}"
         return "".join(element.proto.body for element in app.get("html"))
 
     def text(self, address):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.conftest import importing_from
 from tests.dashboards.browsing import follow
 from tests.history.timeline import Timeline
 from tracker.bundled import bundled_folder
@@ -41,7 +42,7 @@ def test_the_demo_runs_on_a_copy_without_git_torch_or_ray(subject, serving, page
     scratch = subject.root / "scratch"
     scratch.mkdir()
     before = contents()
-    env = {"PATH": "", "PYTHONPATH": str(subject.root / "absent"), "TMPDIR": str(scratch)}
+    env = {"PATH": "", "TMPDIR": str(scratch)} | importing_from(subject.root / "absent")
     with serving(subject, "demo", env=env) as address:
         page.goto(address)
         main = page.get_by_test_id("stMain")
@@ -56,6 +57,7 @@ def test_the_demo_runs_on_a_copy_without_git_torch_or_ray(subject, serving, page
         page.get_by_test_id("stTopNavLink").filter(has_text="Incidents").click()
         page.locator("a.incident", has_text="equilibrium").click()
         expect(main).to_contain_text("argument 5 = 50 → 51")
+        assert set(re.findall(r"\d+\.\d%", main.inner_text())) == {"2.0%"}
         follow(page, "./benchmark?name=rms_norm_by_width&y=speedup")
         expect(main).to_contain_text(re.compile(r"4\.\d+×"))
     assert contents() == before

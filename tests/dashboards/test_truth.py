@@ -277,3 +277,14 @@ def test_compare_shows_a_baseline_that_moved(tmp_path, reader):
     line.add("f[provider=ours]", [1.0, 1.0], repeats=5)
     text = reader(line.project()).text("./compare?base=c0&head=c1")
     assert "+50.0% regressed a baseline: does not block" in text
+
+
+def test_a_comparisons_counts_add_up(tmp_path, reader):
+    (tmp_path / "tracker.toml").write_text('baselines = ["provider=torch"]')
+    line = Timeline(tmp_path, 2)
+    for case in ("f[provider=torch]", "f[provider=ours]", "g"):
+        line.add(case, [1.0, 1.0], repeats=5, purpose=Purpose.IMPORT)
+    line.add("test", [Outcome.PASSED] * 2, purpose=Purpose.IMPORT)
+    line.add("new", [None, 1.0], purpose=Purpose.IMPORT)
+    said = "4 of 4 compared from stored attempts: 2 unchanged, 1 baseline, 1 with no figure that blocks."
+    assert f"{said} Also 1 added." in reader(line.project()).text("./compare?base=c0&head=c1")

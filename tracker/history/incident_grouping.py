@@ -61,7 +61,7 @@ def _with_failures(slowdowns: list[Group], failures: list[Group]) -> list[Group]
         else:
             group.span = Span(max(group.span.low, failing.span.low), group.span.high)
         group.members[:0] = failing.members
-    return alone + slowdowns
+    return slowdowns + alone
 
 
 def _lies_in(group: Group, span: Span) -> bool:
