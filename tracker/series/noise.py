@@ -3,8 +3,6 @@
 A step changes only one difference, so it adds next to nothing.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
@@ -32,16 +30,3 @@ def noise_of_rows(rows: Floats, lengths: Integers) -> Floats:
     calm = spread(one, np.count_nonzero(one <= 5 * adjacent[:, None], axis=1))
     age = np.clip(lengths / YOUNG - 1, 0, 1)
     return np.where(lengths >= FEWEST_POINTS, calm + age * (wander - calm), 0)
-
-
-def noise_of(values: Sequence[float]) -> float:
-    """As `noise_of_rows` gives for one young series. NumPy would take many times as long over so few."""
-    if len(values) < FEWEST_POINTS:
-        return 0.0
-    differences = sorted(abs(later - earlier) for earlier, later in pairwise(values))
-    adjacent = _spread(differences)
-    return _spread([difference for difference in differences if difference <= 5 * adjacent])
-
-
-def _spread(differences: Sequence[float]) -> float:
-    return differences[int(_QUANTILE * (len(differences) - 1))] / _QUANTILE_OF_NORMAL

@@ -2,14 +2,18 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from tracker.series.noise import FEWEST_POINTS, noise_of
+from tracker.series.noise import FEWEST_POINTS
 
-_OUTLYING = 8  # standard deviations
-OUTLYING_DEVIATIONS = _OUTLYING * 1.4826  # the same, in median absolute deviations
+_OUTLYING = 8 * 1.4826  # median absolute deviations: eight robust standard deviations
 _NEAR = 4  # commits: those before a value that show the usual level, or within which a jump is undone
+
+
+def outlier_limit(distances: Iterable[float]) -> float:
+    """Takes values' distances from their level, or from each other. One that is further is no noise."""
+    return _OUTLYING * statistics.median(distances)
 
 
 def moves_without_steps(levels: Sequence[float]) -> list[float]:
@@ -18,10 +22,10 @@ def moves_without_steps(levels: Sequence[float]) -> list[float]:
     Jumps that keep being undone are outliers, and so part of the noise.
     """
     moves = [later - earlier for earlier, later in pairwise(levels)]
-    typical = noise_of(levels) * math.sqrt(2)
-    if not typical and sum(map(bool, moves)) > 2:  # with a coarse timer, most moves are zero
-        typical = statistics.fmean(map(abs, moves))
-    jumps = {at: move for at, move in enumerate(moves) if abs(move) > _OUTLYING * typical}
+    limit = outlier_limit(map(abs, moves))
+    if not limit and sum(map(bool, moves)) > 2:  # with a coarse timer, most moves are zero
+        limit = _OUTLYING * statistics.fmean(map(abs, moves))
+    jumps = {at: move for at, move in enumerate(moves) if abs(move) > limit}
     kept = [move for at, move in enumerate(moves) if at not in jumps]
     undone = []
     for at, move in jumps.items():
@@ -60,9 +64,10 @@ def stand_in_for_outlier(
     neighbours = levels[:at][-_NEAR - 1 :]
     usual = statistics.median(neighbours)
     gain = goodness(base) - usual
+    limit = outlier_limit(abs(level - usual) for level in neighbours)
     halfway = usual + gain / 2
     is_lone = max(levels[at - 1], goodness(head), *levels[at + 1 : at + 2]) < halfway
-    if gain <= max(math.log1p(threshold), _OUTLYING * noise_of(neighbours)) or not is_lone:
+    if gain <= max(math.log1p(threshold), limit) or not is_lone:
         return None
     others = [*levels[:at], *levels[at + 1 :]]
     peaks = (

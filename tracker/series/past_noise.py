@@ -1,10 +1,11 @@
 """What a series' other commits say of its noise: between processes, and between runs."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracker.series.outliers import OUTLYING_DEVIATIONS, moves_without_steps
+from tracker.series.outliers import moves_without_steps, outlier_limit
 
 _RARE = 0.1  # of commits
 
@@ -48,7 +49,7 @@ def _between_processes(repeated: Sequence[Sequence[float]], commits: int) -> flo
     if 2 * len(repeated) < commits:
         return None
     variances = [_variance(values) for values in repeated]
-    limit = OUTLYING_DEVIATIONS**2 * statistics.median(variances)
+    limit = outlier_limit(map(math.sqrt, variances)) ** 2
     usual = [variance for variance in variances if variance <= limit]
     return statistics.fmean(usual if len(usual) >= (1 - _RARE) * len(variances) else variances)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from scipy.special import stdtr, stdtrit
 
-from tracker.series.outliers import OUTLYING_DEVIATIONS
+from tracker.series.outliers import outlier_limit
 from tracker.series.past_noise import PastNoise, past_noise
 
 CONFIDENCE = 0.95
@@ -169,7 +169,7 @@ def _groups(one: Values, other: Values) -> tuple[_TrimmedSide, _TrimmedSide]:
 def _outliers(*sides: Values) -> int:
     """The number of outliers on the side that has the most."""
     distances = [[abs(value - statistics.median(side)) for value in side] for side in sides]
-    limit = OUTLYING_DEVIATIONS * statistics.median(itertools.chain(*distances))
+    limit = outlier_limit(itertools.chain(*distances))
     return max(sum(distance > limit for distance in side) for side in distances) if limit else 0
 
 
