@@ -49,7 +49,7 @@ class Lost(NamedTuple):
 
     cases: Integers
     skipped: Flags  # for each; the others were not reported at all
-    is_turn: bool  # the commit stands for its target, as a bisection's does not
+    is_turn: bool = False  # the commit stands for its target, as a bisection's does not
 
 
 class CoverageIndex:
@@ -183,11 +183,17 @@ class CoverageIndex:
         index, schedule = self._index, self._schedules[target]
         owed, suites = self._owed(target)
         ran = set(self._commits_of(target))
-        numbers = sorted(ran.intersection(map(index.names.commits.numbers.get, commits)))
+        lost, numbers = {}, []
+        for number in sorted(ran.intersection(map(index.names.commits.numbers.get, commits))):
+            columns = self._targets[target]
+            has_all = self._expected_counts[number, columns].sum() >= len(owed)
+            if has_all and not self.counts[number, columns, 1].any():  # the usual case, and quick
+                lost[index.names.commits.names[number]] = Lost(owed[:0], np.zeros(0, bool))
+            else:
+                numbers.append(number)
         cases, owners, outcomes = index.outcomes.of_commits(numbers, len(OutcomeField))[:3]
         outcome_of = np.full((len(numbers), len(self.column_of)), -1, np.int8)
         outcome_of[np.searchsorted(numbers, owners), cases] = outcomes
-        lost = {}
         for number, here in zip(numbers, outcome_of[:, owed], strict=True):
             position = int(index.positions[number])
             lacks = (here < 0) | (here == SKIPPED)
