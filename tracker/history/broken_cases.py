@@ -59,7 +59,7 @@ class _RecentFailures:
         found: dict[tuple[str, ...], list[Attempt]] = defaultdict(list)
         for attempt in self._project.store.attempts(commits=commits, outcomes=outcomes):
             if self._trunk.holds(attempt) and not attempt.known:
-                found[aliased(attempt.case, self._project.config.aliases), attempt.target].append(attempt)
+                found[aliased(attempt.case, self._project.aliases), attempt.target].append(attempt)
         return found
 
     def by_signature(self, key: tuple[str, ...], positions: Integers) -> Iterable[Integers]:

@@ -54,7 +54,9 @@ class History:
             repository = self.project.repository
             branches = repository and repository.ask("for-each-ref", "refs/heads", "refs/remotes/origin")
             version = self.project.store.version(), branches
-            if self._cached.was_overwritten():
+            if version != self._version:
+                self.project.aliases.read_again()
+            if self._cached.was_overwritten() or self._cached.aliases != self.project.aliases:
                 self._state, self._cached = None, HistoryCache(self.project)
             if self._state and version == self._version:
                 return False
@@ -190,7 +192,7 @@ class History:
             for attempt in filter(
                 state.trunk.holds, self.project.store.attempts(commits=[id_], outcomes=_NOT_PASSED)
             ):
-                case = aliased(attempt.case, self.project.config.aliases)
+                case = aliased(attempt.case, self.project.aliases)
                 unpassed.setdefault((case, attempt.target), []).append(attempt)
             near = [c for c in state.changes if c.commit == id_ or (c.untested and c.span.holds(position))]
             near.sort(key=lambda change: (change.verdict != "regressed", -change.severity))
@@ -208,7 +210,7 @@ class History:
     def as_on_trunk(self, failures: Sequence[Failure], commit: str) -> list[Failure]:
         """A trunk commit's failures, with the same answer to "flake or breakage?" as the incidents give."""
         with self._current() as state:
-            positions, aliases = state.trunk.positions, self.project.config.aliases
+            positions, aliases = state.trunk.positions, self.project.aliases
             broken = {}
             for breakage in state.breakages:
                 if positions[breakage.commit] <= positions[commit] <= positions[breakage.last_bad]:
@@ -231,7 +233,7 @@ class History:
     ) -> SeriesView | None:
         """Without a timer, the one that was used last."""
         with self._current() as state:
-            name = aliased(case, self.project.config.aliases), target, metric
+            name = aliased(case, self.project.aliases), target, metric
             named = (s for s in state.index.names.series.names if s[:3] == name and timer in (None, s.timer))
             views = filter(None, map(self.view_of, named))
             return max(views, key=lambda view: view.points[-1].position, default=None)
@@ -250,7 +252,7 @@ class History:
 
     def attempts(self, case: str, target: str, commit: str, *, samples: bool = True) -> list[Attempt]:
         """The attempts behind one point, with their logs."""
-        aliases = self.project.config.aliases
+        aliases = self.project.aliases
         found = self.project.store.attempts(
             commits=[commit], targets=[target], cases=former_names(case, aliases), samples=samples
         )

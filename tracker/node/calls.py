@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from tracker.model.facts import AttemptReport
+from tracker.model.outputs import OutputsCompared
 from tracker.model.work import (
     Case,
+    CasePairSpec,
     CheckoutSpec,
     CommandOutput,
     CommandSpec,
     DeviceInfo,
+    FirstPassRequest,
     Listing,
     MeasureRequest,
 )
@@ -58,6 +61,14 @@ class ListCheckouts(NodeCall[list[Listing]]):
 
 
 @dataclass(frozen=True)
+class PassScripts(NodeCall[None]):
+    request: FirstPassRequest
+
+    def run(self, device: Device) -> None:
+        device.pass_scripts(self.request)
+
+
+@dataclass(frozen=True)
 class RunCommand(NodeCall[CommandOutput]):
     spec: CheckoutSpec
     command: CommandSpec
@@ -73,6 +84,15 @@ class CollectEvidence(NodeCall[list[dict[str, str]]]):
 
     def run(self, device: Device) -> list[dict[str, str]]:
         return device.collect_evidence(self.cases, self.target)
+
+
+@dataclass(frozen=True)
+class CompareOutputs(NodeCall[list[OutputsCompared]]):
+    pairs: tuple[CasePairSpec, ...]
+    target: str
+
+    def run(self, device: Device) -> list[OutputsCompared]:
+        return device.compare_outputs(self.pairs, self.target)
 
 
 @dataclass(frozen=True)

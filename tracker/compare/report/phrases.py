@@ -10,6 +10,8 @@ from tracker.compare.report.benchmarks import BenchmarkSummary, speedup_text
 from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Failure, FailureClass, Gap, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS
+from tracker.model.outputs import Agreement
+from tracker.short_names import ShortNames
 from tracker.units import counted, format_change, format_value
 
 _FAILURE_TITLES = {
@@ -23,6 +25,13 @@ _FAILURE_TITLES = {
     FailureClass.KNOWN: "Known failures",
     FailureClass.INFRA: "Infrastructure",
 }
+_AGREEMENTS = {
+    Agreement.IDENTICAL: "identical",
+    Agreement.CLOSE: "close",
+    Agreement.DIFFERS: "changed",
+    None: "not compared",
+}
+ALLOW_CHANGED = "If that is meant, as for a mend, pass --allow-changed PATTERN."
 ALLOW_LOST = "If that is meant, compare again with `--allow-lost PATTERN`; `--allow-lost '*'` allows it all."
 _MOST_MEANS, _MOST_SPEEDUPS = 4, 15
 _MANY = 5  # this many identical failures share one entry
@@ -36,6 +45,12 @@ class FailureGroup:
     @property
     def urgent(self) -> bool:
         return any(failure.blocks or failure.unresolved for failure in self.failures)
+
+
+def short_names(comparison: Comparison, more: Sequence[Failure] = ()) -> ShortNames:
+    findings: list[Difference | Failure | Gap] = [*comparison.differences, *comparison.failures, *more]
+    findings += comparison.gaps
+    return ShortNames(finding.case for finding in findings)
 
 
 def failure_groups(comparison: Comparison) -> list[FailureGroup]:
@@ -87,11 +102,12 @@ def outcome_sentence(comparison: Comparison) -> str:
     if comparison.exit_code is ExitCode.BLOCKED:
         slower = len({(d.case, d.target) for d in comparison.differences if d.blocks})
         failing = len({(failure.case, failure.target) for failure in comparison.failures if failure.blocks})
-        causes = [(slower, "regression"), (failing, "blocking failure")]
-        said = [counted(count, noun) for count, noun in causes if count]
+        changed = sum(result.blocks for result in comparison.changed_results)
+        causes = [(changed, "changed result"), (slower, "regression"), (failing, "blocking failure")]
+        named = {noun: counted(count, noun) for count, noun in causes if count}
         if (series := list(_verdicts(comparison).values()).count(Verdict.REGRESSED)) > slower > 0:
-            said[0] = f"{series:,} regressions in {counted(slower, 'case')}"
-        return "Blocked: " + " and ".join(said)
+            named["regression"] = f"{series:,} regressions in {counted(slower, 'case')}"
+        return "Blocked: " + " and ".join(named.values())
     if comparison.exit_code is ExitCode.CLEAN:
         return _clean_sentence(comparison)
     if comparison.interrupted:
@@ -124,6 +140,8 @@ def _clean_sentence(comparison: Comparison) -> str:
         parts.append(f"{counted(len(removed), 'case')} removed")
     if allowed := {(gap.case, gap.target) for gap in comparison.gaps if gap.lost} - set(removed):
         parts.append(f"{counted(len(allowed), 'case')} lost coverage")
+    if comparison.changed_results:
+        parts.append(f"{counted(len(comparison.changed_results), 'result')} changed")
     return ", ".join(parts)
 
 
@@ -175,7 +193,16 @@ def code_sentence(comparison: Comparison) -> str:
 
 def opening_sentences(comparison: Comparison) -> str:
     """Holds no text of the user's."""
-    return f"{code_sentence(comparison)} {coverage_sentence(comparison)}".lstrip()
+    sentences = code_sentence(comparison), coverage_sentence(comparison), results_sentence(comparison)
+    return " ".join(filter(None, sentences))
+
+
+def results_sentence(comparison: Comparison) -> str:
+    """Empty where every case has a reference. Holds no text of the user's."""
+    by_case = {(d.case, d.target): d.outputs for d in comparison.differences if d.is_held_against_base}
+    tally = Counter(by_case.values())
+    counts = [f"{tally[agreement]:,} {word}" for agreement, word in _AGREEMENTS.items() if tally[agreement]]
+    return f"Results: {', '.join(counts)}." if counts else ""
 
 
 def means_sentence(comparison: Comparison) -> str:
@@ -230,12 +257,14 @@ def new_remarks(differences: Sequence[Difference]) -> list[list[str]]:
     return found
 
 
-def speedup_rows(comparison: Comparison, lines: Sequence[BenchmarkSummary]) -> list[tuple[str, str, str]]:
+def speedup_rows(
+    comparison: Comparison, lines: Sequence[BenchmarkSummary], names: ShortNames
+) -> list[tuple[str, str, str]]:
     """A name, a target and a speed-up for each case that has a baseline, or each benchmark if many have."""
     cases = {(d.case, d.target): d for d in comparison.differences if d.speedup}
     if len(cases) > _MOST_SPEEDUPS and len(lines) > 1:
         return [(line.name, line.target, line.speedup_text) for line in lines if line.speedup_text]
-    return [(*key, speedup_text(d.base_speedup, d.speedup)) for key, d in cases.items()]
+    return [(names.show(d.case), d.target, speedup_text(d.base_speedup, d.speedup)) for d in cases.values()]
 
 
 def by_reason(gaps: Sequence[Gap]) -> list[list[Gap]]:
@@ -246,9 +275,9 @@ def by_reason(gaps: Sequence[Gap]) -> list[list[Gap]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def gaps_text(gaps: Sequence[Gap]) -> str:
+def gaps_text(gaps: Sequence[Gap], names: ShortNames) -> str:
     """Names gaps on one target, such as "12 cases of softmax, gemm on h100"."""
-    names = list(dict.fromkeys(benchmark_of(gap.case) for gap in gaps))
-    some = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
-    cases = f"{len(gaps):,} cases of {some}" if gaps[1:] else gaps[0].case
+    benchmarks = list(dict.fromkeys(benchmark_of(gap.case) for gap in gaps))
+    some = ", ".join(benchmarks[:3]) + (f" and {len(benchmarks) - 3:,} more" if benchmarks[3:] else "")
+    cases = f"{len(gaps):,} cases of {some}" if gaps[1:] else names.show(gaps[0].case)
     return f"{cases} on {gaps[0].target}" if gaps[0].target else cases

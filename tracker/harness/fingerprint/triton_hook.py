@@ -16,8 +16,8 @@ from tracker.harness.timing.kernels import watching_triton
 
 
 class TritonRecorder:
-    def close(self) -> None:
-        pass
+    def __init__(self) -> None:
+        self.escaped: list[str] = []  # it cannot tell
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Launch]]:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import statistics
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -15,8 +14,10 @@ from tracker.errors import InfraError
 from tracker.gpus import kfd
 from tracker.gpus.amd_names import name_by_shape, name_of_gpu
 from tracker.gpus.this_host import denied_access, is_amd_host, torch_advice
+from tracker.harness.process.messages import MemoryUse
 from tracker.harness.timing.gpu_timers import DroppedRecordsError, EventTimer, Pacer, TraceTimer, best_timer
 from tracker.harness.timing.hardware import Hardware
+from tracker.harness.timing.host_time import host_times
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.sensors import AmdSensors, nvidia_sensors
 from tracker.harness.timing.tensor_placement import Placement
@@ -26,17 +27,17 @@ from tracker.model.facts import Measurement
 from tracker.targets import name_of_device, target_named
 
 _MB = 1 << 20
-_SAMPLES = 3  # rounds differ far more than the samples within one, so time goes to rounds
+# Rounds differ far more than the samples within one, so time goes to rounds.
+_SAMPLES, _BRIEF_SAMPLES = 3, 2
 _CHEAPER_RATIO, _CHEAPER_SECONDS = 2, 5e-6
-# After an interruption on the host, the next five calls or so are slower, by up to 300 µs.
-_WALL_WARM_UPS, _FEW_WALL_SAMPLES, _MOST_WALL_SAMPLES = 7, 7, 21
-_WALL_SECONDS = 0.006
 _TRACE_RETRIES = 4
+_SNAPSHOT_PARTS = 16
+_MOST_SPARE = 1024 * _MB
 
 
 class Gpu(Hardware):
     torch_device = torch.device("cuda")  # ROCm's torch uses this name too
-    turn_seconds, most_rounds = 0.022, 10
+    turn_seconds, brief_turn_seconds, most_rounds = 0.022, 0.005, 10
 
     def __init__(self) -> None:
         try:
@@ -49,6 +50,7 @@ class Gpu(Hardware):
         except (AssertionError, RuntimeError) as error:
             raise InfraError(f"torch {torch.__version__} cannot use this node's GPU: {_why(error)}") from None
         self._placement = Placement()
+        self.snapshot_bytes = card.total_memory // _SNAPSHOT_PARTS
         if amd:
             self.sensors = AmdSensors(amd)
         elif not torch.version.hip:
@@ -75,11 +77,14 @@ class Gpu(Hardware):
     def memory(self) -> tuple[int, int]:
         return torch.cuda.mem_get_info()
 
-    def allocated(self) -> tuple[int, int]:
-        return _requested("current"), _requested("peak")
-
-    def shortages(self) -> int:
-        return int(torch.cuda.memory_stats().get("num_ooms", 0))
+    def memory_use(self) -> MemoryUse:
+        return MemoryUse(
+            held=_requested("current"),
+            peak=_requested("peak"),
+            reserved=_bytes("reserved_bytes", "current"),
+            freed=_bytes("reserved_bytes", "freed"),
+            shortages=int(torch.cuda.memory_stats_as_nested_dict().get("num_ooms", 0)),
+        )
 
     def is_contended(self) -> bool:
         return self._pacer.is_contended()
@@ -87,10 +92,13 @@ class Gpu(Hardware):
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 
-    def release(self, spare: int = 0) -> None:
-        if not spare or _bytes("reserved_bytes", "current") - _requested("current") > spare:
-            torch.cuda.empty_cache()
+    def release(self) -> None:
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
+
+    def trim(self) -> None:
+        if _bytes("reserved_bytes", "current") - _requested("current") > _MOST_SPARE:
+            torch.cuda.empty_cache()
 
     def footprint(self) -> int:
         return torch.cuda.max_memory_reserved()
@@ -111,8 +119,12 @@ class Gpu(Hardware):
         self._placement.reserve(peak - idle)
         return [Measurement("peak_memory", peak - before, "B")]
 
-    def take_turn(self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool) -> Turn:
-        repeats = 0 if first_calls_only else _SAMPLES
+    def take_turn(
+        self, new_rounds: Callable[[], Iterator[Round]], *, first_calls_only: bool, brief: bool = False
+    ) -> Turn:
+        repeats = _BRIEF_SAMPLES if brief else _SAMPLES
+        if first_calls_only:
+            repeats = 0
         for _ in range(_TRACE_RETRIES):
             with contextlib.suppress(DroppedRecordsError):
                 return self._timer.measure(new_rounds(), repeats)
@@ -128,20 +140,7 @@ class Gpu(Hardware):
         return first > _CHEAPER_RATIO * later + _CHEAPER_SECONDS
 
     def wall_times(self, rounds: Iterator[Round]) -> list[float]:
-        pause = self._wall_time(next(rounds), 0)
-        for _ in range(min(_WALL_WARM_UPS, int(_WALL_SECONDS / pause))):
-            pause = min(pause, self._wall_time(next(rounds), 0))
-        count = min(max(_FEW_WALL_SAMPLES, int(_WALL_SECONDS / pause)), _MOST_WALL_SAMPLES)
-        return [self._wall_time(next(rounds), pause) for _ in range(count if pause < 0.01 else 1)]
-
-    def _wall_time(self, round_: Round, pause: float) -> float:
-        round_.before_call()
-        self._pacer.cool(pause)
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        round_.run()
-        torch.cuda.synchronize()
-        return time.perf_counter() - start
+        return host_times(rounds)
 
 
 def _amd_arch(card: Any) -> str:

@@ -1,25 +1,32 @@
 """One process's try at one case: compile, check, then time it turn by turn."""
 
+import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
+from tracker.api import Workload
 from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition, dtype_name
 from tracker.harness.checking.kept_answers import keeps_its_answer
+from tracker.harness.checking.observation import Observation
 from tracker.harness.checking.outputs import tensors_in
 from tracker.harness.checking.result_checker import ResultChecker
 from tracker.harness.process.messages import Measured, TurnTaken
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
-from tracker.harness.timing.rounds import Round
+from tracker.harness.timing.rounds import OUTPUT_SEED, Round
 from tracker.harness.timing.turns import Turn, relative_error, value_of
-from tracker.model.facts import Measurement
+from tracker.model.facts import HOST_CLOCK, Measurement
 
 _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
-_WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.003
+_WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.005
+_STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a call
+_STEADY_WALL_TIME = 3e-3
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
 _SLOW_SECONDS = 3.0  # a case that has used this much stops after a few turns
 _LONGEST_MATCHED_TURN = 0.5  # seconds; a side that is far slower makes fewer rounds than the other
@@ -39,10 +46,13 @@ _COMPILE_SEED, _REHEARSAL_SEED, _KEPT_ANSWER_SEED, _LAST_CHECK_SEED, _WALL_SEED,
 class CaseMeasurement:
     _checker: ResultChecker
 
-    def __init__(self, case: CaseDefinition, device: Hardware, seed: int, *, brief: bool = False) -> None:
-        """`brief` asks for only a turn or two."""
-        self._case, self._device, self._seed, self._brief = case, device, seed, brief
+    def __init__(self, case: CaseDefinition, device: Hardware, seed: int) -> None:
+        self._case, self._device, self._seed = case, device, seed
+        # Not a method: the checker holds it, and a cycle would keep a script's inputs alive.
+        self.build: Callable[[int], Round] = functools.partial(Round, case, device.torch_device)
+        self._brief = False
         self._turns: list[Turn] = []
+        self._walls: list[list[float]] = []  # each turn's samples of `wall_time`
         self._seconds = 0.0
         self._first_calls_only = False
         self._clocks: list[int] = []
@@ -50,48 +60,71 @@ class CaseMeasurement:
         self._retries_left = _THROTTLE_RETRIES
         self._resources: Resources = {}
         self._measurements: list[Measurement] = []
-        self.details = dict(case.details)
+        self.facts = case.facts()
         self.footprint = 0
 
-    def build(self, seed: int) -> Round:
-        return Round(self._case, self._device.torch_device, seed)
+    def compile(
+        self,
+        enter_phase: Callable[[str], None],
+        *,
+        as_checked: bool = False,
+        has_tuned: Callable[[], bool] = bool,
+    ) -> None:
+        """`as_checked` gives the first call the inputs of the check, for someone who is watching it.
 
-    def compile(self, enter_phase: Callable[[str], None], *, as_checked: bool = False) -> None:
-        """`as_checked` gives the first call the inputs of the check, for someone who is watching it."""
+        A call in which an autotuner ran its kernel more than once is checked too.
+        """
         enter_phase("setup")
         round_ = self.build(self._seed + (0 if as_checked else _COMPILE_SEED))
         enter_phase("first_call")
-        outputs, workload = tensors_in(round_.call()), round_.workload
+        result = round_.call()
+        self.note_first_call(round_.workload, result)
+        if has_tuned() and self._checker.has_check:
+            self._checker.check_first_call(round_, result)
+
+    def note_first_call(self, workload: Workload, result: Any) -> None:
         self._device.synchronize()
+        facts, outputs = self.facts, tensors_in(result)
         variant = workload.variant() if callable(workload.variant) else workload.variant
-        dtype = workload.dtype or (outputs[0].dtype if outputs else None)
-        facts = {
-            "variant": variant,
-            "flops": workload.flops,
-            "bytes": workload.bytes,
-            "dtype": dtype and dtype_name(dtype),
-            "output_types": ",".join(dtype_name(output.dtype) for output in outputs[:16]) or None,
-        }
-        self.details |= {name: str(fact) for name, fact in facts.items() if fact is not None}
+        facts.variant = "" if variant is None else str(variant)
+        facts.flops, facts.bytes = workload.flops, workload.bytes
+        if dtype := workload.dtype or (outputs[0].dtype if outputs else None):
+            facts.dtype = dtype_name(dtype)
+        facts.output_types = ",".join(dtype_name(output.dtype) for output in outputs[:16])
         sizes = [output.nbytes for output in outputs if output.layout is torch.strided]
         self._checker = ResultChecker(self.build, self._device, sizes)
+        self._checker.has_check = bool(workload.reference or workload.check)
 
     def check(self) -> None:
         with triton_resources() as self._resources:
-            self._checker.check_before_timing(self._seed)
+            if self._checker.has_check:
+                self._checker.check_before_timing(self._seed)
+            elif self._case.has_new_inputs:
+                self._observe()
+            else:
+                self.build(self._seed).call()
         self._device.synchronize()
         if (error := self._checker.error) is not None:
-            self.details["error"] = f"{error:.3g}"
+            self.facts.error = float(f"{error:.3g}")
             self._measurements.append(Measurement("error", error, ""))
         self.footprint = self._device.footprint()
+
+    def _observe(self) -> None:
+        round_ = self.build(OUTPUT_SEED)
+        round_.before_call()
+        self.facts.outputs = Observation(self._case.holdings(round_.workload), round_.run).digest
 
     def rehearse(self) -> None:
         # Freeing an earlier round's tensors would hide what this call allocates.
         with without_garbage_collection():
             self._measurements += self._device.rehearse(lambda: self.build(self._seed + _REHEARSAL_SEED))
 
-    def take_turn(self, rounds: int | None = None) -> TurnTaken:
-        """`rounds` is how many the other side of a pair made, so that both are timed on the same inputs."""
+    def take_turn(self, rounds: int | None = None, *, brief: bool = False) -> TurnTaken:
+        """`rounds` is how many the other side of a pair made, so that both are timed on the same inputs.
+
+        `brief` asks for only a turn or two.
+        """
+        self._brief = brief
         if len(self._turns) >= _FEW_TURNS and self._seconds > _SLOW_SECONDS:
             return TurnTaken(wants_more=False, rounds=None)
         while True:
@@ -101,21 +134,37 @@ class CaseMeasurement:
                 self._retries_left -= 1
                 time.sleep(_THROTTLE_REST)
             elif not self._turns and not self._first_calls_only and self._keeps_its_answer(turn):
-                self._first_calls_only, self.details["timed"] = True, "first calls only"
+                self._first_calls_only, self.facts.timed = True, "first calls only"
             else:
                 break
         self._turns.append(turn)
         self._throttled.update(reading.throttled)
         if reading.clock_mhz:
             self._clocks.append(reading.clock_mhz)
-        is_open = self._brief and self._affords_a_turn()
-        return TurnTaken(self._wants_more(), len(turn.rounds), value_of(self._samples) if is_open else None)
+        self._time_on_host()
+        taken = TurnTaken(self._wants_more(), len(turn.rounds))
+        if self._brief and self._affords_a_turn():
+            taken.screened_time = value_of(self._samples)
+            taken.screened_wall_time = self._wall_time
+        return taken
+
+    def _time_on_host(self) -> None:
+        """A long call needs it only once: what disturbs the host is brief."""
+        if not self._walls or self._wall_time < _STEADY_WALL_TIME:
+            with without_garbage_collection():
+                samples = self._device.wall_times(self._wall_rounds())
+            self._walls += [samples] if samples else []
+
+    @property
+    def _wall_time(self) -> float:
+        """That of the quickest turn. The host has slow spells, and no quick ones."""
+        return min(map(statistics.median, self._walls), default=0.0)
 
     def _timed_turn(self, count: int | None) -> Turn:
         start = self._clock()
         with without_garbage_collection():
             turn = self._device.take_turn(
-                lambda: self._new_rounds(count), first_calls_only=self._first_calls_only
+                lambda: self._new_rounds(count), first_calls_only=self._first_calls_only, brief=self._brief
             )
         self._seconds += self._clock() - start
         return turn
@@ -127,7 +176,8 @@ class CaseMeasurement:
     def _new_rounds(self, count: int | None) -> Iterator[Round]:
         device, turn = self._device, len(self._turns)
         on_result = self._checker.check_timed if self._checker.is_repeatable else None
-        deadline = self._clock() + (_LONGEST_MATCHED_TURN if count else device.turn_seconds)
+        seconds = device.brief_turn_seconds if self._brief else device.turn_seconds
+        deadline = self._clock() + (_LONGEST_MATCHED_TURN if count else seconds)
         for number in range(count or device.most_rounds):
             # Once, the inputs are those whose result was checked in full, so that a digest proves it right.
             is_known = (turn, number) == (0 if self._brief else 1, 0) and not self._first_calls_only
@@ -145,6 +195,8 @@ class CaseMeasurement:
     def _wants_more(self) -> bool:
         if self._brief:
             is_steady = len(self._rounds) > 1 and relative_error(self._rounds) <= _WANTED_BRIEF_ERROR
+            shortest, longest = min(self._samples), max(self._samples)
+            is_steady |= shortest > _STEADY_CALL and longest < shortest * (1 + _WANTED_BRIEF_ERROR)
             return len(self._turns) < _FEW_TURNS and not is_steady
         if len(self._turns) < (_FEW_TURNS if self._seconds > _SLOW_SECONDS else _LEAST_TURNS):
             return True
@@ -165,10 +217,8 @@ class CaseMeasurement:
     def finish(self) -> Measured:
         samples, device = self._samples, self._device
         found = [Measurement("time", value_of(samples), "s", timer=device.start_timer(), samples=samples)]
-        if wall := device.wall_times(self._wall_rounds()):
-            found.append(
-                Measurement("wall_time", statistics.median(wall), "s", timer="wall_clock", samples=wall)
-            )
+        if wall := list(itertools.chain(*self._walls)):
+            found.append(Measurement("wall_time", self._wall_time, "s", timer=HOST_CLOCK, samples=wall))
         if self._first_calls_only or not self._checker.is_repeatable:
             self._checker.check_new_inputs(self._seed + _LAST_CHECK_SEED)
         calls = [call for turn in self._turns for call in turn.launches]
@@ -176,14 +226,20 @@ class CaseMeasurement:
             found.append(Measurement("launches", statistics.median(map(len, calls)), ""))
         if syncs := [count for turn in self._turns for count in turn.syncs]:
             found.append(Measurement("syncs", statistics.median(syncs), ""))
-        self.details["rounds"] = str(len(self._rounds))
+        self.facts.rounds = len(self._rounds)
         if self._clocks:
-            self.details["clock_mhz"] = str(min(self._clocks))
+            self.facts.clock_mhz = min(self._clocks)
         if self._throttled:
-            self.details["throttled"] = ", ".join(sorted(self._throttled))
+            self.facts.throttled = ", ".join(sorted(self._throttled))
         kernels = kernel_breakdown(calls, self._resources)
+        # A screen is over too soon to need this: the device was quiet as it began, and the sides must agree.
+        is_contended = not self._brief and device.is_contended()
         return Measured(
-            found + self._measurements, kernels, self.details, device.is_contended(), self._checker.has_check
+            found + self._measurements,
+            kernels,
+            dict(self.facts.stored),
+            is_contended,
+            self._checker.has_check,
         )
 
     def _wall_rounds(self) -> Iterator[Round]:
