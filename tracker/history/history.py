@@ -14,12 +14,15 @@ from tracker.commit_ids import short_commit
 from tracker.config import FILE_NAME
 from tracker.errors import InputError, suggestion
 from tracker.history import commit_view
+from tracker.history.alarms import Alarm
 from tracker.history.commit_view import CommitSummary, Grid
-from tracker.history.coverage import Alarm, Coverage, build_alarms
+from tracker.history.coverage import Coverage
 from tracker.history.index.points import Series
 from tracker.history.series_view import SeriesView, failed_points_of, series_points
 from tracker.history.state import HistoryCache, HistoryState
+from tracker.history.trunk_failures import with_hindsight
 from tracker.model.changes import Change, Incident
+from tracker.model.comparison import Failure
 from tracker.model.facts import Attempt, Outcome
 from tracker.patterns import has_words, is_chosen, matches
 from tracker.project.project import Project
@@ -123,7 +126,7 @@ class History:
     ) -> list[Alarm]:
         with self._current() as state:
             now = time.time() if now is None else now
-            alarms = build_alarms(state.coverage_index, state.coverage, state.records, now)
+            alarms = state.alarms(now)
         return [
             alarm
             for alarm in alarms
@@ -175,7 +178,7 @@ class History:
         with self._current() as state:
             commits = state.trunk.commits[: None if until is None else self._position(until) + 1]
             commits = [c for c in commits if not measured_only or c.id in state.index.entries][-limit:]
-            lost = state.coverage_index.lost([commit.id for commit in commits])
+            lost = state.coverage_index.lost([commit.id for commit in commits], state.accepted)
             return commit_view.build_grid(
                 commits, state.index, state.changes, state.breakages, lost, by_benchmark=by_benchmark
             )
@@ -184,12 +187,12 @@ class History:
         with self._current() as state:
             position = self._position(id_)
             commit, index = state.trunk.commits[position], state.index
-            lost = state.coverage_index.lost([id_])
+            lost = state.coverage_index.lost([id_], state.accepted)
             unpassed: dict[tuple[str, ...], list[Attempt]] = {}
             for attempt in filter(
                 state.trunk.holds, self.project.store.attempts(commits=[id_], outcomes=_NOT_PASSED)
             ):
-                case = aliased(attempt.case, self.project.config.aliases)
+                case = aliased(attempt.case, self.project.aliases)
                 unpassed.setdefault((case, attempt.target), []).append(attempt)
             near = [c for c in state.changes if c.commit == id_ or (c.untested and c.span.holds(position))]
             near.sort(key=lambda change: (change.verdict != "regressed", -change.severity))
@@ -203,6 +206,16 @@ class History:
                 fixed=[incident for incident in state.incidents if incident.fixed_by == id_],
                 problems=commit_view.commit_problems(id_, index, state.breakages, lost, unpassed),
             )
+
+    def as_on_trunk(self, failures: Sequence[Failure], commit: str) -> list[Failure]:
+        """A trunk commit's failures, with the same answer to "flake or breakage?" as the incidents give."""
+        with self._current() as state:
+            positions, aliases = state.trunk.positions, self.project.aliases
+            broken = {}
+            for breakage in state.breakages:
+                if positions[breakage.commit] <= positions[commit] <= positions[breakage.last_bad]:
+                    broken[breakage.case, breakage.target] = breakage
+        return [with_hindsight(f, commit, broken.get((aliased(f.case, aliases), f.target))) for f in failures]
 
     def search(self, text: str = "", *, targets: Targets = None, metric: str | None = None) -> list[Series]:
         """The series whose case, target and metric hold every word, in any capitals. `*` is special."""
@@ -220,7 +233,7 @@ class History:
     ) -> SeriesView | None:
         """Without a timer, the one that was used last."""
         with self._current() as state:
-            name = aliased(case, self.project.config.aliases), target, metric
+            name = aliased(case, self.project.aliases), target, metric
             named = (s for s in state.index.names.series.names if s[:3] == name and timer in (None, s.timer))
             views = filter(None, map(self.view_of, named))
             return max(views, key=lambda view: view.points[-1].position, default=None)
@@ -239,7 +252,7 @@ class History:
 
     def attempts(self, case: str, target: str, commit: str, *, samples: bool = True) -> list[Attempt]:
         """The attempts behind one point, with their logs."""
-        aliases = self.project.config.aliases
+        aliases = self.project.aliases
         found = self.project.store.attempts(
             commits=[commit], targets=[target], cases=former_names(case, aliases), samples=samples
         )

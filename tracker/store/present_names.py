@@ -6,7 +6,7 @@ from typing import Any
 
 from tracker.aliases import aliased, former_names
 from tracker.model.facts import Attempt
-from tracker.model.records import AlarmPartDecided, QuarantineDecided
+from tracker.model.records import AlarmDecided, AlarmPartDecided, QuarantineDecided
 from tracker.store.columns import Passes
 from tracker.store.record_rows import SomeRecord
 from tracker.store.store import Choice, Store
@@ -51,6 +51,8 @@ class StoreByPresentNames(Store):
     def _renamed(self, record: SomeRecord) -> SomeRecord:
         if isinstance(record, QuarantineDecided):
             return replace(record, case=aliased(record.case, self._aliases))
+        if isinstance(record, AlarmDecided) and record.shown:
+            return replace(record, shown=[aliased(case, self._aliases) for case in record.shown])
         if isinstance(record, AlarmPartDecided):
             return replace(record, cases=[aliased(case, self._aliases) for case in record.cases])
         return record
