@@ -1,9 +1,4 @@
-"""Runs a library's script by itself, in a copy of the current folder, with another `do_bench`.
-
-    python bare_script.py FILE PYTHONPATH [ARGS...]
-
-runs only its set-up. It imports little, since `library_scripts.py` holds our listing against its time.
-"""
+"""Runs a library's script by itself, in a copy of the current folder, with another `do_bench`."""
 
 import contextlib
 import inspect
@@ -11,10 +6,11 @@ import os
 import runpy
 import shutil
 import sys
+import traceback
 from pathlib import Path
 
 from tracker.harness.cases.scripts.private_copy import write_metadata
-from tracker.harness.cases.scripts.script import is_inside_autotuner
+from tracker.harness.cases.scripts.tuners import is_in_pinned_autotuner
 
 
 def run_script(file, pythonpath, args, do_bench):
@@ -25,7 +21,8 @@ def run_script(file, pythonpath, args, do_bench):
 
     def unless_autotuning(*args, **kwargs):
         given = inspect.signature(real).bind(*args, **kwargs).arguments
-        return real(**given) if is_inside_autotuner() else do_bench(real, given)
+        frames = (frame for frame, _ in traceback.walk_stack(None))
+        return real(**given) if is_in_pinned_autotuner(frames) else do_bench(real, given)
 
     triton.testing.do_bench = unless_autotuning
     os.chdir(shutil.copytree(".", Path("..", str(os.getpid())), ignore=shutil.ignore_patterns(".tracker")))
@@ -35,12 +32,3 @@ def run_script(file, pythonpath, args, do_bench):
     sys.argv[:] = [str(file), *args]
     with contextlib.redirect_stdout(None):
         runpy.run_path(str(file), run_name="__main__")
-
-
-def made_up_time(_, given):
-    return [1.0] * len(given["quantiles"]) if given.get("quantiles") else 1.0
-
-
-if __name__ == "__main__":
-    file, pythonpath, *args = sys.argv[1:]
-    run_script(file, pythonpath.split(os.pathsep), args, made_up_time)

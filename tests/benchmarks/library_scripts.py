@@ -1,13 +1,12 @@
 """Tries the tracker on a library's own scripts, in a copy of its clone. Needs the GPU that they need.
 
     python tests/benchmarks/library_scripts.py CLONE survey [--each N] [-k PATTERN ...]
-    python tests/benchmarks/library_scripts.py CLONE scale|listing [-k PATTERN ...]
-    python tests/benchmarks/library_scripts.py CLONE spread [--each N] -k SCRIPT.
+    python tests/benchmarks/library_scripts.py CLONE scale [-k PATTERN ...]
+    python tests/benchmarks/library_scripts.py CLONE spread [--each N] [-k PATTERN ...]
 
 `survey` lists every script, measures N cases of each in one process, and says what failed. `scale` runs all
-the chosen cases and says how the time grew; one Ctrl-C ends it early. `listing` sets the cost of listing
-beside that of the scripts' own set-up.
-`spread` times N cases of one script in ten processes, and then runs that script ten times with its own
+the chosen cases and says how the time grew; one Ctrl-C ends it early.
+`spread` times N cases of each script in ten processes, and then runs the script ten times with its own
 `do_bench`. A clone with no tracker.toml gets the one that `tracker init` writes.
 """
 
@@ -24,14 +23,12 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import bare_script
 import timer_spread
 
 from tracker.cli.project import open_project
-from tracker.harness.cases.scripts.script import Locator
 from tracker.measure.listing import choose, planned_cases
 from tracker.measure.session import open_session
 from tracker.model.facts import Outcome
@@ -40,8 +37,8 @@ from tracker.patterns import selection_options
 from tracker.project.revision import working_tree
 from tracker.store import Store
 
+MOST_BYTES = 6 << 30
 PARTS = 5  # of a run, to show whether later cases take longer
-WAVE = timer_spread.WAVE
 
 
 class AllTimed(BaseException):
@@ -91,7 +88,7 @@ def survey(patterns, each):
             print(f"{problem.outcome}: {problem.message[:300]}")
             if problem.outcome is Outcome.TIMED_OUT:
                 print(problem.log[-3000:])  # where it was
-        for file in sorted(scripts, key=lambda file: max(case.memory for case in scripts[file])):
+        for file in sorted(scripts, key=lambda file: max(case.call.peak for case in scripts[file])):
             cases, began = evenly(scripts[file], each), time.monotonic()
             session.plan(target, revision, cases, complete=False)
             session.spread(
@@ -135,27 +132,13 @@ def scale(patterns, _):
         print(f"    {count} after {end - start:.0f} s; at most {most} MiB on the card")
 
 
-def listing(patterns, _):
-    files, began = list(listed(patterns)), time.monotonic()
-    with ThreadPoolExecutor(WAVE) as pool:
-        list(pool.map(set_up_only, files))
-    print(f"Their set-up alone, up to {WAVE} at a time, took {time.monotonic() - began:.1f} s.")
-
-
 def script_settings():
     config = open_project().config
     return config.pythonpath, next(iter(config.scripts.values())).args
 
 
-def set_up_only(file):
-    pythonpath, args = script_settings()
-    command = [sys.executable, bare_script.__file__, file, os.pathsep.join(pythonpath), *args]
-    if subprocess.run(command, capture_output=True).returncode:
-        print(f"{file} does not run to its end by itself.")
-
-
-def time_script(cases, turn):
-    wanted = {Locator.parse(case.locator).position: case.name for case in cases}
+def time_script(cases, chosen, turn):
+    wanted = {cases.index(case): case.name for case in chosen}
     found, positions = {}, itertools.count()
 
     def do_bench(real, given):
@@ -173,16 +156,25 @@ def time_script(cases, turn):
 
 
 def spread(patterns, each):
-    if len(scripts := listed(patterns)) != 1:
-        sys.exit("`spread` takes one script. Choose it with -k.")
-    cases = evenly(*scripts.values(), each)
-    rows = timer_spread.our_rows(Path.cwd(), 1, selection_options(None, [case.name for case in cases]))
+    """Ten processes must fit on the card together, so the heaviest cases are left out."""
+    scripts, chosen = listed(patterns), {}
+    for file, cases in scripts.items():
+        light = [case for case in cases if case.call.peak < MOST_BYTES]
+        chosen[file] = evenly(light, each)
+    names = [case.name for cases in chosen.values() for case in cases]
+    rows = timer_spread.our_rows(Path.cwd(), 1, selection_options(None, names))
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    timer_spread.report(rows + timer_spread.peer_rows("do_bench", functools.partial(time_script, cases)))
+    os.environ["TRITON_CACHE_DIR"] = str(Path(os.environ["TRACKER_CACHE"], "triton"))
+    for file, cases in chosen.items():
+        if cases:
+            rows += timer_spread.peer_rows("do_bench", functools.partial(time_script, scripts[file], cases))
+    timed_by_both = {row["case"] for row in rows if row["timer"] == "do_bench"}
+    print(f"{len(timed_by_both)} of {len(names)} cases were timed by both.")
+    timer_spread.report([row for row in rows if row["case"] in timed_by_both])
 
 
 def main():
-    checks = {check.__name__: check for check in (survey, scale, listing, spread)}
+    checks = {check.__name__: check for check in (survey, scale, spread)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("clone", type=Path)
     parser.add_argument("check", choices=checks)
@@ -194,6 +186,7 @@ def main():
     logging.getLogger("tracker").setLevel(logging.INFO)  # a listing's progress names the slow script
     os.environ.pop("TRACKER_STORE", None)
     with tempfile.TemporaryDirectory() as folder:
+        os.environ.setdefault("TRACKER_CACHE", str(Path(folder, "cache")))
         os.chdir(
             shutil.copytree(
                 arguments.clone, Path(folder, "library"), ignore=shutil.ignore_patterns(".tracker")
