@@ -208,7 +208,7 @@ def test_a_benchmark_has_a_line_for_each_provider_and_target(look, page):
     follow(page, f"{page.url}&base=c{STEP - 1}")
     expect(lines).to_have_count(4)
     expect(page.locator(".sweep")).to_contain_text("was 2.00× (-20.0%)")
-    chart(page).locator(".mark-symbol").last.locator("path").nth(2).click(force=True)
+    chart(page).locator(".mark-symbol.role-mark").last.locator("path").nth(2).click(force=True)
     expect(page.locator("h1")).to_have_text(FUSED)
 
 
