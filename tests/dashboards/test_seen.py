@@ -143,7 +143,7 @@ def test_what_has_stopped_fails_or_is_silent_is_said(site, look, page):
 
 def test_the_order_of_incidents_is_explained(look, page):
     look("./", "provisional ones last")
-    look("incident", "In order: failures, then the largest slowdowns; provisional ones last")
+    look("incident", "In order: failures, changed results, then the largest slowdowns; provisional ones last")
     expect(page.locator("a.incident").last).to_contain_text("14×")
 
 

@@ -1,10 +1,7 @@
 """`tracker schedule`, night after night, on a trunk whose commits say how slow they are."""
 
-import json
-import threading
 import time
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -37,26 +34,6 @@ SUITE = """
         assert speeds.WORKS, "it broke"
         return Workload(run=lambda: time.sleep(0.002))
 """
-
-
-@pytest.fixture
-def webhook():
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.messages += [body["text"]] * (server.status == 200)
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.messages, server.status = [], 200
-        server.env = {"TRACKER_WEBHOOK_URL": f"http://127.0.0.1:{server.server_port}/hooks/s3cret"}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def test_a_night_confirms_bisects_closes_noise_and_announces_once(local_stage, make_subject, webhook):

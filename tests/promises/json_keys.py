@@ -53,7 +53,7 @@ KEYS = {
     "schedule": _INCIDENTS
     | {
         "": "targets incidents alarms announced set_aside troubles out_of_time",
-        "targets[]": "target measured lacking confirmed noise bisected busy trouble",
+        "targets[]": "target measured lacking confirmed noise bisected changed busy trouble",
     },
     "changes": {
         "": "changes",

@@ -67,15 +67,21 @@ def bisect(
     chosen: Callable[[Case], bool],
     suites_from: str | None = None,
     patterns: Sequence[str] = (),
+    *,
+    only_results: bool = False,
 ) -> Bisection:
-    """In a session that is open. It compares the ends first, so it also confirms a suspicion."""
+    """In a session that is open. It compares the ends first, so it also confirms a suspicion.
+
+    With `only_results`, a slowdown or a failure is passed over.
+    """
     project = session.project
     commits = _commits_between(project, good, bad)
     outer = {commit: revision_at(project, commit, suites_from, patterns) for commit in (good, bad)}
     paired = PairedComparison(session, outer[good], outer[bad], wants_every_match=bool(patterns))
     paired.measure([target], chosen)
     if paired.lender and not suites_from:  # the steps between need one version of the script too
-        return bisect(session, good, bad, target, chosen, paired.lender.commit, patterns)
+        lender = paired.lender.commit
+        return bisect(session, good, bad, target, chosen, lender, patterns, only_results=only_results)
     ends = paired.judge()
     pairs = [pair for pair in paired.pairs[target] if pair.base and pair.head]
     if ends.missing and not ends.compared:
@@ -94,12 +100,14 @@ def bisect(
         return BisectRange(project, session, target, pair.case, commits, revision_of)
 
     broken = [pair for pair in pairs if pair.head and not pair.head.passes]
-    if found := _first_failure(broken, commit_range):
+    if not only_results and (found := _first_failure(broken, commit_range)):
         return found
     of_results = None
     for changed in [result for result in ends.changed_results if result.blocks][:1]:
         pair = next(pair for pair in pairs if pair.case.name == changed.case)
         of_results = _bisect_result(commit_range(pair), changed)
+    if only_results:
+        return of_results or Bisection(summary="No result differs: nothing to bisect.", target=target)
     regressions = [d for d in ends.having(Verdict.REGRESSED) if d.metric != "error" or d.is_worse]
     regressions.sort(key=lambda d: (not d.gates, d.metric in GUARD_METRICS))  # `time` is measured most finely
     for slower in regressions[:1]:

@@ -14,8 +14,8 @@ from tracker.github.client import GitHubError
 from tracker.github.objects import Comment, PullRequest, WorkflowRun
 from tracker.history.decisions import accept_slowdown
 from tracker.importers.github_jobs import Jobs, commit_runs, is_tracker_run
-from tracker.model.comparison import Comparison, Difference
-from tracker.model.records import SeriesChange
+from tracker.model.comparison import Comparison
+from tracker.model.records import OUTPUTS, SeriesChange
 from tracker.output.markdown import code, escape
 from tracker.project.project import Project
 
@@ -98,24 +98,26 @@ class CommandHandler:
             return seen
         slower = [d for d in self.found.differences if is_slower(d) and key_of(d) in seen]
         lost = seen.intersection(map(key_of, self.found.lost))
-        changed = seen.intersection(map(key_of, self.found.changed_results))
+        changed = [result for result in self.found.changed_results if key_of(result) in seen]
         if not (slower or lost or changed):
             raise _Refused(
                 "no slowdown, changed result or lost coverage was shown when you wrote that, "
                 "so there is none to accept."
             )
-        if slower and not self.dry_run:
-            self._accept_on_trunk(slower, comment.author, command.reason)
-        return set(map(key_of, slower)) | lost | changed
+        series = [SeriesChange(d.case, d.target, d.metric, d.change) for d in slower]
+        series += [SeriesChange(result.case, result.target, OUTPUTS, None) for result in changed]
+        if series and not self.dry_run:
+            self._accept_on_trunk(series, comment.author, command.reason)
+        return {*map(key_of, slower), *map(key_of, changed), *lost}
 
-    def _accept_on_trunk(self, slower: Sequence[Difference], author: str, reason: str) -> None:
+    def _accept_on_trunk(self, series: Sequence[SeriesChange], author: str, reason: str) -> None:
         repository, head, base = self.project.repository, self.pull.head, self.found.base.commit
         in_clone = repository and repository.lookup(head) and repository.lookup(base)
         accept_slowdown(
             self.project.store,
             pull_request=self.pull.number,
             head=head,
-            series=[SeriesChange(d.case, d.target, d.metric, d.change) for d in slower],
+            series=series,
             author=author,
             reason=reason,
             commits=repository.first_parents(head, after=base) if repository and in_clone else (),

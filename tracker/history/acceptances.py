@@ -1,11 +1,11 @@
-"""Matches the slowdowns accepted on pull requests with the changes that they later cause on the trunk."""
+"""Matches what was accepted on pull requests with the changes that they later cause on the trunk."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
 
 from tracker.aliases import aliased
-from tracker.model.changes import Change, SeriesName, series_name
+from tracker.model.changes import Change, ResultChange, SeriesName, series_name
 from tracker.model.facts import Commit
 from tracker.model.records import PullRequestMerged, Record, SlowdownAccepted
 
@@ -23,7 +23,7 @@ def clearly_larger(change: float | None, accepted: float | None, threshold: floa
 
 
 class Acceptances:
-    """Accepted slowdowns, by the place on the trunk where their pull request landed."""
+    """Accepted slowdowns and changed results, by the place on the trunk where their pull request landed."""
 
     def __init__(
         self, records: Sequence[Record], trunk: Sequence[Commit], aliases: Mapping[str, str]
@@ -66,3 +66,9 @@ class Acceptances:
             if is_there and not clearly_larger(change.change, size, change.threshold):
                 return record
         return None
+
+    def covers_result(self, change: ResultChange) -> bool:
+        for landed, _, _ in self._by_series.get(series_name(change), []):
+            if any(map(change.span.holds, landed)):
+                return True
+        return False

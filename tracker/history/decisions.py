@@ -148,7 +148,7 @@ def accept_slowdown(
     reason: str,
     commits: Sequence[Commit] = (),
 ) -> None:
-    """Once merged, these slowdowns open no incident. The PR's `commits` let a rebase be recognised."""
+    """Once merged, these series open no incident. The PR's `commits` let a rebase be recognised."""
     listed = [(commit.id, commit.author, commit.subject) for commit in commits]
     tip = next((seen.commit for seen in reversed(store.records(TrunkTip))), "")
     store.add_record(

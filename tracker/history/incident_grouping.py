@@ -7,13 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tracker.case_names import benchmark_of
-from tracker.model.changes import Breakage, Change, Span, series_name
+from tracker.model.changes import Breakage, Change, Member, ResultChange, Span, series_name
 
 _FAINT, _CLEAR_GAIN = 4, 3  # units of noise
 # A group merges into one this many commits away and this many times larger: for faint and for clear steps.
 _FAINT_STRAY, _CLEAR_STRAY = (16, 3), (1, 10)
-
-Member = Change | Breakage
 
 
 @dataclass(eq=False)
@@ -39,6 +37,11 @@ def group_by_cause(changes: Sequence[Change], breakages: Sequence[Breakage]) -> 
         joined = _grouped(kinds[drift, True], alike, narrow=False)
         groups += [group for group in joined if is_follower(group.members[0])]
     return _with_failures(groups, _grouped(list(breakages), [], narrow=True))
+
+
+def group_results(results: Sequence[ResultChange]) -> list[Group]:
+    """Apart from slowdowns and failures, so that accepting one of those never accepts a wrong answer."""
+    return _grouped(list(results), [], narrow=True)
 
 
 def _with_failures(slowdowns: list[Group], failures: list[Group]) -> list[Group]:

@@ -1,4 +1,4 @@
-"""Gives each group of regressions and breakages a lasting id, and a state."""
+"""Gives each group of regressions, breakages or changed results a lasting id, and a state."""
 
 import hashlib
 import itertools
@@ -10,17 +10,28 @@ from tracker.aliases import aliased
 from tracker.history.acceptances import clearly_larger
 from tracker.history.incident_grouping import (
     Group,
-    Member,
     find_fixes,
     find_partial_fixes,
     group_by_cause,
+    group_results,
     is_back,
     is_drift,
     is_follower,
     is_summed,
 )
-from tracker.model.changes import Breakage, Change, Incident, SeriesName, Span, State, series_name
+from tracker.model.changes import (
+    Breakage,
+    Change,
+    Incident,
+    Member,
+    ResultChange,
+    SeriesName,
+    Span,
+    State,
+    series_name,
+)
 from tracker.model.records import IncidentPartDecided, IncidentSeen, SeriesChange
+from tracker.natural_order import natural_order
 from tracker.project.trunk import Trunk
 
 _MEMBERS_KEPT = 100  # a record that is no decision keeps this many of the worst series, to recognise it later
@@ -55,6 +66,7 @@ def _sizes(members: Sequence[Member]) -> list[SeriesChange]:
 def build_incidents(
     changes: Sequence[Change],
     breakages: Sequence[Breakage],
+    results: Sequence[ResultChange],
     trunk: Trunk,
     arrivals: Mapping[str, str],
     seen: Sequence[IncidentSeen],
@@ -72,7 +84,7 @@ def build_incidents(
     regressions = [
         c for c in changes if c.blocks and c.verdict == "regressed" and not (c.awaits_pairs or c.accepted)
     ]
-    groups = group_by_cause(regressions, breakages)
+    groups = group_by_cause(regressions, breakages) + group_results(results)
     matches = _matches(groups, seen, trunk, aliases)
     derived = _derived_ids(groups, trunk, arrivals)
     ids = _ids(matches, derived)
@@ -96,7 +108,7 @@ def _urgency(incident: Incident) -> tuple[float, ...]:
         return _STATE_ORDER.index(incident.state), -incident.span.high
     breakages, changes = incident.unrecovered
     worst = changes[0].severity if changes else 0
-    return 0, incident.provisional, -len(breakages), -worst, -incident.span.high
+    return 0, incident.provisional, -len(breakages), -len(incident.unrestored), -worst, -incident.span.high
 
 
 @dataclass(frozen=True)
@@ -125,7 +137,7 @@ class _Match:
         mildest = record.series[-1]
         if not mildest.metric:
             return True
-        if isinstance(member, Breakage):
+        if not isinstance(member, Change):
             return False
         return not clearly_larger(member.change, mildest.change, member.threshold)
 
@@ -207,6 +219,8 @@ def _derived_ids(groups: Sequence[Group], trunk: Trunk, arrivals: Mapping[str, s
         drift = is_drift(group.members[0])
         position = (group.span.low + 1 if drift else group.span.high) // 2
         seed = f"{trunk.commits[first_measured[position][1]].id} {drift} {group.span.high % 2}"
+        if isinstance(group.members[0], ResultChange):  # it was bisected before it was stored
+            seed = f"{trunk.commits[position].id} result"
         ids[place] = _unused(seed, taken)
     return ids
 
@@ -254,12 +268,17 @@ def _incident(
     breakages = sorted(
         (m for m in group.members if isinstance(m, Breakage)), key=attrgetter("case", "target")
     )
+    results = [member for member in group.members if isinstance(member, ResultChange)]
+    results.sort(key=lambda result: (natural_order(result.case), result.target))
     live = [change for change in changes if not change.refuted]
     fixing = {series_name(c): (fixes[id(c)].previous, fixes[id(c)].commit) for c in live if id(c) in fixes}
     fixing |= {series_name(own): (own.last_bad, own.fixed_by) for own in breakages if own.fixed_by}
+    for result in results:
+        if result.last_bad and result.fixed_by:
+            fixing[series_name(result)] = result.last_bad, result.fixed_by
     # A noisy series may not show the fix as a step of its own.
     recovered = {*fixing, *(series_name(change) for change in live if fixing and is_back(change, change.now))}
-    affected = {*map(series_name, live), *map(series_name, breakages)}
+    affected = {*map(series_name, live), *map(series_name, breakages), *map(series_name, results)}
     last_bad = fixed_by = None
     if fixing and affected <= recovered:
         last_bad, fixed_by = (
@@ -270,12 +289,12 @@ def _incident(
     state = State.FIXED if fixed_by else State.OPEN if affected else State.NOISE
     if decided and (chosen := State(decided[-1].record.state or "")) is not State.OPEN:
         if chosen is State.NOISE or not fixed_by:
-            state = chosen if _still_applies(decided, [*breakages, *live]) else state
+            state = chosen if _still_applies(decided, [*breakages, *results, *live]) else state
     elif decided and not fixed_by:
         state = State.OPEN
 
     first, last = group.span.low // 2, group.span.high // 2
-    ever_good = bool(changes) or any(breakage.previous for breakage in breakages)
+    ever_good = bool(changes or results) or any(breakage.previous for breakage in breakages)
     return Incident(
         id=id_,
         state=state,
@@ -284,6 +303,7 @@ def _incident(
         untested=[commit.id for commit in trunk.commits[first + 1 : last]],
         changes=live if affected else changes,
         breakages=breakages,
+        results=results,
         recovered=frozenset(recovered),
         fixed_by=fixed_by,
         last_bad=last_bad,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tracker.history.alarms import Alarm, AlarmBuilder
 from tracker.history.broken_cases import build_breakages
+from tracker.history.changed_results import build_result_changes
 from tracker.history.changes import build_changes, checks_by_series
 from tracker.history.coverage import Coverage, CoverageIndex
 from tracker.history.incidents import build_incidents, incident_record
@@ -29,6 +30,8 @@ from tracker.model.records import (
     IncidentPartDecided,
     IncidentSeen,
     PullRequestMerged,
+    ResultChanged,
+    ResultRestored,
     SlowdownAccepted,
 )
 from tracker.project.project import Project
@@ -39,7 +42,7 @@ from tracker.series.missing import ROUNDS
 from tracker.store.record_rows import RecordRow, from_row, to_row
 
 _DECISIONS = (
-    *(ChangeConfirmed, ChangeRefuted, SlowdownAccepted, PullRequestMerged),
+    *(ChangeConfirmed, ChangeRefuted, SlowdownAccepted, PullRequestMerged, ResultChanged, ResultRestored),
     *(IncidentSeen, IncidentPartDecided, AlarmDecided, AlarmPartDecided),
 )
 _MEMBERS_CACHED = 10
@@ -205,6 +208,7 @@ class HistoryState:
                 for breakage in self.breakages
                 if not self.scanner.baselines.is_baseline(breakage.case)
             ],
+            build_result_changes(self.records, self.trunk, self._project.config.aliases),
             self.trunk,
             arrivals,
             seen,

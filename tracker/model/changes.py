@@ -1,4 +1,4 @@
-"""What the trunk's history is made of: changes, breakages, and the incidents that group them."""
+"""The trunk's history: changes, breakages, changed results, and the incidents that group them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracker.model.facts import Outcome
 from tracker.model.placeholders import is_placeholder
-from tracker.model.records import ChangeConfirmed, ChangeRefuted, IncidentSeen, SlowdownAccepted
+from tracker.model.records import OUTPUTS, ChangeConfirmed, ChangeRefuted, IncidentSeen, SlowdownAccepted
 
 SeriesName = tuple[str, str, str]  # case, target and metric; the metric is empty for a breakage
 
@@ -128,6 +128,31 @@ class Breakage:
         return self.span
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ResultChange:
+    """A case with no reference that computes other results from `commit` on."""
+
+    case: str
+    target: str
+    commit: str
+    previous: str
+    span: Span
+    how: str = ""  # which output, where and by how much; empty while it is only suspected
+    fixed_by: str | None = None  # the commit that brought the old results back
+    last_bad: str | None = None  # the one examined before that
+
+    @property
+    def reach(self) -> Span:
+        return self.span
+
+    @property
+    def provisional(self) -> bool:
+        return False  # only a confirmed one is stored
+
+
+Member = Change | Breakage | ResultChange
+
+
 class State(StrEnum):
     OPEN = "open"
     FIXED = "fixed"
@@ -144,6 +169,7 @@ class Incident:
     untested: Sequence[str]  # the commits between the two, any of which may be the cause
     changes: Sequence[Change]  # worst first
     breakages: Sequence[Breakage]
+    results: Sequence[ResultChange]  # an incident with these has no other members
     recovered: frozenset[SeriesName]
     fixed_by: str | None  # the first commit that was measured as fixed
     last_bad: str | None  # the one measured before it; the fix may be any commit between them
@@ -157,25 +183,32 @@ class Incident:
 
     @property
     def kind(self) -> str:
-        """`failure`, `step` or `drift`."""
+        """`failure`, `result`, `step` or `drift`."""
+        if self.results:
+            return "result"
         if self.breakages:
             return "failure"
         return "drift" if all(change.kind == "drift" for change in self.changes) else "step"
 
     @property
-    def members(self) -> list[Change | Breakage]:
+    def members(self) -> list[Member]:
         """Worst first, then placeholders, and those that have recovered last."""
-        members: list[Change | Breakage] = [*self.breakages, *self.changes]
+        members: list[Member] = [*self.breakages, *self.results, *self.changes]
         return sorted(members, key=lambda own: (series_name(own) in self.recovered, is_placeholder(own.case)))
 
     @property
     def unrecovered(self) -> tuple[list[Breakage], list[Change]]:
-        """The members that have not recovered. For a fixed incident, all of them."""
+        """The failures and slowdowns that have not recovered. For a fixed incident, all of them."""
         recovered = () if self.fixed_by else self.recovered
         return (
             [breakage for breakage in self.breakages if series_name(breakage) not in recovered],
             [change for change in self.changes if series_name(change) not in recovered],
         )
+
+    @property
+    def unrestored(self) -> list[ResultChange]:
+        """The results that still differ. For a fixed incident, all of them."""
+        return [result for result in self.results if self.fixed_by or not result.fixed_by]
 
     @property
     def provisional(self) -> bool:
@@ -192,5 +225,7 @@ class Incident:
         return list(dict.fromkeys(shift for change in self.changes for shift in change.shifts))
 
 
-def series_name(member: Change | Breakage) -> SeriesName:
+def series_name(member: Member) -> SeriesName:
+    if isinstance(member, ResultChange):
+        return member.case, member.target, OUTPUTS
     return member.case, member.target, member.metric if isinstance(member, Change) else ""

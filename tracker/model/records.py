@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
+OUTPUTS = "outputs"  # stands for the metric where a changed result is listed among series
+
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
@@ -104,7 +106,33 @@ class ChangeRefuted(ChangeChecked):
 
 
 @dataclass(frozen=True)
+class ResultExamined(Record):
+    """A paired comparison found that a case computes other results at `commit` than at `previous`."""
+
+    commit: str
+    previous: str
+    case: str
+    target: str
+
+
+@dataclass(frozen=True)
+class ResultChanged(ResultExamined):
+    kind = "result_changed"
+    how: str  # which output, where and by how much
+
+
+@dataclass(frozen=True)
+class ResultRestored(ResultExamined):
+    """The results are again what they were before an earlier change."""
+
+    kind = "result_restored"
+    changed_at: str  # that change's commit
+
+
+@dataclass(frozen=True)
 class SlowdownAccepted(Record):
+    """Its series include the changed results that were accepted, under the metric `OUTPUTS`."""
+
     kind = "slowdown_accepted"
     pull_request: str
     head: str

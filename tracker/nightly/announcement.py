@@ -20,13 +20,19 @@ def announcement(
     items += [
         f"• Incident {incident.id}: {_literal(incident_headline(incident))}\n"
         f"    Began {_literal(incident_place(incident, trunk))}\n"
-        f"    Worst: {_literal(incident.members[0].case)}"
+        f"    {_example(incident)}"
         for incident in incidents
     ]
     if more := len(items[_MOST_ITEMS:]):
         items[_MOST_ITEMS:] = [f"and {more:,} more: `tracker regressions` lists them"]
     link = [html.escape(printable(dashboard), quote=False)] if dashboard else []
     return "\n".join([f"Kernel Tracker has news of {_literal(trunk.branch)}.", *items, *link])
+
+
+def _example(incident: Incident) -> str:
+    if results := incident.unrestored:
+        return f"{_literal(results[0].case)}: {_literal(results[0].how)}"
+    return f"Worst: {_literal(incident.members[0].case)}"
 
 
 def _literal(text: str) -> str:

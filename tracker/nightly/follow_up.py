@@ -1,11 +1,13 @@
-"""Confirms one target's suspected slowdowns by paired measurement, and narrows its incidents to a commit."""
+"""Confirms one target's suspected slowdowns and changed results in pairs, and narrows each to a commit."""
 
 import hashlib
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tracker.aliases import aliased
 from tracker.bisect.run import bisect
 from tracker.commit_ids import short_commit
 from tracker.compare.paired import compare_cases
@@ -15,11 +17,13 @@ from tracker.history.decisions import close_as_noise, confirm_bisection, confirm
 from tracker.history.history import History
 from tracker.history.index.points import SETUP
 from tracker.measure.session import Session
-from tracker.model.changes import Breakage, Change, Incident, State, series_name
-from tracker.model.comparison import Comparison, Difference, Verdict
+from tracker.model.changes import Breakage, Change, Incident, Member, ResultChange, State, series_name
+from tracker.model.comparison import Bisection, Comparison, Difference, Verdict
 from tracker.model.facts import Purpose
-from tracker.model.records import FollowedUp
+from tracker.model.outputs import Agreement
+from tracker.model.records import FollowedUp, ResultChanged, ResultExamined, ResultRestored
 from tracker.nightly.report import TargetReport
+from tracker.nightly.result_suspects import result_suspects
 from tracker.output.text import printable
 from tracker.project.revision import patterns_for, revision_at
 from tracker.units import counted, format_change
@@ -27,7 +31,6 @@ from tracker.units import counted, format_change
 _log = logging.getLogger(__name__)
 AUTHOR = "tracker schedule"
 
-Member = Change | Breakage
 Some = TypeVar("Some", bound=Member)
 Ends = tuple[str, str]
 
@@ -50,13 +53,21 @@ class FollowUp:
                 i for i in self.history.incidents(None, [self.report.target]) if i.state is State.OPEN
             ]
             pin(self.history, incidents)
-            if not (self._confirm_slowdowns() or any(map(self._follow_up, incidents))):
+            if self._confirm_slowdowns() or any(map(self._follow_up, incidents)):
+                continue
+            if not self._examine_results():
                 return
 
     def _confirm_slowdowns(self) -> bool:
         return self._ask("confirm", self.history.suspicions(), self._reach, self._settle)
 
+    def _examine_results(self) -> bool:
+        suspects = result_suspects(self.history, self.report.target)
+        return self._ask("examine", suspects, self._span, self._find_changed_results)
+
     def _follow_up(self, incident: Incident) -> bool:
+        if incident.results:
+            return False  # they were bisected before they were stored
         members = [m for m in incident.members if series_name(m) not in incident.recovered]
         vague = [member for member in members if self._is_vague(member)]
         if incident.culprit and incident.last_good:
@@ -97,7 +108,9 @@ class FollowUp:
         return True
 
     def _settle(self, ends: Ends, changes: list[Change]) -> None:
-        differences = {(d.case, d.metric, d.timer): d for d in self._compare(ends, changes).differences}
+        differences = {
+            (d.case, d.metric, d.timer): d for d in self._compare(ends, _cases(changes)).differences
+        }
         store = self.session.project.store
         for change in changes:
             found = differences.get((change.case, change.metric, change.timer))
@@ -113,24 +126,99 @@ class FollowUp:
 
     def _check(self, ends: Ends, members: list[Member]) -> None:
         """A pass ends a breakage, and a confirmed step narrows a range."""
-        differences = self._compare(ends, members).differences
+        differences = self._compare(ends, _cases(members)).differences
         confirm_step(self.session.project.store, *ends, differences, author=AUTHOR)
 
     def _bisect(self, ends: Ends, members: list[Member]) -> None:
-        target, name = self.report.target, members[0].case
+        found = self._bisection(ends, members[0].case)
+        confirm_bisection(self.session.project.store, found, author=AUTHOR)
+
+    def _find_changed_results(self, ends: Ends, suspects: list[ResultChange]) -> None:
+        changed = self._changed_results(ends, _cases(suspects))
+        while changed:
+            first = min(changed)
+            step = self._step_of_result(ends, first)
+            # The others probably share the cause, and one comparison is cheaper than a bisect of each.
+            at_step = changed if step == ends else self._changed_results(step, changed)
+            self._store_results(step, at_step)
+            changed = {case: how for case, how in changed.items() if case != first and case not in at_step}
+
+    def _changed_results(self, ends: Ends, cases: Collection[str]) -> dict[str, str]:
+        """For each case whose results differ, where and by how much."""
+        comparison = self._compare(ends, cases)
+        for gap in comparison.gaps:
+            if gap.missing:
+                _log.warning("%s", printable(f"{gap.target}: cannot examine {gap.case}: {gap.reason}"))
+        aliases = self.session.project.aliases
+        return {aliased(r.case, aliases): r.how for r in comparison.changed_results if r.blocks}
+
+    def _step_of_result(self, ends: Ends, case: str) -> Ends:
+        """The ends themselves, where a bisect cannot narrow them."""
+        if not self.history.trunk.between(*ends):
+            return ends
+        found = self._bisection(ends, case, only_results=True)
+        if found.last_good and found.first_bad:
+            return found.last_good.commit, found.first_bad.commit
+        return ends
+
+    def _store_results(self, step: Ends, changed: Mapping[str, str]) -> None:
+        """A revert changes the results too, but it ends an incident and must not open another."""
+        previous, commit = step
+        target = self.report.target
+        undone = self._undone_at(commit, changed)
+        records: list[ResultExamined] = []
+        for change in undone:
+            records.append(
+                ResultRestored(commit, previous, change.case, target, change.commit, author=AUTHOR)
+            )
+        new = sorted(changed.keys() - _cases(undone))
+        for case in new:
+            records.append(ResultChanged(commit, previous, case, target, changed[case], author=AUTHOR))
+        self.session.flush()
+        self.session.project.store.add_records(records)
+        self.report.changed += new
+
+    def _undone_at(self, commit: str, cases: Collection[str]) -> list[ResultChange]:
+        """The open changes of these cases, from the oldest whose earlier results this commit gives again."""
+        target, positions = self.report.target, self.history.trunk.positions
+        self.history.refresh()
+        by_start: dict[str, list[ResultChange]] = defaultdict(list)
+        for incident in self.history.incidents(None, [target]):
+            for change in incident.unrestored if incident.state is State.OPEN else ():
+                is_earlier = positions[change.commit] < positions[commit]
+                if is_earlier and change.target == target and change.case in cases:
+                    by_start[change.previous].append(change)
+        restored: set[str] = set()
+        undone = []
+        for start in sorted(by_start, key=positions.__getitem__):
+            if in_doubt := _cases(by_start[start]) - restored:
+                for found in self._compare((start, commit), in_doubt).differences:
+                    if found.outputs in (Agreement.IDENTICAL, Agreement.CLOSE):
+                        restored.add(aliased(found.case, self.session.project.aliases))
+            undone += [change for change in by_start[start] if change.case in restored]
+        return undone
+
+    def _bisection(self, ends: Ends, name: str, *, only_results: bool = False) -> Bisection:
+        target = self.report.target
         _log.info("%s: bisecting %s over %s..%s.", target, printable(name), *map(short_commit, ends))
         patterns = patterns_for(self.session.project, [name])
         with self.session.measuring_for(target, Purpose.BISECT):
             found = bisect(
-                self.session, *ends, target, lambda case: case.name == name, self.suites_from, patterns
+                self.session,
+                *ends,
+                target,
+                lambda case: case.name == name,
+                self.suites_from,
+                patterns,
+                only_results=only_results,
             )
         self.session.require_device(target)
-        confirm_bisection(self.session.project.store, found, author=AUTHOR)
         if found.first_bad:
             self.report.bisected.append(name)
+        return found
 
-    def _compare(self, ends: Ends, members: Sequence[Member]) -> Comparison:
-        session, target, names = self.session, self.report.target, {member.case for member in members}
+    def _compare(self, ends: Ends, names: Collection[str]) -> Comparison:
+        session, target = self.session, self.report.target
         _log.info(
             "%s: checking %s between %s and %s.",
             target,
@@ -160,6 +248,10 @@ class FollowUp:
     def _can_measure(self, ends: Ends) -> bool:
         trunk = self.history.trunk
         return ends[0] != ends[1] and all(trunk.commits[trunk.positions[end]].in_git for end in ends)
+
+
+def _cases(members: Sequence[Member]) -> set[str]:
+    return {member.case for member in members}
 
 
 def _may_be_real(change: Change, found: Difference) -> bool:

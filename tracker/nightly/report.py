@@ -20,9 +20,10 @@ class TargetReport:
     target: str
     measured: list[str] = field(default_factory=list)  # commits, in the order of measuring
     lacking: int = 0  # older commits that are left for a later round
-    confirmed: list[str] = field(default_factory=list)  # cases, as are the next two
+    confirmed: list[str] = field(default_factory=list)  # cases, as are the next three
     noise: list[str] = field(default_factory=list)
     bisected: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)  # their results
     busy: bool = False  # another schedule is at work on it
     trouble: str | None = None
 
@@ -89,6 +90,7 @@ def _watch_words(report: TargetReport, cut_short: bool) -> str:
             ("confirmed {}", len(report.confirmed), "slowdown"),
             ("closed {} as noise", len(report.noise), "suspicion"),
             ("bisected {}", len(report.bisected), "case"),
+            ("found {}", len(report.changed), "changed result"),
             ("{} still to measure", report.lacking, "older commit"),
         )
         if count

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from tracker.errors import InputError, TrackerError
-from tracker.model.changes import Breakage, Change, Incident, State, series_name
+from tracker.model.changes import Change, Incident, Member, State, series_name
 from tracker_dashboard import address
 from tracker_dashboard.causes import Cause
 from tracker_dashboard.data import Alarm, DashboardData
@@ -36,7 +36,7 @@ class HeatMap(NamedTuple):
     target: str
     metric: str  # empty for failures
     shapes: ShapeMap
-    members: dict[str, Change | Breakage]
+    members: dict[str, Member]
     strength: dict[str, int]
     timed: set[str]  # the cases that have a series; a plain test has none
 
@@ -60,6 +60,8 @@ def incident_cards(data: DashboardData, incidents: Sequence[Incident]) -> list[I
 
 def _still_wrong(incident: Incident) -> Incident:
     """An open incident is summed up without the series that have recovered."""
+    if incident.results:
+        return replace(incident, results=incident.unrestored)
     breakages, changes = incident.unrecovered
     return replace(incident, breakages=breakages, changes=changes) if breakages or changes else incident
 
@@ -108,15 +110,22 @@ def _draw_incident(data: DashboardData, incident: Incident) -> None:
             choices = [State.ACCEPTED, State.NOISE] if incident.state is State.OPEN else [State.OPEN]
             _draw_triage(data, incident, choices)
     with main:
-        _draw_cause(data, _still_wrong(incident))
-        groups: dict[tuple[str, str, str], dict[str, Change | Breakage]] = defaultdict(dict)
-        for member in incident.members:
-            case, target, metric = series_name(member)
-            groups[benchmark_of(case), target, metric][case] = member
-        listed = listing("benchmarks", groups.items(), _MAPS, step=20)
-        severities = [change.severity for change in _still_wrong(incident).changes]
-        maps = [_heat_map(data, key, members, severities) for key, members in listed.shown]
-        show("incident.html", incident=incident, maps=maps, listed=listed)
+        if incident.results:
+            show("incident_results.html", incident=incident)
+        else:
+            _draw_cause(data, _still_wrong(incident))
+            _draw_shapes(data, incident)
+
+
+def _draw_shapes(data: DashboardData, incident: Incident) -> None:
+    groups: dict[tuple[str, str, str], dict[str, Member]] = defaultdict(dict)
+    for member in incident.members:
+        case, target, metric = series_name(member)
+        groups[benchmark_of(case), target, metric][case] = member
+    listed = listing("benchmarks", groups.items(), _MAPS, step=20)
+    severities = [change.severity for change in _still_wrong(incident).changes]
+    maps = [_heat_map(data, key, members, severities) for key, members in listed.shown]
+    show("incident.html", incident=incident, maps=maps, listed=listed)
 
 
 def _draw_cause(data: DashboardData, incident: Incident) -> None:
@@ -134,7 +143,7 @@ def _draw_cause(data: DashboardData, incident: Incident) -> None:
 def _heat_map(
     data: DashboardData,
     key: tuple[str, str, str],
-    members: dict[str, Change | Breakage],
+    members: dict[str, Member],
     severities: Sequence[float],
 ) -> HeatMap:
     """It has the benchmark's unaffected shapes too, which helps to find the cause."""

@@ -42,8 +42,12 @@ def _incident_document(incident: Incident) -> dict[str, Any]:
     slowdowns = [
         {"case": c.case, "target": c.target, "metric": c.metric, "change": c.change} for c in incident.changes
     ]
+    results = [
+        {"case": r.case, "target": r.target, "metric": None, "change": None, "how": r.how}
+        for r in incident.results
+    ]
     return {key: getattr(incident, key) for key in keys} | {
-        "cases": failures + slowdowns,
+        "cases": failures + results + slowdowns,
         "notes": [*map(shift_words, incident.shifts), *incident_notes(incident)],
         "decisions": list(map(_decision_document, incident.decisions)),
     }
@@ -64,6 +68,8 @@ def incident_headline(incident: Incident) -> str:
     breakages, changes = incident.unrecovered
     if failing := len(breakages):
         parts.append(f"{counted(failing, 'case')} {'fails' if failing == 1 else 'fail'}")
+    if changed := len(incident.unrestored):
+        parts.append(f"{counted(changed, 'result')} changed")
     if changes:
         worst = changes[0].change
         size = "" if worst is None else f" by {'up to ' if changes[1:] else ''}{abs(worst):.1%}"
@@ -171,6 +177,24 @@ def print_incident(
     for line in (*lines, *dict.fromkeys(refuted), *map(decision_words, incident.decisions)):
         console.print(cell(f"  {line}"))
 
+    if incident.results:
+        _print_results(console, incident, rows)
+    else:
+        _print_figures(console, incident, rows)
+    if rows and (more_rows := len(incident.members[rows:])):
+        console.print(f"  and {more_rows:,} more: tracker triage {incident.id}")
+    if incident.state is State.OPEN and (command := next_command(incident, history)):
+        console.print(cell(f"  Next: {command}"), soft_wrap=True)
+    console.print()
+
+
+def _print_results(console: ResultsConsole, incident: Incident, rows: int | None) -> None:
+    for result in sorted(incident.results, key=lambda result: bool(result.fixed_by))[:rows]:
+        back = " (restored)" if result.fixed_by and not incident.fixed_by else ""
+        console.print(cell(f"  {result.case} on {result.target}{back}: {result.how}"))
+
+
+def _print_figures(console: ResultsConsole, incident: Incident, rows: int | None) -> None:
     table = plain_table("", "case", "target", "metric", ">before", ">after", ">change", "")
     described: list[tuple[Change | Breakage, str, str, str, str]]
     described = [(b, "", "passed" if b.previous else "", b.outcome, "") for b in incident.breakages]
@@ -183,11 +207,6 @@ def print_incident(
         partly = partial_fix_words(member) if isinstance(member, Change) else ""
         table.add_row("", member.case, member.target, *words, back or partly)
     print_table(console, table)
-    if rows and described[rows:]:
-        console.print(f"  and {len(described) - rows:,} more: tracker triage {incident.id}")
-    if incident.state is State.OPEN and (command := next_command(incident, history)):
-        console.print(cell(f"  Next: {command}"), soft_wrap=True)
-    console.print()
 
 
 def print_alarm(console: ResultsConsole, alarm: Alarm, rows: int | None = _ROWS) -> None:
