@@ -11,7 +11,7 @@ CONFIG = """
     processes = 1
     max_processes = 4
     metrics.time.blocks = false
-    metrics.wall_time.blocks = false
+    metrics.time.threshold = 100
 """
 SUITE = """
     import torch, library

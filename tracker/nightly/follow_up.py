@@ -21,7 +21,7 @@ from tracker.model.changes import Breakage, Change, Incident, Member, ResultChan
 from tracker.model.comparison import Bisection, Comparison, Difference, Verdict
 from tracker.model.facts import Purpose
 from tracker.model.outputs import Agreement
-from tracker.model.records import FollowedUp, ResultChanged, ResultExamined, ResultRestored
+from tracker.model.records import FollowedUp, ResultChanged, ResultRestored
 from tracker.nightly.report import TargetReport
 from tracker.nightly.result_suspects import result_suspects
 from tracker.output.text import printable
@@ -135,6 +135,8 @@ class FollowUp:
 
     def _find_changed_results(self, ends: Ends, suspects: list[ResultChange]) -> None:
         changed = self._changed_results(ends, _cases(suspects))
+        # Mending a fault that only other strides show changes no result, so these may be mended too.
+        self._store_restored(ends, _cases(suspects) - changed.keys())
         while changed:
             first = min(changed)
             step = self._step_of_result(ends, first)
@@ -164,19 +166,25 @@ class FollowUp:
     def _store_results(self, step: Ends, changed: Mapping[str, str]) -> None:
         """A revert changes the results too, but it ends an incident and must not open another."""
         previous, commit = step
-        target = self.report.target
-        undone = self._undone_at(commit, changed)
-        records: list[ResultExamined] = []
-        for change in undone:
-            records.append(
-                ResultRestored(commit, previous, change.case, target, change.commit, author=AUTHOR)
-            )
-        new = sorted(changed.keys() - _cases(undone))
+        new = sorted(changed.keys() - self._store_restored(step, changed))
+        records = []
         for case in new:
-            records.append(ResultChanged(commit, previous, case, target, changed[case], author=AUTHOR))
-        self.session.flush()
+            records.append(
+                ResultChanged(commit, previous, case, self.report.target, changed[case], author=AUTHOR)
+            )
         self.session.project.store.add_records(records)
         self.report.changed += new
+
+    def _store_restored(self, step: Ends, cases: Collection[str]) -> set[str]:
+        """Returns the cases that have their old results back."""
+        previous, commit = step
+        undone = self._undone_at(commit, cases)
+        self.session.flush()
+        self.session.project.store.add_records(
+            ResultRestored(commit, previous, change.case, change.target, change.commit, author=AUTHOR)
+            for change in undone
+        )
+        return _cases(undone)
 
     def _undone_at(self, commit: str, cases: Collection[str]) -> list[ResultChange]:
         """The open changes of these cases, from the oldest whose earlier results this commit gives again."""
