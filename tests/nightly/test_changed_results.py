@@ -11,7 +11,7 @@ CONFIG = """
     processes = 1
     max_processes = 4
     metrics.time.blocks = false
-    metrics.time.threshold = 100
+    metrics.time.threshold = 0.9
 """
 SUITE = """
     import torch, library
@@ -64,6 +64,7 @@ def test_changed_results_are_bisected_announced_once_and_ended_by_a_revert(subje
     }
     assert [(i["kind"], i["untested"]) for i in report["incidents"]] == [("result", [])] * 2
     assert len(report["targets"][0]["changed"]) == 3
+    assert "case[kernel=rounds]" in library.examined_cases()
     assert "case[kernel=steady]" not in library.examined_cases()
     how = report["incidents"][0]["cases"][0]["how"]
     assert "the result" in how
