@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.compare.test_report import SIDES, failure, slower
 from tracker.compare.report.markdown import comparison_markdown
 from tracker.model.comparison import Comparison
-from tracker.short_names import ShortNames
+from tracker.names.short_names import ShortNames
 
 SHARED = "dtype=bf16,eps=1e-06,hidden_size=4096"
 PARAMETERS = ["dtype=torch.bfloat16", "hidden_size=4096", "x=1", "x=2", "shape=(8,1024)", "note=…"]

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.targets import canonical_target, device_serves, name_of_device, target_named
 
 

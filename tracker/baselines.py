@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from tracker.case_names import parameters_of, with_value
+from tracker.names.case_names import parameters_of, with_value
 
 
 class Baselines:

@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from tracker.case_names import parameters_of
 from tracker.decoding import decode
 from tracker.errors import InputError, suggestion
 from tracker.model.facts import SIDE_METRICS
+from tracker.names.case_names import parameters_of
 from tracker.targets import canonical_target
 
 FILE_NAME = "tracker.toml"

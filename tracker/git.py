@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracker.commit_ids import short_commit
 from tracker.errors import InputError
 from tracker.model.facts import Commit
+from tracker.names.commit_ids import short_commit
 
 USUAL_BRANCHES = ("main", "master", "trunk")
 _COMMIT_FORMAT = "--format=%H%x1f%P%x1f%ct%x1f%an%x1f%s"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tracker.baselines import Baselines
 from tracker.config import Config, MetricConfig
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.targets import target_named
 
 GPU_THRESHOLD = 0.01

@@ -7,11 +7,11 @@ from itertools import cycle, pairwise
 from typing import NamedTuple
 
 from tracker.baselines import Baselines
-from tracker.case_names import is_number
-from tracker.commit_ids import short_commit
 from tracker.measure.throughput import throughput_of
 from tracker.model.details import Details
-from tracker.natural_order import natural_order
+from tracker.names.case_names import is_number
+from tracker.names.commit_ids import short_commit
+from tracker.names.natural_order import natural_order
 from tracker.output.text import printable
 from tracker.project.results import Result
 from tracker.units import display_unit, format_value

@@ -15,10 +15,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 import numpy as np
 import streamlit as st
 
-from tracker.aliases import aliased, former_names
 from tracker.baselines import Baselines
 from tracker.bot.pr_state import PullRequestState
-from tracker.commit_ids import short_commit
 from tracker.compare.report.phrases import FailureGroup, failure_groups
 from tracker.compare.stored import compare_stored
 from tracker.errors import InputError, TrackerError
@@ -46,8 +44,10 @@ from tracker.model.comparison import Comparison, Side
 from tracker.model.details import Details
 from tracker.model.facts import Commit, Outcome
 from tracker.model.records import PullRequestCompared
+from tracker.names.aliases import aliased, former_names
+from tracker.names.commit_ids import short_commit
+from tracker.names.patterns import has_words
 from tracker.output.text import printable
-from tracker.patterns import has_words
 from tracker.project.project import Project
 from tracker.project.results import CaseKey, summarise
 from tracker.project.results import Result as Result

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import quote, urlencode
 
-from tracker.commit_ids import COMMIT_ID
+from tracker.names.commit_ids import COMMIT_ID
 from tracker.project.trunk import Trunk
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from tracker.case_names import is_number
 from tracker.history.series_view import SeriesView
-from tracker.natural_order import natural_order
+from tracker.names.case_names import is_number
+from tracker.names.natural_order import natural_order
 from tracker_dashboard.plot_names import parameters_of
 from tracker_dashboard.rendering import render
 from tracker_dashboard.scales import without_strays

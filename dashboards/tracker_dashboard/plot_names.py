@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from tracker import case_names
 from tracker.importers.parsing.origin import origin_of
+from tracker.names import case_names
 from tracker.project.results import Result
 
 # From the first number or `name:number` after a slash. What comes before may be a fixture and its method.

@@ -7,10 +7,10 @@ import jinja2
 import streamlit as st
 from markupsafe import Markup, escape
 
-from tracker.commit_ids import short_commit
 from tracker.compare.report import phrases
 from tracker.history.report import changes, incidents
 from tracker.model.comparison import Verdict
+from tracker.names.commit_ids import short_commit
 from tracker.output.text import printable
 from tracker.units import counted, format_number, format_value
 from tracker_dashboard import address, links, palette, wording

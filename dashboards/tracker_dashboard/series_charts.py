@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from tracker.commit_ids import short_commit
 from tracker.history.report.changes import commit_words, shift_words
 from tracker.history.series_view import Point, SeriesView
 from tracker.model.facts import Measurement
+from tracker.names.commit_ids import short_commit
 from tracker.output.text import printable
 from tracker.project.trunk import Trunk
 from tracker.units import display_unit, format_value

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from tracker.config import Config
 from tracker.errors import InfraError, InputError
-from tracker.hosts import is_loopback
+from tracker.machine.hosts import is_loopback
 from tracker.project.project import Project
 from tracker.store import Store
 from tracker_dashboard.access import LOOPBACK_NAMES, Access

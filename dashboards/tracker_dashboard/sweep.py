@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tracker.case_names import is_number
-from tracker.natural_order import natural_order
+from tracker.names.case_names import is_number
+from tracker.names.natural_order import natural_order
 from tracker_dashboard.plot_names import parameters_of
 
 _NAMES_A_RIVAL = re.compile(r"provider|impl|backend|variant|library", re.IGNORECASE)

@@ -20,7 +20,7 @@ from pathlib import Path
 from tests.github.stage import stand_in
 from tests.github.stand_in import REPOSITORY, TOKEN
 from tracker.model.placeholders import is_placeholder
-from tracker.patterns import selection_options
+from tracker.names.patterns import selection_options
 
 PROJECT = Path(__file__).resolve().parents[2]
 MOST_CASES = 3  # of an incident, worst first

@@ -17,7 +17,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tracker.patterns import selection_options
+from tracker.names.patterns import selection_options
 
 THIS_CHECKOUT = Path(__file__).resolve().parents[2]
 

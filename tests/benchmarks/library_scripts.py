@@ -33,7 +33,7 @@ from tracker.measure.listing import choose, planned_cases
 from tracker.measure.session import open_session
 from tracker.model.facts import Outcome
 from tracker.model.work import WorkItem
-from tracker.patterns import selection_options
+from tracker.names.patterns import selection_options
 from tracker.project.revision import working_tree
 from tracker.store import Store
 

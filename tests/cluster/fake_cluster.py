@@ -8,7 +8,7 @@ import threading
 from tracker.cluster.interface import Priority
 from tracker.cluster.nodes import LostError, Node
 from tracker.errors import InfraError
-from tracker.locks import host_lock
+from tracker.machine.locks import host_lock
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import AttemptEnded, Case, DeviceId, DeviceInfo, Listing, Progress
 from tracker.node.device import Device

@@ -4,10 +4,10 @@ import pytest
 
 from tests.compare.shelf import around
 from tracker.baselines import Baselines
-from tracker.case_names import parameters_of
 from tracker.config import parse_config
 from tracker.errors import InputError
 from tracker.model.facts import Outcome
+from tracker.names.case_names import parameters_of
 
 OURS, TORCH = "norm[n=8,provider=ours]", "norm[n=8,provider=torch]"
 

@@ -9,7 +9,7 @@ from tracker_dashboard.sweep import sweep
 from tracker_dashboard.window import Window
 
 from tracker.bundled import bundled_folder
-from tracker.case_names import parameters_of
+from tracker.names.case_names import parameters_of
 from tracker.project.trunk import Trunk
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from tests import failure_histories
 from tests.history.timeline import Timeline, noisy
 from tracker import load_results
-from tracker.aliases import aliased, former_names
 from tracker.config import Config
 from tracker.model.records import CaseRenamed
+from tracker.names.aliases import aliased, former_names
 from tracker.project.project import Project
 from tracker.project.renames import record_renames
 from tracker.project.revision import patterns_for

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracker.aliases import aliased, former_names
 from tracker.config import Config, MetricConfig
+from tracker.names.aliases import aliased, former_names
 from tracker.series.batch import SeriesBatch
 from tracker.series.detect.segmentation import _solve
 from tracker.series.detect.steps import detect

@@ -9,7 +9,6 @@ from tracker.bisect.result_tester import ResultTester
 from tracker.bisect.search import Mark, search
 from tracker.bisect.testers import FINAL_DOUBT, BisectRange, FailureTester, SlowdownTester, fault_of
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.commit_ids import short_commit
 from tracker.compare.judge import judge_results
 from tracker.compare.paired import PairedComparison
 from tracker.compare.report.phrases import interval_text
@@ -21,8 +20,9 @@ from tracker.measure.session import Session, open_session
 from tracker.model.comparison import Bisection, ChangedResult, Comparison, Difference, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, Commit, Purpose
 from tracker.model.work import Case
+from tracker.names.commit_ids import short_commit
+from tracker.names.patterns import matches
 from tracker.output.text import printable
-from tracker.patterns import matches
 from tracker.project.project import Project
 from tracker.project.revision import Revision, patterns_for, revision_at
 from tracker.units import counted, format_change

@@ -6,10 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tracker.aliases import aliased
 from tracker.bisect.search import Mark, nearer_end, passes_needed
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.commit_ids import short_commit
 from tracker.compare.explain import environment_changes
 from tracker.compare.samples import Quantity, same_code, samples_of, values_of
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks
@@ -20,6 +18,8 @@ from tracker.failures.signatures import signatures_of
 from tracker.measure.session import Session
 from tracker.model.facts import Attempt, Commit, Outcome, Purpose
 from tracker.model.work import Case
+from tracker.names.aliases import aliased
+from tracker.names.commit_ids import short_commit
 from tracker.output.text import printable
 from tracker.project.project import Project
 from tracker.project.revision import Revision

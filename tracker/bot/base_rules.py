@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tracker.commit_ids import short_commit
 from tracker.config import FILE_NAME, Config, parse_config
 from tracker.errors import InputError
 from tracker.git import GitError, Repository
 from tracker.github.api import GitHub
+from tracker.names.commit_ids import short_commit
 from tracker.project.project import Project
 from tracker.project.rules import changed_rules, with_rules_of
 

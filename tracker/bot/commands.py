@@ -8,7 +8,6 @@ from tracker.bot.command_parser import CommentCommand, parse_command
 from tracker.bot.comments import Comments
 from tracker.bot.merge_status import is_red, is_slower, key_of
 from tracker.bot.pr_state import PullRequestState
-from tracker.commit_ids import short_commit
 from tracker.github.api import GitHub
 from tracker.github.client import GitHubError
 from tracker.github.objects import Comment, PullRequest, WorkflowRun
@@ -16,6 +15,7 @@ from tracker.history.decisions import accept_slowdown
 from tracker.importers.github_jobs import Jobs, commit_runs, is_tracker_run
 from tracker.model.comparison import Comparison
 from tracker.model.records import OUTPUTS, SeriesChange
+from tracker.names.commit_ids import short_commit
 from tracker.output.markdown import code, escape
 from tracker.project.project import Project
 

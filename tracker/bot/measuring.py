@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tracker.commit_ids import short_commit
 from tracker.compare.stored import compare_stored
 from tracker.errors import InputError, TrackerError
 from tracker.git import GitError, Repository
@@ -14,6 +13,7 @@ from tracker.github.api import GitHub
 from tracker.github.objects import PullRequest
 from tracker.model.comparison import Comparison
 from tracker.model.facts import Purpose
+from tracker.names.commit_ids import short_commit
 from tracker.project.project import Project
 
 _POLL_SECONDS = 60

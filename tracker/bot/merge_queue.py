@@ -6,10 +6,10 @@ fork's code beside the secrets.
 
 import logging
 
-from tracker.commit_ids import short_commit
 from tracker.errors import InfraError
 from tracker.github.api import GitHub
 from tracker.github.settings import Event
+from tracker.names.commit_ids import short_commit
 
 _log = logging.getLogger(__name__)
 

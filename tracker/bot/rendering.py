@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from tracker.bot.merge_status import MergeStatus, is_red, is_slower, key_of
-from tracker.commit_ids import short_commit
 from tracker.compare.report.as_json import comparison_document
 from tracker.compare.report.markdown import comparison_markdown
 from tracker.compare.report.phrases import outcome_sentence
 from tracker.errors import ExitCode
 from tracker.model.comparison import FailureClass
 from tracker.model.records import PullRequestCommand
+from tracker.names.commit_ids import short_commit
 from tracker.output.markdown import Section, code, escape
 from tracker.units import counted
 

@@ -7,15 +7,15 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tracker.commit_ids import COMMIT_ID, short_commit
 from tracker.compare.report.as_json import comparison_document, parse_comparison
 from tracker.compare.report.page import render
 from tracker.decoding import decode
 from tracker.errors import InputError
 from tracker.github.objects import field_of
 from tracker.model.comparison import Comparison
+from tracker.names.commit_ids import COMMIT_ID, short_commit
+from tracker.names.patterns import selection_options
 from tracker.output.text import strict_json
-from tracker.patterns import selection_options
 
 _log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from tracker.bot.merge_queue import report_to_queue
 from tracker.bot.merge_status import MergeStatus
 from tracker.bot.publisher import Publisher, Superseded
 from tracker.bot.result_file import ResultFile, load_result_file, save_page_beside, save_result_file
-from tracker.commit_ids import short_commit
 from tracker.errors import ExitCode, InfraError, InputError, TrackerError
 from tracker.github.api import GitHub
 from tracker.github.client import GitHubError
@@ -19,6 +18,7 @@ from tracker.github.objects import PullRequest
 from tracker.github.settings import Event, Settings, drop_token_from_environment, find_settings, read_event
 from tracker.importers.github_merges import store_merge, store_merges
 from tracker.model.comparison import Comparison, Gap, Side
+from tracker.names.commit_ids import short_commit
 from tracker.output.text import printable
 from tracker.project.project import Project
 

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from tracker.case_names import benchmark_of
 from tracker.errors import TrackerError
+from tracker.names.case_names import benchmark_of
 
 if TYPE_CHECKING:
     from tracker.project.project import Project

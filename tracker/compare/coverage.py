@@ -12,7 +12,7 @@ from tracker.compare.samples import Quantity, values_of
 from tracker.config import Config
 from tracker.model.comparison import Comparison, Gap
 from tracker.model.facts import GUARD_METRICS, HOST_CLOCK, Attempt, Outcome, Purpose
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.project.results import CaseKey, Result
 from tracker.series.missing import ROUNDS
 from tracker.thresholds import rule_for

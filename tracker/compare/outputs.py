@@ -7,7 +7,6 @@ in new processes.
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from tracker.case_names import benchmark_of, is_number, parameters_of
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.compare.same_outputs import have_digests, same_outputs
 from tracker.compare.samples import same_code
@@ -15,7 +14,8 @@ from tracker.compare.sequential import CasePair
 from tracker.model.comparison import ChangedResult, Comparison, Gap
 from tracker.model.kernel_code import kernel_code_of
 from tracker.model.outputs import Agreement, OutputsCompared
-from tracker.natural_order import natural_order
+from tracker.names.case_names import benchmark_of, is_number, parameters_of
+from tracker.names.natural_order import natural_order
 from tracker.project.results import CaseKey
 
 _KEEPS = "it keeps its answer from one call to the next, as the base did not, so its time says nothing"

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.commit_ids import short_commit
 from tracker.compare.artifacts import check_artifacts_folder, write_artifacts
 from tracker.compare.experiment import Experiment
 from tracker.compare.judge import judge_results
@@ -23,7 +22,8 @@ from tracker.measure.session import Session, open_session
 from tracker.model.comparison import FEW_CASES, Comparison, Failure, Side
 from tracker.model.facts import Attempt, Outcome, Purpose
 from tracker.model.work import Case, FirstLook
-from tracker.patterns import matches, selection_options
+from tracker.names.commit_ids import short_commit
+from tracker.names.patterns import matches, selection_options
 from tracker.project.project import Project
 from tracker.project.results import Result
 from tracker.project.revision import Revision, revision_at, working_tree

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tracker.aliases import aliased
-from tracker.case_names import benchmark_of
 from tracker.compare.script_edits import ScriptSource, edits_its_kernel
 from tracker.compare.sequential import CasePair, CaseSide
 from tracker.model.work import Case, Listing
+from tracker.names.aliases import aliased
+from tracker.names.case_names import benchmark_of
 from tracker.project.revision import Revision
 from tracker.units import counted
 

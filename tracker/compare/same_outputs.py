@@ -7,7 +7,7 @@ from dataclasses import replace
 from tracker.model.comparison import Comparison
 from tracker.model.facts import Attempt
 from tracker.model.outputs import NOTHING_SEEN
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 
 
 def have_digests(base: Sequence[Attempt], head: Sequence[Attempt]) -> bool:

@@ -8,14 +8,14 @@ from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
-from tracker.aliases import aliased
 from tracker.compare.coverage import gaps_in_base, is_imported
 from tracker.compare.damage import damaged_since, gaps_of_lost_imports, with_damage
 from tracker.compare.judge import judge_results
 from tracker.failures.classify_results import classify_failures
 from tracker.model.comparison import Comparison, FailureClass, Side, Verdict
 from tracker.model.facts import Attempt, Commit, Plan, Purpose
-from tracker.patterns import matches, selection_options
+from tracker.names.aliases import aliased
+from tracker.names.patterns import matches, selection_options
 from tracker.project.one_environment import in_one_environment
 from tracker.project.project import Project
 from tracker.project.results import CaseKey, Result, by_case, summarise

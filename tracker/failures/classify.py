@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tracker.commit_ids import short_commit
 from tracker.failures.bad_nodes import BadNode, node_of
 from tracker.failures.races import may_be_race
 from tracker.failures.signatures import lines_by_signature, signatures_of
 from tracker.model.comparison import Failure, FailureClass
 from tracker.model.facts import Attempt, Outcome, Purpose
+from tracker.names.commit_ids import short_commit
 from tracker.series.breakages import STEADY_ATTEMPTS
 from tracker.series.failure_rate import FailureRate, clearly_more_often
 from tracker.series.flakes import (

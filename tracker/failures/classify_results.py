@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tracker.aliases import aliased
 from tracker.failures.classify import CaseEvidence, classify_case
 from tracker.failures.debug_command import debug_command
 from tracker.failures.trunk_evidence import TrunkEvidence
 from tracker.model.comparison import Failure, FailureClass
 from tracker.model.facts import Attempt, Commit
+from tracker.names.aliases import aliased
 from tracker.project.project import Project
 from tracker.project.results import CaseKey, Result, by_case
 from tracker.project.trunk import Trunk, load_trunk

@@ -12,7 +12,7 @@ from tracker.failures.noisy import NoisyCase, find_noisy
 from tracker.failures.signatures import signatures_of
 from tracker.failures.trunk_evidence import TrunkEvidence
 from tracker.model.records import Quarantined, QuarantineDecided, QuarantineReleased
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.project.project import Project
 from tracker.project.trunk import load_trunk
 from tracker.series.failure_rate import FailureRate

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracker.model.facts import Outcome
-from tracker.patterns import is_chosen
+from tracker.names.patterns import is_chosen
 from tracker.project.project import Project
 from tracker.project.trunk import Trunk
 from tracker.series.batch import Floats, Integers, gathered

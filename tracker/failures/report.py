@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from tracker.commit_ids import short_commit
 from tracker.failures.flaky import Flakiness, FlakyCase, StripMark
+from tracker.names.commit_ids import short_commit
 from tracker.output.console import cell, plain_table, print_table, results_console
 from tracker.output.text import printable
 from tracker.units import counted

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
-from tracker.commit_ids import COMMIT_ID, short_commit
 from tracker.errors import InputError
 from tracker.github.client import Client, GitHubError
 from tracker.github.objects import (
@@ -19,6 +18,7 @@ from tracker.github.objects import (
     field_of,
     read_object,
 )
+from tracker.names.commit_ids import COMMIT_ID, short_commit
 
 MAX_DESCRIPTION = 140
 _LOG_KEPT, _LOG_MOST = 16 << 20, 512 << 20

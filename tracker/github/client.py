@@ -9,7 +9,7 @@ import httpx
 
 from tracker import __version__
 from tracker.errors import InfraError
-from tracker.hosts import is_loopback
+from tracker.machine.hosts import is_loopback
 
 _log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from tracker.errors import InputError
 from tracker.github.api import GitHub
 from tracker.github.client import Client
 from tracker.github.objects import field_of
-from tracker.hosts import is_loopback
+from tracker.machine.hosts import is_loopback
 
 _PUBLIC_API = "https://api.github.com"
 _MAX_EVENT = 32 << 20

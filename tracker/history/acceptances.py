@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from tracker.aliases import aliased
 from tracker.model.changes import Change, ResultChange, SeriesName, series_name
 from tracker.model.facts import Commit
 from tracker.model.records import PullRequestMerged, Record, SlowdownAccepted
+from tracker.names.aliases import aliased
 
 _PULL_REQUEST = re.compile(r"^Merge pull request #(\d+)\b|\(#(\d+)\)\s*$")
 _CLEARLY_LARGER = 1.5  # times the accepted size, beyond the metric's threshold

@@ -6,13 +6,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tracker.aliases import aliased
 from tracker.failures.signatures import labels_of
 from tracker.history.coverage import CoverageIndex
 from tracker.history.index.points import OUTCOMES, PASSED, Matrix, OutcomeField
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Breakage, Span
 from tracker.model.facts import Attempt, Outcome
+from tracker.names.aliases import aliased
 from tracker.project.project import Project
 from tracker.project.trunk import Trunk
 from tracker.series.batch import Integers

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from tracker.aliases import aliased
 from tracker.history.acceptances import Acceptances
 from tracker.model.changes import ResultChange, Span
 from tracker.model.records import Record, ResultChanged, ResultRestored
+from tracker.names.aliases import aliased
 from tracker.project.trunk import Trunk
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tracker.aliases import aliased
 from tracker.baselines import Baselines
 from tracker.history.acceptances import Acceptances
 from tracker.history.index.points import SETUP, Names
@@ -16,6 +15,7 @@ from tracker.history.index.scan import Scanner
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Change, SeriesName, Shift, Span, series_name
 from tracker.model.records import ChangeChecked, ChangeConfirmed, ChangeRefuted, Record
+from tracker.names.aliases import aliased
 from tracker.project.trunk import Trunk
 from tracker.thresholds import Rule
 

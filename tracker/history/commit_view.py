@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 
-from tracker.case_names import benchmark_of
 from tracker.history.changes import rounded_as_indexed, shifts_between
 from tracker.history.coverage import Lost
 from tracker.history.index.points import (
@@ -25,6 +24,7 @@ from tracker.history.index.points import (
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Breakage, Change, Incident, Shift
 from tracker.model.facts import Attempt, Commit, Outcome
+from tracker.names.case_names import benchmark_of
 from tracker.project.trunk import Trunk
 
 Column = tuple[str, str]  # suite or benchmark, and target

@@ -23,7 +23,7 @@ from tracker.model.records import (
     SlowdownAccepted,
     TrunkTip,
 )
-from tracker.patterns import is_chosen, matches
+from tracker.names.patterns import is_chosen, matches
 from tracker.store import Store
 from tracker.units import format_change
 

@@ -9,8 +9,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from tracker.aliases import aliased, former_names
-from tracker.commit_ids import short_commit
 from tracker.config import FILE_NAME
 from tracker.errors import InputError, suggestion
 from tracker.history import commit_view
@@ -24,7 +22,9 @@ from tracker.history.trunk_failures import with_hindsight
 from tracker.model.changes import Change, Incident
 from tracker.model.comparison import Failure
 from tracker.model.facts import Attempt, Outcome
-from tracker.patterns import has_words, is_chosen, matches
+from tracker.names.aliases import aliased, former_names
+from tracker.names.commit_ids import short_commit
+from tracker.names.patterns import has_words, is_chosen, matches
 from tracker.project.project import Project
 from tracker.project.trunk import Trunk
 from tracker.units import counted

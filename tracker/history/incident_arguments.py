@@ -2,10 +2,10 @@
 
 import contextlib
 
-from tracker.commit_ids import short_commit
 from tracker.errors import InfraError
 from tracker.history.history import History
 from tracker.model.changes import Incident
+from tracker.names.commit_ids import short_commit
 
 
 def incident_ends(history: History, incident: Incident) -> list[str]:

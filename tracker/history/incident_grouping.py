@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tracker.case_names import benchmark_of
 from tracker.model.changes import Breakage, Change, Member, ResultChange, Span, series_name
+from tracker.names.case_names import benchmark_of
 
 _FAINT, _CLEAR_GAIN = 4, 3  # units of noise
 # A group merges into one this many commits away and this many times larger: for faint and for clear steps.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from tracker.aliases import aliased
 from tracker.history.acceptances import clearly_larger
 from tracker.history.incident_grouping import (
     Group,
@@ -31,7 +30,8 @@ from tracker.model.changes import (
     series_name,
 )
 from tracker.model.records import IncidentPartDecided, IncidentSeen, SeriesChange
-from tracker.natural_order import natural_order
+from tracker.names.aliases import aliased
+from tracker.names.natural_order import natural_order
 from tracker.project.trunk import Trunk
 
 _MEMBERS_KEPT = 100  # a record that is no decision keeps this many of the worst series, to recognise it later

@@ -12,7 +12,7 @@ from typing import TextIO
 from tracker.importers.formats.plain_csv import COLUMNS
 from tracker.importers.parsing.names import clean_text, guard_formula
 from tracker.model.facts import Attempt, Commit, Measurement, Outcome, Purpose
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.project.project import Project
 from tracker.project.results import Result, summarise
 from tracker.project.trunk import load_trunk

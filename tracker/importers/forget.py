@@ -1,8 +1,8 @@
 """Withdraws a run. Its rows stay in the store, and every reader leaves them out."""
 
-from tracker.commit_ids import short_commit
 from tracker.errors import InputError
 from tracker.model.records import FileImported, RunForgotten
+from tracker.names.commit_ids import short_commit
 from tracker.project.project import Project
 
 _RECENT = 8

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tracker.errors import InputError
 from tracker.importers.parsing.names import clean_name
-from tracker.natural_order import natural_order
+from tracker.names.natural_order import natural_order
 
 _ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".xml", ".js")
 # Alone, before a version, or among other words if it cannot be a date or a word itself.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tracker.commit_ids import short_commit
 from tracker.importers.parsing.input_file import FileError
 from tracker.model.facts import Outcome
+from tracker.names.commit_ids import short_commit
 from tracker.output.text import printable
 from tracker.units import counted
 

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tracker.errors import InputError
-from tracker.garbage_collection import without_garbage_collection
 from tracker.importers.commits import NamedCommits
 from tracker.importers.dedup import ImportedFiles, StoredResults, merged_spans, same_path, spans_without
 from tracker.importers.detect_format import check_options, read_input
@@ -24,6 +23,7 @@ from tracker.importers.pending import PendingFile
 from tracker.importers.report import Imported
 from tracker.importers.splits import Splits
 from tracker.importers.stated_cards import UNKNOWN_TARGET, use_stated_cards
+from tracker.machine.garbage_collection import without_garbage_collection
 from tracker.model.facts import Attempt, Purpose, new_run_id
 from tracker.model.records import ImportEntry, RunForgotten
 from tracker.output.text import printable
@@ -199,9 +199,6 @@ class _Importer:
             labels = dict.fromkeys([commit] if commit else (attempt.commit for attempt in batch))
             if "" in labels:
                 raise FileError("does not say which commit it measured. Add --commit REV, such as HEAD.")
-            # The times that a file states place the label that its folder or the user gives it.
-            if times := [attempt.started for attempt in batch if attempt.started and not attempt.commit]:
-                file.describe_commit("", min(times))
             ids = self._commits.ids(labels)
             targets = {
                 own: canonical_target(target or own) or UNKNOWN_TARGET for own in {a.target for a in batch}

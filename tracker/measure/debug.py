@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from tracker.cache_folder import cache_folder
-from tracker.case_names import benchmark_of
 from tracker.errors import InputError
 from tracker.harness.process.debug_start import start_again
 from tracker.harness.process.messages import CaseFile, DebugRequest, WorkerSettings
+from tracker.machine.cache_folder import cache_folder
 from tracker.measure.listing import check_settings, check_targets, local_target, require_local_torch
+from tracker.names.case_names import benchmark_of
 from tracker.node.case_files import find_case_files
 from tracker.node.checkouts import import_folders_of, python_of
 from tracker.project.project import Project

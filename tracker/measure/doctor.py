@@ -4,11 +4,11 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 
-from tracker.cache_folder import cache_folder
 from tracker.config import FILE_NAME
 from tracker.errors import InputError, TrackerError
 from tracker.github.settings import find_settings
 from tracker.gpus.this_host import why_no_gpu
+from tracker.machine.cache_folder import cache_folder
 from tracker.measure.device_checks import PROCESSES, Check, device_checks
 from tracker.measure.listing import require_local_torch
 from tracker.measure.session import Session, open_session

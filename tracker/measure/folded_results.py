@@ -4,7 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from tracker.case_names import benchmark_of
+from tracker.names.case_names import benchmark_of
 from tracker.output.console import ResultsConsole, Table, print_table
 from tracker.project.results import Result
 from tracker.project.speedups import Place, place_of

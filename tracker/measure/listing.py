@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tracker.case_names import benchmark_of
 from tracker.cluster.command_runs import CommandRuns
 from tracker.cluster.nodes import UNCOUNTED_AMD
 from tracker.config import FILE_NAME
@@ -31,11 +30,12 @@ from tracker.model.work import (
     ScriptListing,
     ScriptPassed,
 )
+from tracker.names.case_names import benchmark_of
+from tracker.names.patterns import matches
 from tracker.node.case_files import check_script_files
 from tracker.node.device import Device
 from tracker.node.fork_servers import StartError
 from tracker.output.progress import RunProgress
-from tracker.patterns import matches
 from tracker.project.project import Project
 from tracker.project.revision import Revision, working_tree
 from tracker.targets import KNOWN_TARGETS, canonical_target, device_serves, known_family, name_of_device

@@ -9,17 +9,17 @@ from typing import Any
 
 from rich.text import Text
 
-from tracker.commit_ids import short_commit
 from tracker.failures.debug_command import debug_command
 from tracker.measure.folded_results import by_benchmark, print_benchmarks
 from tracker.measure.throughput import Throughput, above_peak, throughput_of
 from tracker.model.details import Details
 from tracker.model.facts import SIDE_METRICS, Commit, Measurement, Outcome
+from tracker.names.commit_ids import short_commit
+from tracker.names.short_names import ShortNames
 from tracker.output.console import ResultsConsole, Table, cell, print_legend, print_table, results_console
 from tracker.output.text import printable
 from tracker.project.results import Result
 from tracker.project.speedups import Place, place_of
-from tracker.short_names import ShortNames
 from tracker.units import counted, format_number, format_speedup, format_value
 
 _KEPT_ANSWER = "it keeps its answer from one call to the next, so only first calls on new inputs were timed."

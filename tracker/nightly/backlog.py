@@ -10,7 +10,7 @@ from tracker.history.index.points import SOFTWARE
 from tracker.measure.run import Selection
 from tracker.model.facts import Attempt, Outcome, Plan, Purpose
 from tracker.model.records import ScheduleRound, SoftwareUpgraded
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.project.project import Project
 
 

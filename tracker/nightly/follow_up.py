@@ -7,9 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tracker.aliases import aliased
 from tracker.bisect.run import bisect
-from tracker.commit_ids import short_commit
 from tracker.compare.paired import compare_cases
 from tracker.compare.report.phrases import interval_text
 from tracker.errors import InputError
@@ -22,6 +20,8 @@ from tracker.model.comparison import Bisection, Comparison, Difference, Verdict
 from tracker.model.facts import Purpose
 from tracker.model.outputs import Agreement
 from tracker.model.records import FollowedUp, ResultChanged, ResultRestored
+from tracker.names.aliases import aliased
+from tracker.names.commit_ids import short_commit
 from tracker.nightly.report import TargetReport
 from tracker.nightly.result_suspects import result_suspects
 from tracker.output.text import printable

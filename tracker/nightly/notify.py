@@ -8,7 +8,7 @@ import httpx
 from tracker.errors import InfraError, InputError
 from tracker.history.decisions import pin
 from tracker.history.history import History
-from tracker.locks import host_lock
+from tracker.machine.locks import host_lock
 from tracker.model.changes import State
 from tracker.model.records import Announced
 from tracker.nightly.announcement import announcement

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tracker.aliases import aliased
 from tracker.history.history import History
 from tracker.model.changes import ResultChange, Span
 from tracker.model.facts import Outcome
 from tracker.model.records import ResultChanged, ResultRestored
+from tracker.names.aliases import aliased
 
 _COMMITS = 100  # the newest measured ones. It bounds what each round reads
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.commit_ids import short_commit
 from tracker.errors import InputError, TrackerError
 from tracker.history.history import History
 from tracker.history.index.points import SOFTWARE
@@ -17,6 +16,7 @@ from tracker.measure.session import Session
 from tracker.model.facts import Outcome
 from tracker.model.records import SoftwareUpgraded
 from tracker.model.work import Case, FirstLook, WorkItem
+from tracker.names.commit_ids import short_commit
 from tracker.nightly.backlog import Backlog, in_filling_order, software_of
 from tracker.nightly.follow_up import FollowUp
 from tracker.nightly.report import TargetReport

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from tracker.cache_folder import cache_folder
 from tracker.harness.process.messages import CaseFile, Fingerprint
-from tracker.locks import open_lock, take_lock
+from tracker.machine.cache_folder import cache_folder
+from tracker.machine.locks import open_lock, take_lock
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE
 from tracker.model.work import CheckoutSpec

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from tracker.errors import InfraError
 from tracker.harness.process.messages import Describe, Description
-from tracker.locks import open_host_lock, take_lock
+from tracker.machine.locks import open_host_lock, take_lock
 from tracker.model.facts import AttemptReport
 from tracker.model.outputs import OutputsCompared
 from tracker.model.variables import variables_text

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tracker.locks import open_lock, take_lock
+from tracker.machine.locks import open_lock, take_lock
 
 _PREFIX, _IN_USE = "tracker-device-", "in-use"
 

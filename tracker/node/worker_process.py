@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracker.cache_folder import cache_folder
 from tracker.harness.process.messages import Exited, MemoryUse, WorkerSettings
+from tracker.machine.cache_folder import cache_folder
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer
 from tracker.node.receive import next_message

@@ -6,9 +6,9 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tracker.commit_ids import short_commit
 from tracker.errors import InputError
 from tracker.git import Repository
+from tracker.names.commit_ids import short_commit
 
 # A path, git's mode for it, and its bytes (a link's are its destination).
 Entry = tuple[str, int, bytes]

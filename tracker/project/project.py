@@ -4,10 +4,10 @@ import getpass
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tracker.commit_ids import short_commit
 from tracker.config import FILE_NAME, Config, load_config, parse_config
 from tracker.errors import InputError
 from tracker.git import Repository
+from tracker.names.commit_ids import short_commit
 from tracker.project.project_aliases import ProjectAliases
 from tracker.project.trunk_line import StoredTrunk
 from tracker.store import Store

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import ItemsView, Iterator, Mapping
 
-from tracker.aliases import aliased, whole_case
 from tracker.errors import InfraError
 from tracker.model.records import CaseRenamed
+from tracker.names.aliases import aliased, whole_case
 from tracker.store import Store
 
 

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Mapping
 
-from tracker import aliases
 from tracker.errors import InfraError
 from tracker.model.records import CaseRenamed
+from tracker.names import aliases
 from tracker.project.project import Project
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter, is_not
 
-from tracker.aliases import aliased
 from tracker.errors import ExitCode
 from tracker.model.facts import Attempt, Measurement, Outcome, Plan
+from tracker.names.aliases import aliased
 from tracker.project.one_environment import in_one_environment
 from tracker.project.project import Project
 from tracker.store import Store

@@ -9,12 +9,12 @@ from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from tracker import __version__
-from tracker.aliases import former_names
 from tracker.config import FILE_NAME, Config, TargetConfig
 from tracker.errors import InputError
 from tracker.model.script_folders import has_helpers_beside_it
 from tracker.model.variables import with_secrets_masked
 from tracker.model.work import CheckoutSpec, Environment, ScriptSpec
+from tracker.names.aliases import former_names
 from tracker.project.archive import Entry, commit_entries, pack, working_tree_entries
 from tracker.project.git_folder import git_folder_entries
 from tracker.project.project import Project

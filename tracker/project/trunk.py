@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from tracker.commit_ids import COMMIT_ID
 from tracker.git import Repository
 from tracker.model.facts import Attempt, Commit, Purpose
+from tracker.names.commit_ids import COMMIT_ID
 from tracker.project.project import Project
 from tracker.project.trunk_line import StoredTrunk, trunk_commits
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from tracker.cache_folder import cache_folder
 from tracker.errors import InfraError
+from tracker.machine.cache_folder import cache_folder
 from tracker.store.files import Folder
 from tracker.store.schema import ATTEMPTS, PLANS
 from tracker.store.store import Store

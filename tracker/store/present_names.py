@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracker.aliases import aliased, former_names
 from tracker.model.facts import Attempt
 from tracker.model.records import AlarmDecided, AlarmPartDecided, QuarantineDecided
+from tracker.names.aliases import aliased, former_names
 from tracker.store.columns import Passes
 from tracker.store.record_rows import SomeRecord
 from tracker.store.store import Choice, Store

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tracker.aliases import aliased
-from tracker.case_names import is_number, parameters_of
 from tracker.model.facts import Outcome
+from tracker.names.aliases import aliased
+from tracker.names.case_names import is_number, parameters_of
 from tracker.store.columns import AttemptColumns
 from tracker.store.read_ahead import read_ahead
 from tracker.store.store import Store

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from tracker.errors import InputError, suggestion
-from tracker.natural_order import natural_order
+from tracker.names.natural_order import natural_order
 from tracker_dashboard import address
 from tracker_dashboard.benchmark_plot import (
     DERIVED,

@@ -5,10 +5,10 @@ import shlex
 
 import streamlit as st
 
-from tracker.commit_ids import short_commit
 from tracker.model.comparison import Difference, Verdict
+from tracker.names.commit_ids import short_commit
+from tracker.names.patterns import selection_options
 from tracker.output.text import printable
-from tracker.patterns import selection_options
 from tracker_dashboard import address
 from tracker_dashboard.data import DashboardData, PullRequestComparison
 from tracker_dashboard.listing import listing

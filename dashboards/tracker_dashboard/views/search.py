@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tracker.model.changes import Change
 from tracker.model.facts import SIDE_METRICS
-from tracker.natural_order import natural_order
+from tracker.names.natural_order import natural_order
 from tracker_dashboard import address
 from tracker_dashboard.data import DashboardData, Series, SeriesView, cached
 from tracker_dashboard.health import Mark, series_mark

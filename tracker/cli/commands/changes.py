@@ -13,8 +13,8 @@ def changes(
     from tracker.cli.project import open_project
     from tracker.history.history import History
     from tracker.history.report.changes import change_document, print_changes, print_no_results
+    from tracker.names.patterns import matches
     from tracker.output.text import strict_json
-    from tracker.patterns import matches
 
     history = History(open_project(store))
     history.warn_of_typos(targets)

@@ -10,7 +10,7 @@ import typer
 from tracker.baselines import Baselines
 from tracker.cli import options
 from tracker.errors import ExitCode
-from tracker.patterns import is_chosen
+from tracker.names.patterns import is_chosen
 
 app = typer.Typer()
 _log = logging.getLogger(__name__)

@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import tracker
-from tracker.cache_folder import cache_folder
 from tracker.cluster.nodes import ClusterLostError
 from tracker.cluster.ray.requests import Answered, DriverRequest
 from tracker.errors import InfraError, InputError, Interrupted
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
 from tracker.harness.timing.timer_choice import TIMER, chosen_timer
+from tracker.machine.cache_folder import cache_folder
 from tracker.node.calls import Answer
 from tracker.node.fork_servers import EARLY_SERVER, start_early_server
 from tracker.node.spawn import under_reaper, without_secrets

@@ -17,7 +17,7 @@ from tracker.cluster.nodes import LostError, Node, UnfitError
 from tracker.cluster.ray import requests
 from tracker.cluster.ray.driver_client import DriverClient
 from tracker.errors import InfraError, Interrupted
-from tracker.locks import host_lock
+from tracker.machine.locks import host_lock
 from tracker.model.work import DeviceId, NodeEvent
 from tracker.node.calls import Answer, NodeCall
 

@@ -12,7 +12,7 @@ import psutil
 from tracker.errors import InfraError
 
 _HEAD_OPTION = "--gcs-address="
-_NODE_NAME = "kernel-tracker-seat"  # earlier releases on the same host know such a node by this name
+_NODE_NAME = "kernel-tracker-empty-node"
 _EMPTY_NODE = (
     *("--num-cpus=0", "--num-gpus=0", '--resources={"TPU": 0}', "--object-store-memory=268435456"),
     *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tracker.case_names import benchmark_of
 from tracker.model.comparison import Comparison, Difference, Verdict
 from tracker.model.facts import GUARD_METRICS
+from tracker.names.case_names import benchmark_of
 from tracker.units import format_change, format_speedup
 
 _MOST_LISTED = 30  # cases worth a line; more are folded

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracker.case_names import is_number, parameters_of
 from tracker.model.comparison import Difference
+from tracker.names.case_names import is_number, parameters_of
 from tracker.units import format_number, format_speedup, format_value
 
 WIDTH, HEIGHT = 460, 240

@@ -7,8 +7,8 @@ from tracker.compare.report import phrases
 from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
 from tracker.model.comparison import ChangedResult, Comparison, Difference, Failure, Gap, Verdict
+from tracker.names.short_names import ShortNames
 from tracker.output.markdown import COMMENT_LIMIT, Section, code, code_block, escape, fit
-from tracker.short_names import ShortNames
 from tracker.units import format_change
 
 _MARKS = {ExitCode.CLEAN: "✅", ExitCode.BLOCKED: "❌", ExitCode.NO_VERDICT: "⚠️"}

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import jinja2
 
-from tracker.case_names import benchmark_of
 from tracker.compare.report import charts, phrases
 from tracker.compare.report.benchmarks import summaries
 from tracker.errors import InputError
 from tracker.model.comparison import Comparison, Difference, Verdict
 from tracker.model.facts import SIDE_METRICS
+from tracker.names.case_names import benchmark_of
 from tracker.output.text import printable
 from tracker.units import format_change
 

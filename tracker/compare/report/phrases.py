@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracker.case_names import benchmark_of
-from tracker.commit_ids import short_commit
 from tracker.compare.report.benchmarks import BenchmarkSummary, speedup_text
 from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Failure, FailureClass, Gap, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS
 from tracker.model.outputs import Agreement
-from tracker.short_names import ShortNames
+from tracker.names.case_names import benchmark_of
+from tracker.names.commit_ids import short_commit
+from tracker.names.short_names import ShortNames
 from tracker.units import counted, format_change, format_value
 
 _FAILURE_TITLES = {

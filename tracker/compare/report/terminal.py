@@ -9,6 +9,7 @@ from tracker.compare.report import phrases
 from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
 from tracker.model.comparison import ChangedResult, Comparison, Difference, Gap, Verdict
+from tracker.names.short_names import ShortNames
 from tracker.output.console import (
     ResultsConsole,
     cell,
@@ -18,7 +19,6 @@ from tracker.output.console import (
     results_console,
 )
 from tracker.output.text import printable
-from tracker.short_names import ShortNames
 from tracker.units import counted, format_change
 
 _STYLES = {ExitCode.CLEAN: "bold green", ExitCode.BLOCKED: "bold red", ExitCode.NO_VERDICT: "bold yellow"}

@@ -20,7 +20,7 @@ from tracker.harness.process.messages import CaseFile, CaseList, DebugRequest, F
 from tracker.harness.process.versions import too_old
 from tracker.harness.process.worker import Worker
 from tracker.model.kernel_code import short_kernel_name
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.units import counted, format_value
 
 # Nsight, Compute Sanitizer and rocprof each set one of these. Under them, timing is slow and means nothing.

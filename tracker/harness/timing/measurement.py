@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from tracker.api import Workload
-from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition, dtype_name
 from tracker.harness.checking.kept_answers import keeps_its_answer
 from tracker.harness.checking.observation import Observation
@@ -21,6 +20,7 @@ from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
 from tracker.harness.timing.rounds import OUTPUT_SEED, Round
 from tracker.harness.timing.turns import Turn, relative_error, value_of
+from tracker.machine.garbage_collection import without_garbage_collection
 from tracker.model.facts import HOST_CLOCK, Measurement
 
 _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2

@@ -16,7 +16,7 @@ from typing import Any
 
 from tracker.harness.tuning.autotune_candidates import CandidateCompiler, Note, candidate_text, settings_text
 from tracker.harness.tuning.kept_choices import keep_first
-from tracker.locks import host_lock
+from tracker.machine.locks import host_lock
 
 HoldDevice = Callable[[], contextlib.AbstractContextManager[None]]
 

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracker import __version__
-from tracker.cache_folder import cache_folder
+from tracker.machine.cache_folder import cache_folder
 
 _log = logging.getLogger(__name__)
 _LAYOUT = 13  # raise it when the cached arrays, or the detection behind them, change

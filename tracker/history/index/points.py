@@ -9,8 +9,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tracker.aliases import aliased
 from tracker.model.facts import Outcome, Plan, Purpose
+from tracker.names.aliases import aliased
 from tracker.store.columns import AttemptColumns
 from tracker.thresholds import least_comparable, rounding_error
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tracker.commit_ids import short_commit
 from tracker.model.changes import Change, Shift
+from tracker.names.commit_ids import short_commit
 from tracker.output.console import cell, plain_table, print_table, results_console
 from tracker.project.trunk import Trunk
 from tracker.units import counted, format_change, format_value

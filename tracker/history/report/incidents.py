@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from tracker.commit_ids import short_commit
 from tracker.history.alarms import Alarm
 from tracker.history.history import History
 from tracker.history.incident_arguments import incident_arguments, incident_ends
@@ -18,6 +17,7 @@ from tracker.history.report.changes import (
 )
 from tracker.model.changes import Breakage, Change, Incident, State, series_name
 from tracker.model.records import AlarmDecided, IncidentSeen
+from tracker.names.commit_ids import short_commit
 from tracker.output.console import ResultsConsole, cell, plain_table, print_table, results_console
 from tracker.project.trunk import Trunk
 from tracker.units import counted, format_change, format_value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tracker.importers.parsing.input_file import FileError, InputFile, UnknownUnit
-from tracker.patterns import matches
+from tracker.names.patterns import matches
 from tracker.units import Unit, parse_unit
 
 DIRECTIONS = {"lower": "lower", "higher": "higher", "unknown": ""}

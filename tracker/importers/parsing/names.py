@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from tracker.case_names import benchmark_of, parameter_texts
+from tracker.names.case_names import benchmark_of, parameter_texts
 
 MAX_NAME = 1000
 MAX_MESSAGE = 2000

@@ -7,13 +7,13 @@ from tracker.harness.cases.scripts.call_names import unique_names
 from tracker.harness.process.messages import Prepared, Reached
 from tracker.model.facts import AttemptReport
 from tracker.model.work import Case, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
+from tracker.names.patterns import matches
 from tracker.node.attempts import RunningAttempt
 from tracker.node.lister import problem_of
 from tracker.node.scripts.own_files import digest_of_script, own_texts
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
-from tracker.patterns import matches
 
 
 @dataclass

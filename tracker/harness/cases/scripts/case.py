@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from tracker.api import Workload
-from tracker.garbage_collection import without_garbage_collection
 from tracker.harness.cases.definition import CaseDefinition
 from tracker.harness.cases.random_state import RandomState
 from tracker.harness.cases.scripts.values import Params
 from tracker.harness.checking.held import Holdings
 from tracker.harness.checking.observation import Observation
 from tracker.harness.checking.snapshot import Snapshot
+from tracker.machine.garbage_collection import without_garbage_collection
 from tracker.model.details import Details
 
 _GRAPH_WARM_UPS = 2

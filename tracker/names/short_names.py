@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from tracker.case_names import benchmark_of, parameter_texts
+from tracker.names.case_names import benchmark_of, parameter_texts
 
 _LEFT_OUT = "…"
 _LEAST_GAIN = 20  # characters; for fewer, it is not worth sending the reader to a legend

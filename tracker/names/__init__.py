@@ -1,0 +1,1 @@
+"""The names of cases and commits: their parts, former names, patterns, order and short forms."""
