@@ -14,8 +14,6 @@ from tracker.importers.github_jobs import store_trunk_jobs
 from tracker.model.records import PullRequestMerged
 
 TODAY = Path(__file__).parents[2] / "infra" / "workflows"
-RELEASED = Path(__file__).parents[1] / "promises" / "workflows"
-EITHER = pytest.mark.parametrize("folder", [TODAY, RELEASED], ids=["today", "released"])
 QUEUE_BRANCH, QUEUE_COMMIT = f"gh-readonly-queue/main/pr-7-{'b' * 40}", "c" * 40
 FLAKE = "RuntimeError: timed out after 300 seconds"
 LENIENT_JOBS = """
@@ -74,20 +72,17 @@ def test_a_merge_queue_gets_the_verdict_of_its_pull_request(stage):
     assert accepted["description"] == f"#7 at {stage.head[:10]}: Can merge: 1 finding waived"
 
 
-def test_released_workflows_reach_the_queue_through_its_push_and_a_fork_cannot_pose_as_it(stage):
-    install(stage, RELEASED)
+def test_a_fork_cannot_pose_as_the_queue(stage):
+    install(stage)
     stage.push()
     stage.pr()
     run = stage.github.run(QUEUE_COMMIT, {"test": "success"}, event="push")
     assert happen(stage, "workflow_run", ended(run, "fork/k", head_branch=QUEUE_BRANCH, event="pull_request"))
     assert not stage.github.statuses[QUEUE_COMMIT]
-    happen(stage, "workflow_run", ended(run, head_branch=QUEUE_BRANCH))
-    assert [status["state"] for status in stage.github.statuses[QUEUE_COMMIT]] == ["success"]
 
 
-@EITHER
-def test_the_status_waits_only_for_runs_whose_end_wakes_it(stage, folder):
-    install(stage, folder)
+def test_the_status_waits_only_for_runs_whose_end_wakes_it(stage):
+    install(stage)
     github, head = stage.github, stage.push()
     others = [
         github.run(head, {"analyze": None}, workflow="codeql", event="dynamic"),
@@ -197,8 +192,7 @@ def test_dependabot_is_measured_without_the_stores_key(stage, tmp_path):
     stage.subject.write("tracker.toml", 'suites = ["suite.py"]\nmetrics.time.blocks = false')
     stage.trunk()
     stage.push()
-    step, released = (actions.measuring_step(folder) for folder in (TODAY, RELEASED))
-    assert step == released
+    step = actions.measuring_step(TODAY)
     env = actions.environment(step, "dependabot[bot]") | WITHOUT_RAY
     env["AWS_ENDPOINT_URL"] = stage.github.blob_url  # it must not be asked, but if it is, it is on loopback
     env["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -231,8 +225,8 @@ def test_a_merge_is_learnt_from_the_push_to_the_trunk(stage):
     assert stage.github.calls == []
 
 
-def test_with_released_workflows_the_schedule_learns_of_the_merge(stage):
-    install(stage, RELEASED)
+def test_the_schedule_learns_of_a_merge_that_no_workflow_reported(stage):
+    install(stage)
     squash = accept_and_merge(stage)
     assert not happen(stage, "pull_request_target", {"pull_request": {"number": 7, "merged": True}})
     stage.tracker("schedule", "--target", "cpu", "--budget", "0.001s", env=WITHOUT_RAY, code=None)

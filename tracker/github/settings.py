@@ -104,7 +104,7 @@ def read_event(environment: Mapping[str, str] = os.environ) -> Event:
         event = Event(name or "workflow_run", 0, *(field_of(run, path) for path in paths))
         # A fork may give its branch any name.
         is_ours = event.head_repository == field_of(payload, "repository.full_name")
-        may_be_queue = is_ours and field_of(run, "event") in ("merge_group", "push")
+        may_be_queue = is_ours and field_of(run, "event") == "merge_group"
         return replace(event, queued=_queued_number(event.head_branch)) if may_be_queue else event
     if group := field_of(payload, "merge_group", {}):
         if not (queued := _queued_number(ref := field_of(group, "head_ref"))):
