@@ -10,7 +10,9 @@ app = typer.Typer()
 
 @app.command()
 def bisect(
-    good: Annotated[str, options.revision("GOOD", "A commit without the slowdown or failure.")],
+    good: Annotated[
+        str, options.revision("GOOD", "A commit without the slowdown, failure or changed result.")
+    ],
     bad: Annotated[str, options.revision("BAD", "A later commit that has it.")],
     patterns: options.Patterns = None,
     suites_from: options.SuitesFrom = None,
