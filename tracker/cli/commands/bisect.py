@@ -23,7 +23,7 @@ def bisect(
     store: options.StoreLocation = None,
     json: options.Json = False,
 ) -> None:
-    """Find the commit behind a case's slowdown or failure."""
+    """Find the commit behind a case's slowdown, failure or changed result."""
     if not patterns:
         raise InputError("Name the case to bisect with -k. `tracker list` shows the cases.")
 
