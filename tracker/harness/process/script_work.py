@@ -1,0 +1,115 @@
+"""What a worker does for a script: it runs it, and takes commands inside each timing call."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from tracker.api import Workload
+from tracker.errors import TrackerError
+from tracker.harness.cases.scripts.answers import Answers
+from tracker.harness.cases.scripts.case import ScriptCase
+from tracker.harness.cases.scripts.program import Program
+from tracker.harness.cases.scripts.script import Script
+from tracker.harness.checking.steady_process import fill_new_tensors
+from tracker.harness.process import messages
+from tracker.harness.process.case_work import EXAMINING, CaseWork
+from tracker.harness.process.messages import Goal, Message
+from tracker.harness.timing.brief_samples import brief_samples
+from tracker.harness.timing.gpu_timers import NothingRanError
+from tracker.harness.timing.measurement import CaseMeasurement
+from tracker.model.kernel_code import short_kernel_name
+
+
+class ScriptWork:
+    def __init__(self, work: CaseWork, serve: Callable[[], messages.GoOn]) -> None:
+        self._work, self._serve = work, serve
+        self._examines = False
+
+    def run_script(self, command: messages.RunScript) -> messages.ScriptEnded:
+        file, settings = command.file, self._work.settings
+        assert file.script
+        self._work.autotuning.cores = command.cores  # a script's set-up may autotune
+        if not self._work.is_debugged:
+            self._work.start_timer()
+        self._examines = command.examines
+        if command.examines:
+            fill_new_tensors()
+        program = Program(Path(file.path), file.script, Path(settings.checkout), Path(settings.scratch))
+        self._work.imports.private_copy = program.copy
+        self._work.script = Script(program, file.script, Answers(Path(command.answers), command.side), self)
+        self._work.script.run()
+        self._work.device.synchronize()
+        self._work.imports.verify()
+        self._work.report_imports()
+        return messages.ScriptEnded()
+
+    def stop_at(self, reached: messages.Reached, case: ScriptCase) -> messages.GoOn:
+        self._work.device.synchronize()  # a fault in the set-up's last kernels is not this case's
+        self._work.device.trim()
+        self._work.stopped_in = reached, case
+        try:
+            self._work.imports.verify()
+            if reached.neighbours:
+                self._work.report_imports()
+        except TrackerError as error:
+            self._work.reply(self._work.fault(error))  # not raised, since the script might catch it
+        else:
+            self._work.reply(reached)
+        go_on = self._serve()
+        if self._examines:
+            case.forget_draws()
+        self._work.stopped_in = None
+        vars(self._work).pop("measurement", None)
+        self._work.autotuning.reset()
+        self._work.device.trim()
+        return go_on
+
+    def prepare_call(self, command: messages.Prepare, reached: messages.Reached, case: ScriptCase) -> Message:
+        if command.goal == Goal.TIME:
+            self._work.start_timer()
+        self._work.enter_phase("setup")
+        self._work.enter_phase("first_call")
+        if command.goal == Goal.CALL:
+            if not reached.is_called_by_timer:
+                self.call(case, needs_time=reached.needs_time)
+            return messages.Prepared(0, 0)
+        if command.goal in EXAMINING:
+            return self._work.examine(command, case)
+        self._work.measurement = measurement = CaseMeasurement(case, self._work.device, command.seed)
+
+        def call_first() -> None:
+            measurement.note_first_call(
+                Workload(case.call.function), case.call_first(self._work.device.snapshot_bytes)
+            )
+            measurement.facts.outputs = case.outputs
+            self._capture_graph(case)
+
+        return self._work.prepare(command, case, call_first)
+
+    def call(self, case: ScriptCase, *, needs_time: bool) -> None:
+        if needs_time:
+            case.call_first(self._work.device.snapshot_bytes)
+            self._work.record(case)
+            with self.hold_device(), self._work.timing():
+                case.samples = brief_samples(case, self._work.device)
+        else:
+            case.call_once()
+        self._work.device.synchronize()
+        self._work.device.trim()
+
+    def _capture_graph(self, case: ScriptCase) -> None:
+        """A kernel that runs at once, on another stream, is in no replay, and would seem to cost nothing."""
+        if not (case.call.as_graph and self._work.recorder):
+            return
+        self._work.recorder.escaped.clear()
+        with self._work.timing():
+            case.build(self._work.device.torch_device)
+        if escaped := self._work.recorder.escaped:
+            kernel = short_kernel_name(escaped[0])
+            raise NothingRanError(f"work ran outside the graph's capture, so no replay does it: {kernel}")
+
+    def synchronize(self) -> None:
+        self._work.device.synchronize()
+
+    def hold_device(self) -> contextlib.AbstractContextManager[None]:
+        return self._work.hold_device()
