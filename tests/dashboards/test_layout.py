@@ -77,11 +77,11 @@ def test_views_get_their_data_from_one_module():
         name for view in views for name in re.findall(r"(?:from|import) tracker\.([\w.]+)", view.read_text())
     }
     assert {name for name in imported if not name.startswith("model.")} <= {
-        "case_names",
-        "commit_ids",
         "errors",
-        "natural_order",
+        "names.case_names",
+        "names.commit_ids",
+        "names.natural_order",
+        "names.patterns",
         "output.text",
-        "patterns",
         "units",
     }

@@ -132,14 +132,18 @@ def test_long_names_wrap_and_leave_the_figures_in_view(look, page, size):
     assert not out_of_view(page, "td.numeric, td .chip, .incident .big")
     look(f"compare?base=c{STEP - 1}&head=c{STEP}&q=attention", "22 of 22 compared", size)
     assert not out_of_view(page, "td.numeric, td .chip, .interval")
-    look("incident", "Regressions or failures", size).locator("a.incident", has_text="attention").click()
+    look("incident", "Regressions, failures or changed results", size).locator(
+        "a.incident", has_text="attention"
+    ).click()
     expect(page.locator(".shape.regressed")).to_have_count(26)
     assert not out_of_view(page, "td.numeric, .shape")
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
 
 def test_a_wide_heat_map_leaves_its_labels_room(look, page):
-    look("incident", "Regressions or failures").locator("a.incident", has_text="wide").click()
+    look("incident", "Regressions, failures or changed results").locator(
+        "a.incident", has_text="wide"
+    ).click()
     expect(page.locator(".shape.regressed")).to_have_count(16)
     assert page.locator(".heat").bounding_box()["height"] < 200
     assert not out_of_view(page, ".shape")
@@ -159,7 +163,9 @@ def test_a_phone_opens_on_the_newest_commits_and_keeps_each_cards_target(look, p
 
 
 def test_a_wide_incident_expands_names_its_instructions_and_leads_back_to_the_list(look, page):
-    look("incident", "Regressions or failures").locator("a.incident", has_text="attention").click()
+    look("incident", "Regressions, failures or changed results").locator(
+        "a.incident", has_text="attention"
+    ).click()
     expect(page.locator(".kernel tr", has_text="128-bit loads").locator(".numeric")).to_have_text(["4", "0"])
     expect(page.locator(".kernel tr", has_text="registers").locator(".numeric")).to_have_text(["32", "96"])
     expect(page.get_by_text("registers 32 → 96")).to_have_count(0)  # the table has said it
@@ -171,7 +177,7 @@ def test_a_wide_incident_expands_names_its_instructions_and_leads_back_to_the_li
 
 
 def test_small_things_read_plainly(look, page):
-    look("incident?page=999", "Regressions or failures")
+    look("incident?page=999", "Regressions, failures or changed results")
     expect(page.locator("a.incident", has_text="rate").locator(".size")).to_have_text(
         re.compile(r"^\s*-14\.\d% worse rate")
     )
@@ -213,7 +219,7 @@ def test_a_benchmark_has_a_line_for_each_provider_and_target(look, page):
 
 
 def test_the_form_says_who_will_sign_and_the_name_is_kept_as_written(look, page):
-    main = look("incident", "Regressions or failures")
+    main = look("incident", "Regressions, failures or changed results")
     page.locator("a.incident", has_text="hungry").click()
     expect(main).to_contain_text("The decision will be signed by José 李.")
     for button, words in (("Accept", "Accepted"), ("Reopen", "Reopened")):

@@ -105,7 +105,9 @@ class Autotuning:
                 self._held.enter_context(self._hold_device())
                 self._undecided = question
             chosen = self._recall(question)  # another process may have decided while this one waited
-            return [config for config in candidates if str(config) == chosen][:1] or candidates
+            winner = [config for config in candidates if str(config) == chosen][:1]
+            # Twice, because newer Triton holds no race for a lone candidate, and so would not launch it.
+            return winner * 2 or candidates
 
         def noted_bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
             self.has_tuned = True
@@ -153,7 +155,7 @@ class Autotuning:
 
 @contextlib.contextmanager
 def _running_once(tuner: Any) -> Iterator[None]:
-    """A race's launches may spoil an output. A kept winner gets one too, so that every process shows it."""
+    """A race's launches may spoil an output. A kept winner gets some too, so every process shows it."""
 
     def run_once(launch: Callable[[], Any], **_: Any) -> list[float]:
         launch()
