@@ -262,7 +262,8 @@ def test_the_seed_decides_every_input():
         attempt(build, seed, brief=False)
         return seen
 
-    assert inputs(5) == inputs(5) and not set(inputs(5)) & set(inputs(10_005))
+    assert inputs(5) == inputs(5)
+    assert len(set(inputs(5)) & set(inputs(10_005))) == 1  # those whose outputs are compared between commits
     assert len(set(inputs(5))) > 4
 
 

@@ -64,7 +64,8 @@ class Examination:
             gradients=list(map(gradient_name, self._first.leaves)),
             has_gradients=self._first.has_gradients,
             follows_inputs=follows_inputs,
-            keeps_its_answer=not case.has_new_inputs and self._keeps_its_answer(),
+            keeps_its_answer=not case.has_new_inputs
+            and (follows_inputs is False or self._keeps_its_answer()),
         )
         self._head_layouts = {} if is_base else self._try_layouts(self._trials())
         self.examined.doubted_layouts = [trial for trial, fault in self._head_layouts.items() if fault]
@@ -157,7 +158,7 @@ class Examination:
 
     def _keeps_its_answer(self) -> bool:
         with self._afresh(), _unless_refused():
-            return keeps_its_answer(self._round, self._device)
+            return keeps_its_answer(self._round, self._device, is_suspected=False)
         return False
 
     @cached_property

@@ -16,8 +16,11 @@ from tracker.harness.timing.rounds import Round
 _SCALES = (0.75, 0.625, 0.875)  # several tries, since a busy host can slow any one call
 
 
-def keeps_its_answer(round_: Round, device: Hardware) -> bool:
-    """`round_` has not been called yet."""
+def keeps_its_answer(round_: Round, device: Hardware, *, is_suspected: bool = True) -> bool:
+    """`round_` has not been called yet.
+
+    Unless its times have made it suspected, the same answer proves nothing: work in place may give it too.
+    """
     held = [
         own.data for own in reachable_from(round_.run, round_.workload.reset) if isinstance(own, torch.Tensor)
     ]
@@ -39,7 +42,8 @@ def keeps_its_answer(round_: Round, device: Hardware) -> bool:
                 tensor.copy_(original.float() * scale)
         del answers[1:]
         turn = device.take_turn(lambda: iter([round_]), first_calls_only=False)
-        return bool(answers[0] and answers[1] == answers[0]) or device.repeats_are_cheaper(turn)
+        is_old_answer = bool(answers[0]) and answers[1] == answers[0]
+        return (is_suspected and is_old_answer) or device.repeats_are_cheaper(turn)
 
     try:
         round_.on_result = note_answer
