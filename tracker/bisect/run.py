@@ -102,16 +102,15 @@ def bisect(
     broken = [pair for pair in pairs if pair.head and not pair.head.passes]
     if not only_results and (found := _first_failure(broken, commit_range)):
         return found
-    of_results = None
-    for changed in [result for result in ends.changed_results if result.blocks][:1]:
-        pair = next(pair for pair in pairs if pair.case.name == changed.case)
-        of_results = _bisect_result(commit_range(pair), changed)
+    named = {pair.case.name: pair for pair in pairs}
+    changed = next((result for result in ends.changed_results if result.blocks), None)
+    of_results = _bisect_result(commit_range(named[changed.case]), changed) if changed else None
     if only_results:
         return of_results or Bisection(summary="No result differs: nothing to bisect.", target=target)
     regressions = [d for d in ends.having(Verdict.REGRESSED) if d.metric != "error" or d.is_worse]
     regressions.sort(key=lambda d: (not d.gates, d.metric in GUARD_METRICS))  # `time` is measured most finely
     for slower in regressions[:1]:
-        pair = next(pair for pair in pairs if pair.case.name == slower.case)
+        pair = named[slower.case]
         if slower.gates or not (of_results or any(_faults(pair) for pair in pairs)):
             found = _bisect_slowdown(commit_range(pair), pair, slower)
             return replace(found, notes=(*found.notes, *_left_over(regressions), *_beside(of_results)))
@@ -228,7 +227,7 @@ def _bisect_slowdown(commit_range: BisectRange, ends: CasePair, whole: Differenc
     notes = []
     if step.size < _MOST_OF_IT * whole.size:
         notes.append("That is only a part of the change between the ends: bisect either side for the rest.")
-    if any(position not in commit_range.obstacles for position in range(good + 1, bad)):
+    if commit_range.has_testable_between(good, bad):
         notes.append(
             "No narrower step could be confirmed: the slowdown is gradual, or small beside the noise."
         )
@@ -242,7 +241,7 @@ def _bisect_result(commit_range: BisectRange, whole: ChangedResult) -> Bisection
     good, bad = search(len(commit_range.commits), tester)
     step = tester.findings.get((good, bad))
     notes = [f"Confirmed on fresh processes: {step.why if step else whole.how}."]
-    if any(position not in commit_range.obstacles for position in range(good + 1, bad)):
+    if commit_range.has_testable_between(good, bad):
         notes.append("No narrower step could be confirmed: the results drift a little at a time.")
     return _bisection(commit_range, summary, good, bad, notes)
 

@@ -90,6 +90,9 @@ class BisectRange:
                 found[positions[attempt.commit]].append(attempt)
         return found
 
+    def has_testable_between(self, good: int, bad: int) -> bool:
+        return any(position not in self.obstacles for position in range(good + 1, bad))
+
     def marked(self, position: int, mark: Mark, side: CaseSide | None) -> Mark:
         if mark is Mark.UNTESTABLE and side:
             result = side.result(self.target)

@@ -49,8 +49,10 @@ def _memory_of(pair: CasePair) -> tuple[int, str]:
 def _kind_of(pair: CasePair) -> Hashable | None:
     """What it shares with its other sizes. None where it must be examined itself."""
     assert pair.base and pair.head
+    if not (pair.case.call and same_outputs(pair.base.passes, pair.head.passes)):
+        return None
     kernels = [kernel_code_of(side.passes[-1].facts) for side in pair.sides]
-    if not (pair.case.call and all(kernels) and same_outputs(pair.base.passes, pair.head.passes)):
+    if not all(kernels):
         return None
     name = pair.case.name
     words = frozenset(setting for setting in parameters_of(name).items() if not is_number(setting[1]))
