@@ -13,7 +13,7 @@ from tracker.github.settings import Settings
 from tracker.importers.github_jobs import store_trunk_jobs
 from tracker.model.records import PullRequestMerged
 
-TODAY = Path(__file__).parents[2] / "infra" / "workflows"
+WORKFLOWS = Path(__file__).parents[2] / "infra" / "workflows"
 QUEUE_BRANCH, QUEUE_COMMIT = f"gh-readonly-queue/main/pr-7-{'b' * 40}", "c" * 40
 FLAKE = "RuntimeError: timed out after 300 seconds"
 LENIENT_JOBS = """
@@ -29,8 +29,8 @@ jobs:
 """
 
 
-def install(stage, folder=TODAY, ci="name: CI\non: [push, pull_request]"):
-    shutil.copytree(folder, stage.subject.root / ".github" / "workflows")
+def install(stage, ci="name: CI\non: [push, pull_request]"):
+    shutil.copytree(WORKFLOWS, stage.subject.root / ".github" / "workflows")
     stage.subject.write(".github/workflows/ci.yml", ci)
     stage.trunk()
 
@@ -192,7 +192,7 @@ def test_dependabot_is_measured_without_the_stores_key(stage, tmp_path):
     stage.subject.write("tracker.toml", 'suites = ["suite.py"]\nmetrics.time.blocks = false')
     stage.trunk()
     stage.push()
-    step = actions.measuring_step(TODAY)
+    step = actions.measuring_step(WORKFLOWS)
     env = actions.environment(step, "dependabot[bot]") | WITHOUT_RAY
     env["AWS_ENDPOINT_URL"] = stage.github.blob_url  # it must not be asked, but if it is, it is on loopback
     env["AWS_EC2_METADATA_DISABLED"] = "true"

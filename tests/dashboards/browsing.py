@@ -2,6 +2,8 @@
 
 import shutil
 
+from playwright.sync_api import expect
+
 _OFF_THE_NETWORK = [
     "--disable-gpu",
     "--disable-quic",
@@ -48,3 +50,16 @@ def follow(page, address):
     page.evaluate(
         "to => { history.pushState({}, '', to); dispatchEvent(new PopStateEvent('popstate')) }", address
     )
+
+
+def look_at(page, site, path, words, size):
+    """Opens an address, and waits for words that only its page has."""
+    page.set_viewport_size(size)
+    visit(page, site, path)
+    expect(main := page.get_by_test_id("stMain")).to_contain_text(words)
+    settle(page)
+    return main
+
+
+def chart(page):
+    return page.locator(".vega-embed").first

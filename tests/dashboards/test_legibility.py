@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboards.awkward import ATTENTION, FUSED, STEP, TIP, write_awkward
-from tests.dashboards.browsing import fill, follow, settle, visit
+from tests.dashboards.browsing import chart, fill, follow, look_at
 from tests.dashboards.proxy import login_proxy
 
 DESK, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
@@ -26,20 +26,7 @@ def site(browser, make_subject, serving):
 
 @pytest.fixture
 def look(site, page):
-    """Opens an address, and waits for words that only its page has."""
-
-    def look(address, words, size=DESK):
-        page.set_viewport_size(size)
-        visit(page, site, address)
-        expect(main := page.get_by_test_id("stMain")).to_contain_text(words)
-        settle(page)
-        return main
-
-    return look
-
-
-def chart(page):
-    return page.locator(".vega-embed").first
+    return lambda address, words, size=DESK: look_at(page, site, address, words, size)
 
 
 def axis(page):

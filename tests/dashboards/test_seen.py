@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboards.browsing import fill, settle, visit
+from tests.dashboards.browsing import chart, fill, look_at, settle
 from tests.history.timeline import Timeline, noisy
 from tracker.model.facts import Outcome
 from tracker.model.records import IncidentSeen
@@ -52,18 +52,7 @@ def site(browser, make_subject, serving):
 
 @pytest.fixture
 def look(site, page):
-    def look(address, words):
-        page.set_viewport_size(DESK)
-        visit(page, site.address, address)
-        expect(main := page.get_by_test_id("stMain")).to_contain_text(words)
-        settle(page)
-        return main
-
-    return look
-
-
-def chart(page):
-    return page.locator(".vega-embed").first
+    return lambda address, words: look_at(page, site.address, address, words, DESK)
 
 
 def incident_of(site, case):
