@@ -8,8 +8,10 @@ from tracker.model.work import Case, WorkItem
 from tracker.node.waves import ItemProgress, next_wave, wants_another_turn
 
 
-def progress(case, processes, index=0, footprint=0):
-    return ItemProgress(index, WorkItem(None, Case(case, "suite"), processes), retries=2, footprint=footprint)
+def progress(case, processes, index=0, memory_need=0):
+    return ItemProgress(
+        index, WorkItem(None, Case(case, "suite"), processes), retries=2, memory_need=memory_need
+    )
 
 
 def wave_of(items, processes=10, parallel=16, memory=100):
@@ -28,8 +30,8 @@ def test_the_sides_of_a_case_alternate_when_they_do_not_fit():
 
 
 def test_memory_limits_a_wave_but_never_empties_it():
-    assert wave_of([progress("a", 3, footprint=40)]) == [0, 0]
-    assert wave_of([progress("a", 3, footprint=400)]) == [0]
+    assert wave_of([progress("a", 3, memory_need=40)]) == [0, 0]
+    assert wave_of([progress("a", 3, memory_need=400)]) == [0]
 
 
 def test_a_case_that_ran_out_of_memory_goes_alone():

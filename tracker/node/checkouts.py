@@ -124,17 +124,17 @@ class Checkout:
                 (self._home / "ready").touch()
             return failure
 
-    def footprint(self, target: str, case: str) -> int | None:
+    def memory_need(self, target: str, case: str) -> int | None:
         """The memory that a case needed when it was compiled here; None if it has not been."""
         with contextlib.suppress(OSError, ValueError):
             return int(self._marker(target, case).read_text())
         return None
 
-    def mark_compiled(self, target: str, case: str, footprint: int) -> None:
+    def mark_compiled(self, target: str, case: str, memory_need: int) -> None:
         if self.spec.known_kernels:  # the first real run must still count as cold
             return
         self._compiled.mkdir(exist_ok=True)
-        self._marker(target, case).write_text(str(footprint))
+        self._marker(target, case).write_text(str(memory_need))
 
     def _marker(self, target: str, case: str) -> Path:
         return (

@@ -62,11 +62,11 @@ class Runner:
             if item.case.call:
                 continue
             checkout, key = self._checkouts[item.revision], (request.target, item.case.name)
-            footprint = (
-                checkout.footprint(*key) if key in checkout.fingerprints or not self._pool.gpu else None
+            memory_need = (
+                checkout.memory_need(*key) if key in checkout.fingerprints or not self._pool.gpu else None
             )
             by_case.setdefault(item.case.name, []).append(
-                ItemProgress(index, item, request.retries, footprint)
+                ItemProgress(index, item, request.retries, memory_need)
             )
         self._take_fingerprints(list(itertools.chain(*by_case.values())))
         # A process serves one file, so one file after another needs the fewest processes.
@@ -132,12 +132,12 @@ class Runner:
                 continue
             progress, checkout = attempt.progress, attempt.process.checkout
             times.append(prepared.compile_time)
-            progress.footprint = footprint = prepared.footprint
+            progress.memory_need = memory_need = prepared.memory_need
             progress.cold_compile_time = (
                 prepared.compile_time if checkout.started_cold and prepared.is_cold else None
             )
             checkout.fingerprints[self._target, progress.item.case.name] = prepared.fingerprint
-            checkout.mark_compiled(self._target, progress.item.case.name, footprint)
+            checkout.mark_compiled(self._target, progress.item.case.name, memory_need)
             self._release(attempt, prepared.is_reusable)
             self._pool.preload_ahead(checkout)
         if times:
@@ -159,7 +159,7 @@ class Runner:
                 ready.append(attempt)
             else:
                 self._fail(attempt)
-        self._turns.note_freed(sum(progress.footprint or 0 for progress in wave))
+        self._turns.note_freed(sum(progress.memory_need or 0 for progress in wave))
         for attempt in self._turns.time(ready):
             if attempt.fault:
                 self._fail(attempt)
@@ -247,4 +247,4 @@ class Runner:
 
 def _is_cold(progress: ItemProgress) -> bool:
     # A case that has failed is retried by whole attempts: a warm-up that passed would go unrecorded.
-    return progress.footprint is None and not progress.failures and progress.wanted > 0
+    return progress.memory_need is None and not progress.failures and progress.wanted > 0

@@ -19,7 +19,7 @@ class ItemProgress:
     index: int
     item: WorkItem[CheckoutSpec]
     retries: int
-    footprint: int | None = None  # bytes; None until the case has been compiled on this node
+    memory_need: int | None = None  # bytes; None until the case has been compiled on this node
     cold_compile_time: float | None = None
     alone: bool = False  # it ran out of memory beside our other processes
     passes: int = 0
@@ -98,4 +98,4 @@ def _alternate(items: Sequence[ItemProgress]) -> Iterator[ItemProgress]:
 def _fits(wave: Sequence[ItemProgress], processes: int, memory: int) -> bool:
     if len(wave) > processes or any(progress.alone for progress in wave):
         return False
-    return sum(progress.footprint or 0 for progress in wave) <= memory
+    return sum(progress.memory_need or 0 for progress in wave) <= memory

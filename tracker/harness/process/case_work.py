@@ -101,7 +101,7 @@ class CaseWork:
             measurement.facts.autotune = self.autotuning.summary()
             if command.goal in (Goal.ASSEMBLY, Goal.TRACE):
                 return messages.Evidence(self._evidence(command, case), self.restore())
-            prepared = messages.Prepared(compile_time, measurement.footprint, is_cold=not hits)
+            prepared = messages.Prepared(compile_time, measurement.memory_need, is_cold=not hits)
             if command.goal == Goal.FINGERPRINT or self.script:
                 self._launches = self.record(case)
                 prepared.fingerprint = self.fingerprint("" if self.script else command.file.arch)

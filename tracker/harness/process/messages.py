@@ -86,7 +86,7 @@ class Fingerprint(Message):
 @dataclass
 class Prepared(Message):
     compile_time: float
-    footprint: int  # bytes
+    memory_need: int  # bytes
     is_reusable: bool = True  # false once a case has changed the process in a way that cannot be undone
     fingerprint: Fingerprint | None = None
     is_cold: bool = True  # it found no kernel of its own already compiled, for another commit

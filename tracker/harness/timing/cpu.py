@@ -39,7 +39,7 @@ class Cpu(Hardware):
     def start_timer(self) -> str:
         return "wall_clock"
 
-    def footprint(self) -> int:
+    def memory_need(self) -> int:
         return _peak_resident() - self._resident_at_start
 
     def shuffle_memory(self) -> list[torch.Tensor]:

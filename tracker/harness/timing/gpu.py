@@ -100,7 +100,7 @@ class Gpu(Hardware):
         if _bytes("reserved_bytes", "current") - _requested("current") > _MOST_SPARE:
             torch.cuda.empty_cache()
 
-    def footprint(self) -> int:
+    def memory_need(self) -> int:
         return torch.cuda.max_memory_reserved()
 
     def shuffle_memory(self) -> list[torch.Tensor]:

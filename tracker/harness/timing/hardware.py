@@ -31,7 +31,7 @@ class Hardware(ABC):
         """Returns the timer's name. The first call may take seconds."""
 
     @abstractmethod
-    def footprint(self) -> int:
+    def memory_need(self) -> int:
         """The most memory that the case has needed."""
 
     @abstractmethod

@@ -61,7 +61,7 @@ class CaseMeasurement:
         self._resources: Resources = {}
         self._measurements: list[Measurement] = []
         self.facts = case.facts()
-        self.footprint = 0
+        self.memory_need = 0
 
     def compile(
         self,
@@ -107,7 +107,7 @@ class CaseMeasurement:
         if (error := self._checker.error) is not None:
             self.facts.error = float(f"{error:.3g}")
             self._measurements.append(Measurement("error", error, ""))
-        self.footprint = self._device.footprint()
+        self.memory_need = self._device.memory_need()
 
     def _observe(self) -> None:
         round_ = self.build(OUTPUT_SEED)
