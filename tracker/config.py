@@ -83,6 +83,7 @@ class Config:
     pythonpath: list[str] = field(default_factory=lambda: [".", "src"])
     python: str | None = None
     build: str | None = None
+    build_inputs: list[str] | None = None  # left out: the build may read any file
     build_timeout: Annotated[float, Meta(ge=1)] = 7200
     processes: Annotated[int, Meta(ge=1, le=100)] = 3  # for each case of `tracker run`
     max_processes: Annotated[int, Meta(ge=4, le=100)] = 10  # for each case and side of a comparison

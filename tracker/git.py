@@ -117,6 +117,10 @@ class Repository:
         lines = self.run("rev-list", "--parents", *options, tip, "--").decode().splitlines()
         return {commit: parents for commit, *parents in map(str.split, lines)}
 
+    def ancestors(self, tips: Sequence[str], limit: int) -> list[str]:
+        """With the tips. Each comes before its parents."""
+        return self.run("rev-list", "--topo-order", f"--max-count={limit}", *tips, "--").decode().split()
+
     def _log(self, *arguments: str, stdin: bytes = b"") -> list[Commit]:
         text = self.run("log", "-z", "--no-show-signature", _COMMIT_FORMAT, *arguments, stdin=stdin)
         commits = []
@@ -190,6 +194,13 @@ class Repository:
 
     def list_files(self, *options: str) -> list[str]:
         return [os.fsdecode(name) for name in self.run("ls-files", "-z", *options).split(b"\0") if name]
+
+    def changed_files(self) -> list[str]:
+        """Since HEAD, with the untracked ones."""
+        changed = self.run(
+            "diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=none", "HEAD", "--"
+        ).split(b"\0")
+        return [*map(os.fsdecode, filter(None, changed)), *self.list_files("--others", "--exclude-standard")]
 
     def snapshot(self) -> str:
         """A fingerprint of the uncommitted changes; empty for a clean tree."""

@@ -37,6 +37,7 @@ StoreLocation = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+NoSkip = Annotated[bool, typer.Option("--no-skip", help="Measure every case, whatever the diff.")]
 Quick = Annotated[bool, typer.Option("--quick", help="Only the quick set.")]
 SuitesFrom = Annotated[
     str | None,

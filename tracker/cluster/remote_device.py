@@ -4,7 +4,7 @@ import functools
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from tracker.cluster.interface import DeviceLease
 from tracker.cluster.nodes import Node, UnfitError
 from tracker.errors import InfraError
 from tracker.model.facts import Attempt, AttemptReport, Outcome
+from tracker.model.footprints import Footprint
 from tracker.model.outputs import OutputsCompared
 from tracker.model.work import (
     AttemptEnded,
@@ -29,6 +30,7 @@ from tracker.model.work import (
     ReportedFaultError,
     ScriptListing,
     ScriptPassed,
+    Spared,
     WorkItem,
 )
 from tracker.node.calls import (
@@ -51,6 +53,7 @@ _log = logging.getLogger(__name__)
 _GRANT_SECONDS = 10  # a lease that takes longer is probably queued behind another job
 
 KeepAttempt = Callable[[AttemptReport, Revision, str, DeviceId | None], Attempt]
+KeepFootprint = Callable[[Revision, str, str, Footprint], None]  # with the target and the case
 PassedScripts = defaultdict[
     tuple[str, CheckoutSpec], dict[str, ScriptListing]
 ]  # by target, checkout and file
@@ -78,10 +81,12 @@ class RemoteDevice:
         keep: KeepAttempt,
         read_output: ReadOutput,
         progress: RunProgress,
+        keep_footprint: KeepFootprint,
         scripts: PassedScripts,
+        spared: Mapping[tuple[Revision, str], Spared],
     ) -> None:
         """`scripts` is shared by the run's devices, so that each script has one first pass."""
-        self._scripts = scripts
+        self._scripts, self._spared, self._keep_footprint = scripts, spared, keep_footprint
         self._first_attempts: dict[tuple[Revision, str], list[Attempt]] = defaultdict(list)
         self._failed_in_first_pass: set[tuple[Revision, str]] = set()
         self._commands = CommandRuns(self._call, read_output)
@@ -91,7 +96,7 @@ class RemoteDevice:
         self._asked = time.monotonic()
         self._current_case = ""
         self._build_failures: dict[CheckoutSpec, AttemptReport | None] = {}
-        self._listings: dict[CheckoutSpec, Listing] = {}
+        self._listings: dict[tuple[CheckoutSpec, frozenset[str]], Listing] = {}  # with the files left out
 
     @property
     def id(self) -> DeviceId | None:
@@ -122,21 +127,25 @@ class RemoteDevice:
         return self._call(DescribeDevice(self._spec(revision)))
 
     def list_cases(self, revisions: Sequence[Revision]) -> list[Listing]:
-        unlisted = {}
+        unlisted, spared = {}, frozenset(self._spared_by_all(revisions).files)
         for revision in revisions:
             spec = self._spec(revision)
             if failure := self._build_failure(revision):
-                self._listings[spec] = Listing(problems=[failure])
-            elif spec not in self._listings:
+                self._listings[spec, spared] = Listing(problems=[failure])
+            elif (spec, spared) not in self._listings:
                 self._check_fit(revision)
                 unlisted[spec] = revision
         if unlisted:
-            listings = self._call(ListCheckouts(tuple(unlisted), self.target))
+            listings = self._call(ListCheckouts(tuple(unlisted), self.target, spared))
             for (spec, revision), listing in zip(unlisted.items(), listings, strict=True):
                 self._commands.add_cases(listing, revision, spec)
-                self._listings[spec] = listing
+                self._listings[spec, spared] = listing
         specs = map(self._spec, revisions)
-        return [self._listings[spec].with_scripts(self._scripts[self.target, spec]) for spec in specs]
+        return [self._listings[spec, spared].with_scripts(self._scripts[self.target, spec]) for spec in specs]
+
+    def _spared_by_all(self, revisions: Sequence[Revision]) -> Spared:
+        each = [self._spared.get((revision, self.target), Spared()) for revision in revisions]
+        return each[0] if each and all(spared is each[0] for spared in each) else Spared()
 
     def pass_scripts(self, revisions: Sequence[Revision], files: Sequence[str], look: FirstLook) -> set[str]:
         """Gives these scripts their first pass. Returns the cases that it made an attempt at."""
@@ -159,7 +168,8 @@ class RemoteDevice:
                     self._failed_in_first_pass.add((revision, report.case))
             self._progress.update(done=len(event.reports), total=len(event.reports))
 
-        self._call(PassScripts(FirstPassRequest(scripts, self.target, look)), on_passed)
+        request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions).calls)
+        self._call(PassScripts(request), on_passed)
         return tried
 
     def take_first_attempts(self, revision: Revision, case: Case) -> list[Attempt]:
@@ -194,6 +204,8 @@ class RemoteDevice:
             (index, item), report = sent[event.item], event.report
             last_case, left = report.case, max(0, item.processes - len(attempts[index]))
             keep(index, report)
+            if event.footprint is not None:
+                self._keep_footprint(items[index].revision, self.target, report.case, event.footprint)
             ends_item = report.outcome is Outcome.SKIPPED or report.known or report.facts.screened
             not_needed = max(0, left - 1) if ends_item else 0
             self._progress.update(done=min(left, 1), total=-not_needed)

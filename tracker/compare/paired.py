@@ -15,8 +15,10 @@ from tracker.compare.outputs import examine, with_outputs
 from tracker.compare.pairing import Pairing
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
+from tracker.compare.skipping import Skipping
 from tracker.compare.stats.verdicts import look_sizes
 from tracker.failures.classify_results import classify_failures
+from tracker.footprints.known import Footprints
 from tracker.history.decisions import confirm_step
 from tracker.measure.session import Session, open_session
 from tracker.model.comparison import FEW_CASES, Comparison, Failure, Side
@@ -48,6 +50,7 @@ def compare_commits(
     pull_request: int | None = None,
     artifacts: Path | None = None,
     experiment: Experiment = _ORDINARY,
+    skip: bool = True,
 ) -> Comparison:
     """Commits are given by id. Without `head`, the working tree is judged."""
     if artifacts:
@@ -59,7 +62,24 @@ def compare_commits(
         stands_for_unknown_cases = not case.file
         return stands_for_unknown_cases or (matches(case.name, patterns) and (case.quick or not quick))
 
-    with open_session(project, address=address, purpose=purpose, pull_request=pull_request) as session:
+    footprints = Footprints(project, is_local=not address)
+    skipping = Skipping(
+        footprints, base_revision, head_revision, quick=quick, is_on=skip and not experiment.options
+    )
+    words = ["tracker", "compare", short_commit(base), *([short_commit(head)] if head else [])]
+    words += ["--suites-from", short_commit(suites_from)] if suites_from else []
+    sides_words = list(words)
+    if skipping.spares_everything(targets):
+        words += selection_options(list(skipping.choices), patterns) + ["--quick"] * quick
+        nothing = Comparison(
+            base=side_of(project, base_revision),
+            head=side_of(project, head_revision),
+            reproduce=shlex.join(words),
+        )
+        return skipping.noted_in(nothing)
+    with open_session(
+        project, address=address, purpose=purpose, pull_request=pull_request, footprints=footprints
+    ) as session:
         paired = PairedComparison(
             session,
             base_revision,
@@ -67,27 +87,26 @@ def compare_commits(
             screen=True,
             is_narrowed=bool(patterns),
             wants_every_match=True,
+            skipping=skipping,
         )
         names = session.targets(targets, head_revision)
         session.check_interpreters(base_revision, names)
         paired.measure(names, chosen)
         if artifacts:
             write_artifacts(session, paired.pairs, paired.judge(), artifacts)
-    comparison = paired.judge()
+    comparison = skipping.noted_in(paired.judge())
     if head and pull_request is None and purpose is Purpose.COMPARE and not suites_from:
         [commit] = project.require_repository("A comparison").commits([head])
         if base in commit.parents[:1]:
             confirm_step(project.store, base, head, comparison.differences, author="tracker compare")
-    words = ["tracker", "compare", short_commit(base), *([short_commit(head)] if head else [])]
-    words += ["--suites-from", short_commit(suites_from)] if suites_from else []
-    sides_words = list(words)
     words += _selection(comparison, list(paired.pairs), patterns, quick) + experiment.options
+    words += [] if skip else ["--no-skip"]
     notes = comparison.notes
     if experiment.options:
         sides = map(session.attempts, (base_revision, head_revision))
         notes = tuple(dict.fromkeys([*experiment.notes(*sides), *notes]))
         comparison = replace(comparison, failures=tuple(map(experiment.debugging, comparison.failures)))
-    if not any(paired.pairs.values()) and not comparison.interrupted:
+    if not any(paired.pairs.values()) and not (comparison.interrupted or comparison.untouched):
         notes += (
             "Neither side has a case that was asked for: `tracker list` shows the cases, "
             "and --suites-from runs today's on older commits.",
@@ -148,6 +167,7 @@ class PairedComparison:
     screen: bool = False  # cases with the same GPU code are measured briefly
     is_narrowed: bool = False  # the user named the cases; a few such are measured in full
     wants_every_match: bool = False  # of the revisions' patterns, so a script's first pass may measure them
+    skipping: Skipping | None = None
     pairs: dict[str, list[CasePair]] = field(default_factory=dict)  # by target
     _pairings: dict[str, Pairing] = field(default_factory=dict)
     _same_code: set[tuple[str, str]] = field(default_factory=set)
@@ -181,14 +201,18 @@ class PairedComparison:
 
     def _plan(self, target: str, chosen: Callable[[Case], bool]) -> None:
         session = self.session
+        if self.skipping:
+            self.skipping.spare(session, target)
         before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
+        untouched = self.skipping.untouched(target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
         pairing.pair_up(self.project.config.aliases)
         every = pairing.pairs
         pairs = [pair for pair in every if any(chosen(side.case) for side in pair.sides)]
+        pairs = [pair for pair in pairs if pair.case.name not in untouched]
         self.pairs[target] = pairs = pairs or [pair for pair in every if not pair.case.file]
         pairing.use_one_version(pairs, lambda revision: session.list_cases(target, [revision])[0])
-        is_whole = len(pairs) == len(every) and not self.lender
+        is_whole = len(pairs) == len(every) and not (self.lender or untouched)
         for revision, listing, sides in (
             (self.base, before, [pair.base for pair in pairs]),
             (self.head, after, [pair.head for pair in pairs]),

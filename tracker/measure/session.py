@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -21,6 +21,8 @@ from tracker.cluster.ray.leases import open_cluster
 from tracker.cluster.remote_device import PassedScripts, RemoteDevice
 from tracker.config import TargetConfig
 from tracker.errors import InfraError, InputError, Interrupted
+from tracker.footprints.known import Footprints
+from tracker.footprints.recorder import FootprintRecorder
 from tracker.measure.command_output import read_output
 from tracker.measure.environments import check_interpreter
 from tracker.measure.listing import (
@@ -34,7 +36,7 @@ from tracker.measure.listing import (
 )
 from tracker.measure.run_writer import RunWriter
 from tracker.model.facts import Attempt, AttemptReport, Outcome, Plan, Purpose, new_run_id
-from tracker.model.work import Case, DeviceId, FirstLook, Listing
+from tracker.model.work import Case, DeviceId, FirstLook, Listing, Spared
 from tracker.node.calls import Answer
 from tracker.output.progress import RunProgress
 from tracker.output.text import printable
@@ -56,6 +58,7 @@ def open_session(
     purpose: Purpose = Purpose.RUN,
     pull_request: int | None = None,
     is_schedule: bool = False,
+    footprints: Footprints | None = None,
 ) -> Iterator["Session"]:
     """Ctrl-C or SIGTERM ends the block, keeps what was measured, and sets `session.interrupted`.
 
@@ -74,7 +77,8 @@ def open_session(
     )
     stop = threading.Event()
     with contextlib.closing(RunProgress()) as progress, open_cluster(address, priority, stop) as cluster:
-        session = Session(project, cluster, progress, purpose, pull_request)
+        footprints = footprints or Footprints(project, is_local=cluster.is_embedded)
+        session = Session(project, cluster, progress, purpose, pull_request, footprints)
         with _stopping_on_signals(stop), contextlib.closing(session), contextlib.suppress(Interrupted):
             yield session
 
@@ -89,16 +93,16 @@ class Session:
         progress: RunProgress,
         purpose: Purpose,
         pull_request: int | None,
+        footprints: Footprints,
     ) -> None:
         self.project, self.pull_request, self.run = project, pull_request, new_run_id()
         self._cluster, self._progress = cluster, progress
         self._embedded, self.sole_claim = cluster.is_embedded, cluster.sole_claim
         self._writer = RunWriter(project, self.run, pull_request)
-        self.attempts, self.release, self.flush = (
-            self._writer.attempts,
-            self._writer.release,
-            self._writer.flush,
-        )
+        self.attempts, self.flush = self._writer.attempts, self._writer.flush
+        self._recorder = FootprintRecorder(footprints, self.run)
+        self.footprints = footprints
+        self.spared: dict[tuple[Revision, str], Spared] = {}  # by target. Set before the revision is listed
         self._purposes: dict[str, Purpose] = defaultdict(lambda: purpose)
         self._timings: dict[str, CaseTimings] = defaultdict(CaseTimings)
         self._passed_scripts: PassedScripts = defaultdict(dict)
@@ -114,9 +118,16 @@ class Session:
         try:
             self._writer.close_plans(self._absence)
             self._writer.close()
+            for revision in self._recorder.revisions:
+                self._recorder.write(revision, self.attempts(revision))
         finally:
             for pool in self._pools.values():
                 pool.close()
+
+    def release(self, revision: Revision) -> None:
+        """Stores the footprints of a revision that the run is done with, and frees its memory."""
+        self._recorder.write(revision, self.attempts(revision))
+        self._writer.release(revision)
 
     @property
     def interrupted(self) -> bool:
@@ -202,6 +213,15 @@ class Session:
         if target in self._troubles:
             raise self._troubles[target]
 
+    def environment_of(self, target: str, revision: Revision) -> Mapping[str, str]:
+        """What a device would run it with. Empty if there is no device, or it does not build."""
+        check_settings(revision)
+        try:
+            return self.ask(target, lambda device: device.describe(revision)).environment
+        except InfraError as error:
+            self._give_up(target, error)
+            return {}
+
     def list_cases(
         self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE
     ) -> list[Listing]:
@@ -213,6 +233,9 @@ class Session:
             check_settings(revision)
         try:
             listings = self.listings_on_device(target, revisions, look)
+            if self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT):
+                for revision, listing in zip(revisions, listings, strict=True):
+                    self._recorder.note_listing(revision, target, listing)
         except InfraError as error:
             self._give_up(target, error)
             listings = [list_without_device(self.project, revision, target) for revision in revisions]
@@ -322,7 +345,9 @@ class Session:
             keep=self._keep,
             read_output=read_output,
             progress=self._progress,
+            keep_footprint=self._recorder.note_case,
             scripts=self._passed_scripts,
+            spared=self.spared,
         )
 
     def _batches(self, pool: DevicePool, cases: Sequence[Case]) -> list[Batch]:

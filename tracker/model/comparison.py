@@ -13,6 +13,7 @@ from msgspec import Meta
 from tracker.errors import ExitCode
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS, Outcome
 from tracker.model.outputs import Agreement
+from tracker.units import counted
 
 # A comparison may be read from a file that a fork wrote, so its numbers are bounded.
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -20,6 +21,7 @@ _Count = Annotated[int, Meta(ge=0, le=2**53)]
 _Ratio = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 
 
+_NAMED_PATHS = 3
 FEW_CASES = 5  # that a command to reproduce names. So few are measured in full, and never screened
 
 
@@ -61,6 +63,7 @@ class Difference:
     head_attempts: _Count = 0
     note: str = ""  # why there is no change, interval or verdict, and what it would take
     why: tuple[str, ...] = ()  # what else differs between the sides, likeliest cause first
+    untouched: bool = False  # it was not run, since the change cannot reach it
     significant: bool = False  # it surely changed, if perhaps by less than the threshold
     same_code: bool | None = None  # both sides launch the same GPU code; None where that is unknown
     outputs: Agreement | None = None  # of the case's results; None where they were not compared
@@ -173,6 +176,9 @@ class Comparison:
     failures: tuple[Failure, ...] = ()
     gaps: tuple[Gap, ...] = ()
     changed_results: tuple[ChangedResult, ...] = ()
+    untouched: tuple[Difference, ...] = ()  # kept apart, so that no report takes them for measured
+    touched_through: tuple[str, ...] = ()  # the paths by which the change can reach the other cases
+    without_footprint: _Count = 0  # cases that ran only because nothing showed them to be out of reach
     compared: _Count = 0  # cases, counted once for each target, that were judged on both sides
     notes: tuple[str, ...] = ()  # what holds for the whole comparison, such as another torch
     reproduce: str = ""  # a shell command
@@ -184,6 +190,24 @@ class Comparison:
     def total(self) -> int:
         """The cases that should have been compared. Those plainly added or removed have no other side."""
         return self.compared + sum(not gap.metric for gap in self.gaps)
+
+    @property
+    def reach(self) -> str:
+        """What was run and why, where some cases were not. It holds the user's paths."""
+        if not self.untouched:
+            return ""
+        findings: list[Difference | Gap] = [*self.differences, *self.gaps]
+        run = len({(finding.case, finding.target) for finding in findings})
+        total = counted(run + len(self.untouched), "case")
+        if not run:
+            return f"0 of {total} can be touched by this change, so none was run."
+        sentence = f"{run - self.without_footprint:,} of {total} can be touched by this change"
+        if paths := self.touched_through:
+            more = f" and {counted(len(paths) - _NAMED_PATHS, 'more file')}" if paths[_NAMED_PATHS:] else ""
+            sentence += f", through {', '.join(paths[:_NAMED_PATHS])}{more}"
+        if self.without_footprint:
+            sentence += f", and {self.without_footprint:,} had no footprint that rules it out"
+        return f"{sentence}; the others were not run."
 
     @property
     def missing(self) -> list[Gap]:
@@ -288,10 +312,10 @@ class Comparison:
 
     @property
     def judged(self) -> bool:
-        """False if nothing was compared, or the noise is unknown for most blocking metrics."""
+        """False if nothing was compared or ruled out, or the noise is unknown for most blocking metrics."""
         gating = [d for d in self._unguarded if d.base_attempts and d.head_attempts]
         blind = [d for d in gating if d.verdict is Verdict.INCONCLUSIVE and d.low is None]
-        return self.compared_any and 2 * len(blind) <= len(gating)
+        return (self.compared_any or bool(self.untouched)) and 2 * len(blind) <= len(gating)
 
     @property
     def withheld(self) -> bool:

@@ -129,6 +129,54 @@ class ResultRestored(ResultExamined):
     changed_at: str  # that change's commit
 
 
+class TableTaken(NamedTuple):
+    digest: str
+    values: str  # a digest of those of the variables that its cases read
+
+
+@dataclass(frozen=True)
+class FootprintsTaken(Record):
+    kind = "footprints"
+    target: str
+    run: str
+    commit: str
+    suites_from: str
+    setting: str  # a digest, as is the next
+    software: str
+    files: list[str]  # every suite and script
+    tables: dict[str, TableTaken]  # of those that were listed
+
+
+@dataclass(frozen=True)
+class FootprintTableStored(Record):
+    kind = "footprint_table"
+    digest: str
+    table: str  # JSON, compressed, in base64
+
+
+@dataclass(frozen=True)
+class CommitVisited(Record):
+    """`tracker schedule` has run the cases that the commit can touch, and no others."""
+
+    kind = "commit_visited"
+    target: str
+    run: str
+    commit: str
+    untouched: int
+    is_in_doubt: bool  # import-time code may touch some of those, so a later commit's run must cover them
+
+
+@dataclass(frozen=True)
+class SkipRefuted(Record):
+    """Between two commits these cases changed, though their footprints said that they could not."""
+
+    kind = "skip_refuted"
+    target: str
+    commit: str
+    previous: str
+    cases: list[str]
+
+
 @dataclass(frozen=True)
 class SlowdownAccepted(Record):
     """Its series include the changed results that were accepted, under the metric `OUTPUTS`."""

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tracker.errors import InfraError
 from tracker.model.facts import AttemptReport
+from tracker.model.footprints import Footprint
 from tracker.model.placeholders import command_case
 
 Version = TypeVar("Version")
@@ -106,6 +107,7 @@ class ScriptCall:
     works: bool
     held: int  # bytes: the most that the script had kept at a call, up to this one
     peak: int  # bytes: the most that it had used
+    seen: str = ""  # a digest of its inputs, its outputs and its GPU code
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +134,8 @@ class ScriptListing:
     texts: Mapping[str, str]  # of the benchmark's own files, by path
     digest: str  # of those and the arguments; comments do not count
     log: str  # the end of its output
+    footprint: Footprint | None = None  # of its whole run
+    case_footprints: dict[str, Footprint] = field(default_factory=dict)
 
 
 @dataclass
@@ -145,6 +149,8 @@ class Listing:
     unlisted: list[Case] = field(
         default_factory=list
     )  # one for each script that has yet to have its first pass
+    files: list[str] = field(default_factory=list)  # every suite and script, listed or not
+    suite_footprints: dict[str, Footprint] = field(default_factory=dict)  # of their imports, by file
 
     def add_cases(self, cases: Iterable[Case]) -> None:
         homes = {case.name: case.file for case in self.cases}
@@ -161,6 +167,7 @@ class Listing:
         }
         unlisted = [stand_in for stand_in in self.unlisted if stand_in.file not in scripts]
         listing = Listing(list(self.cases), list(self.problems), list(self.mistakes), scripts, unlisted)
+        listing.files, listing.suite_footprints = self.files, self.suite_footprints
         listing.add_cases(case for script in scripts.values() for case in script.cases)
         for script in scripts.values():
             if script.problem:
@@ -182,6 +189,14 @@ class Listing:
     def problem_of(self, case: Case) -> AttemptReport | None:
         """The failed build or import that keeps the case out of this listing."""
         return next((p for p in self.problems if p.phase == "build" or p.suite == case.suite), None)
+
+
+@dataclass
+class Spared:
+    """What a run has no need of, since its change cannot touch it."""
+
+    files: set[str] = field(default_factory=set)  # suites and scripts that are not even listed
+    calls: dict[str, frozenset[str]] = field(default_factory=dict)  # by script: locators that get no look
 
 
 @dataclass(frozen=True)
@@ -216,6 +231,7 @@ class FirstPassRequest:
     scripts: Mapping[str, Sequence[CheckoutSpec | None]]  # by file: each side, or None if it needs no pass
     target: str
     look: FirstLook
+    untouched: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by file: calls that get no look
 
 
 @dataclass(frozen=True)
@@ -228,6 +244,7 @@ class Progress:
 class AttemptEnded:
     item: int  # its index in the request
     report: AttemptReport
+    footprint: Footprint | None = None  # of a suite's case, less that of the import
 
 
 @dataclass(frozen=True)

@@ -55,9 +55,10 @@ class DescribeDevice(NodeCall[DeviceInfo]):
 class ListCheckouts(NodeCall[list[Listing]]):
     specs: tuple[CheckoutSpec, ...]
     target: str
+    spared: frozenset[str] = frozenset()
 
     def run(self, device: Device) -> list[Listing]:
-        return device.list_cases(self.specs, self.target)
+        return device.list_cases(self.specs, self.target, self.spared)
 
 
 @dataclass(frozen=True)

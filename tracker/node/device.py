@@ -3,7 +3,7 @@
 import os
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from tracker.errors import InfraError
 from tracker.harness.process.messages import Describe, Description
@@ -91,9 +91,12 @@ class Device:
         environment = self._environments[spec]
         return DeviceInfo("cpu" if self._gpu is None else name_of_device(environment["device"]), environment)
 
-    def list_cases(self, specs: Sequence[CheckoutSpec], target: str) -> list[Listing]:
+    def list_cases(
+        self, specs: Sequence[CheckoutSpec], target: str, spared: Collection[str] = ()
+    ) -> list[Listing]:
+        """The `spared` files are not listed."""
         archs = {self._checkout(spec): self._environments.get(spec, {}).get("arch", "") for spec in specs}
-        listings = Lister(self._pool, self._host, self.stop, self._emit).list_cases(archs, target)
+        listings = Lister(self._pool, self._host, self.stop, self._emit).list_cases(archs, target, spared)
         return [listings[self._checkout(spec)] for spec in specs]
 
     def measure(self, request: MeasureRequest) -> None:

@@ -2,11 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tracker.harness.process.messages import CaseFile, CaseList, ListCases
 from tracker.model.facts import AttemptReport, Outcome
+from tracker.model.footprints import Footprint
 from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import files_to_list
 from tracker.node.checkouts import Checkout
@@ -18,7 +19,7 @@ _FileKey = tuple[Checkout, str]
 
 class _ListingCall(WorkerCall):
     file: CaseFile
-    cases: Sequence[Case] = ()
+    found: CaseList | None = None
 
 
 class Lister:
@@ -31,12 +32,16 @@ class Lister:
     ) -> None:
         self._pool, self._host, self._stop, self._emit = pool, host, stop, emit
 
-    def list_cases(self, archs: Mapping[Checkout, str], target: str) -> dict[Checkout, Listing]:
+    def list_cases(
+        self, archs: Mapping[Checkout, str], target: str, spared: Collection[str]
+    ) -> dict[Checkout, Listing]:
         """A script is only named. Its cases are found by its first pass."""
-        listings = {checkout: Listing() for checkout in archs}
+        listings = {checkout: Listing(files=list(checkout.case_files)) for checkout in archs}
         suites: dict[_FileKey, CaseFile] = {}
         for checkout, arch in archs.items():
             for file in files_to_list(checkout.case_files.values(), checkout.spec.patterns):
+                if file.name in spared:
+                    continue
                 if file.script:
                     listings[checkout].unlisted.append(
                         Case(file.name, file.suite, file=file.name, is_whole_script=True)
@@ -50,7 +55,9 @@ class Lister:
             if call.fault:
                 listing.problems.append(problem := problem_of(call, call.file, self._host))
                 listing.mistakes += [problem.message] if call.fault.is_misuse else []
-            listing.add_cases(call.cases)
+            elif call.found:
+                listing.add_cases(call.found.cases)
+                listing.suite_footprints[name] = Footprint(call.found.footprint)
         return listings
 
     def _ask(self, files: Mapping[_FileKey, CaseFile]) -> dict[_FileKey, _ListingCall]:
@@ -82,7 +89,7 @@ class Lister:
             under_way.remove(call.file.name)
             announce()
             if isinstance(found := call.reply, CaseList):
-                call.cases = found.cases
+                call.found = found
             if call.fault and call.fault.is_stale:
                 queue.append(((call.process.checkout, call.file.name), call.file))
             if call.fault:

@@ -132,6 +132,7 @@ class Runner:
                 continue
             progress, checkout = attempt.progress, attempt.process.checkout
             times.append(prepared.compile_time)
+            progress.add_footprint(prepared.footprint)
             progress.memory_need = memory_need = prepared.memory_need
             progress.cold_compile_time = (
                 prepared.compile_time if checkout.started_cold and prepared.is_cold else None
@@ -155,6 +156,7 @@ class Runner:
         for attempt in run_in_parallel(start_next, self._pool.cores, self._stop):
             if isinstance(attempt.reply, Prepared):
                 attempt.compile_time = attempt.reply.compile_time
+                attempt.progress.add_footprint(attempt.reply.footprint)
                 attempt.fingerprint = self._fingerprint(attempt.progress)
                 ready.append(attempt)
             else:
@@ -221,6 +223,7 @@ class Runner:
         fault, progress = attempt.fault, attempt.progress
         assert fault
         if fault.outcome is Outcome.SKIPPED:
+            progress.add_footprint(fault.footprint)
             if not progress.settled:
                 self._conclude(attempt)
             self._release(attempt, fault.is_reusable)
@@ -242,7 +245,8 @@ class Runner:
 
     def _conclude(self, attempt: RunningAttempt) -> None:
         progress = attempt.progress
-        self._emit(AttemptEnded(progress.index, attempt.conclude(self._environments[progress.item.revision])))
+        report = attempt.conclude(self._environments[progress.item.revision])
+        self._emit(AttemptEnded(progress.index, report, progress.footprint))
 
 
 def _is_cold(progress: ItemProgress) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tracker.harness.process.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
+from tracker.model.footprints import Footprint
 from tracker.model.work import CheckoutSpec, WorkItem
 from tracker.thresholds import SCREEN_THRESHOLD
 
@@ -28,6 +29,7 @@ class ItemProgress:
     settled: bool = False
     screened: bool = False  # both sides run the same GPU code, so one brief attempt is enough
     used_seeds: set[int] = field(default_factory=set)
+    footprint: Footprint | None = None  # of all its attempts so far
 
     def __post_init__(self) -> None:
         self.failures += self.item.has_failed
@@ -42,6 +44,10 @@ class ItemProgress:
         if self.failures > self.item.processes + self.retries:
             return 0
         return max(0, (1 if self.screened and not self.failures else self.item.processes) - self.passes)
+
+    def add_footprint(self, entries: Iterable[str] | None) -> None:
+        if entries is not None:
+            self.footprint = Footprint(entries).union(self.footprint or ())
 
     def count(self, attempt: AttemptReport, *, retry: bool) -> None:
         self.retried += retry

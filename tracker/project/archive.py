@@ -3,7 +3,7 @@
 import io
 import os
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tracker.errors import InputError
@@ -41,23 +41,30 @@ def commit_entries(repository: Repository, commit: str) -> Iterator[Entry]:
                 f"The submodule {name} lacks commit {short_commit(pinned)}: run `git fetch` in it."
             )
         yield from ((f"{name}/{entry[0]}", *entry[1:]) for entry in commit_entries(inner, pinned))
-    blobs = [listed for listed in _tree(repository, commit) if listed[1] != _SUBMODULE]
-    wanted = "".join(f"{object_id}\n" for _, _, object_id in blobs).encode()
+    blobs = [listed for listed in listed_tree(repository, commit) if listed[1] != _SUBMODULE]
+    contents = blob_contents(repository, [object_id for _, _, object_id in blobs])
+    for (path, blob_mode, _), content in zip(blobs, contents, strict=True):
+        yield path, blob_mode, content
+
+
+def blob_contents(repository: Repository, object_ids: Sequence[str]) -> Iterator[bytes]:
+    wanted = "".join(f"{object_id}\n" for object_id in object_ids).encode()
     contents = io.BytesIO(repository.run("cat-file", "--batch", stdin=wanted))
-    for path, blob_mode, _ in blobs:
+    for _ in object_ids:
         size = int(contents.readline().split()[2])
-        yield path, blob_mode, contents.read(size + 1)[:-1]
+        yield contents.read(size + 1)[:-1]
 
 
 def submodules(repository: Repository, commit: str) -> Iterator[tuple[str, Repository, str]]:
     """Those that are checked out: each one's path, its repository, and the commit that `commit` pins."""
-    for path, mode, object_id in _tree(repository, commit):
+    for path, mode, object_id in listed_tree(repository, commit):
         checked_out = mode == _SUBMODULE and (repository.root / path / ".git").exists()
         if checked_out and (inner := Repository.find(repository.root / path)):
             yield path, inner, object_id
 
 
-def _tree(repository: Repository, commit: str) -> Iterator[tuple[str, int, str]]:
+def listed_tree(repository: Repository, commit: str) -> Iterator[tuple[str, int, str]]:
+    """Each file's path, mode and object id."""
     for line in filter(None, repository.run("ls-tree", "-r", "-z", commit).split(b"\0")):
         facts, _, name = line.partition(b"\t")
         mode, _, object_id = facts.decode().split()
@@ -68,7 +75,7 @@ def working_tree_entries(root: Path, repository: Repository | None, *, built: bo
     """What git would add, and with `built` the compiled extensions that it ignores."""
     names = working_tree_files(root, repository)
     if repository and built:
-        names += [name for name in _walk(root) if name.endswith(".so")]
+        names += built_files(root)
     total = 0
     for name in sorted(set(names)):
         path = root / name
@@ -81,6 +88,10 @@ def working_tree_entries(root: Path, repository: Repository | None, *, built: bo
                     f"{root} holds over 2 GiB, too much to send to a node. Measure a commit instead."
                 )
             yield name, path.stat().st_mode & 0o777, path.read_bytes()
+
+
+def built_files(root: Path) -> list[str]:
+    return [name for name in _walk(root) if name.endswith(".so")]
 
 
 def working_tree_files(root: Path, repository: Repository | None, *, submodules: bool = True) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -15,6 +14,7 @@ from tracker.model.script_folders import has_helpers_beside_it
 from tracker.model.variables import with_secrets_masked
 from tracker.model.work import CheckoutSpec, Environment, ScriptSpec
 from tracker.names.aliases import former_names
+from tracker.names.path_patterns import path_matcher
 from tracker.project.archive import Entry, commit_entries, pack, working_tree_entries
 from tracker.project.git_folder import git_folder_entries
 from tracker.project.project import Project
@@ -152,10 +152,11 @@ def revision_at(
     config = replace(config, targets=project.config.targets | config.targets)
 
     def entries() -> Iterator[Entry]:
-        donated = [*(config.suites or ()), *_script_folders(config)] if donor != commit else []
-        belongs = _suite_matcher(donated, folder)
-        yield from (entry for entry in commit_entries(repository, commit) if not belongs(entry[0]))
-        if donor != commit:
+        belongs = benchmark_matcher(config, folder)
+        if donor == commit:
+            yield from commit_entries(repository, commit)
+        else:
+            yield from (entry for entry in commit_entries(repository, commit) if not belongs(entry[0]))
             yield from (entry for entry in commit_entries(repository, donor) if belongs(entry[0]))
         if config.build:
             yield from git_folder_entries(repository, commit)
@@ -186,16 +187,10 @@ def _script_folders(config: Config) -> list[str]:
     return [str(own.parent if own.suffix and has_helpers_beside_it(own) else own) for own in patterns]
 
 
-def _suite_matcher(patterns: Iterable[str], folder: str) -> Callable[[str], bool]:
-    """Whether a path is a suite, or one of the `_helpers.py` that a glob of suites also matches."""
-    wildcards = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
-    expressions = []
-    for pattern in map(checked_pattern, patterns):
-        parts = re.split(r"(\*\*/|\*|\?)", pattern)
-        expressions.append(
-            "".join(wildcards.get(part) or re.escape(part) for part in parts) + r"(?:/[^/]*\.py)?"
-        )
-    return lambda path: any(re.fullmatch(re.escape(folder) + expression, path) for expression in expressions)
+def benchmark_matcher(config: Config, folder: str) -> Callable[[str], bool]:
+    """Whether a path is a suite or a script, or one of the helpers beside those."""
+    patterns = [*map(checked_pattern, config.suites or ()), *_script_folders(config)]
+    return path_matcher(patterns, folder, within=r"/[^/]*\.py")
 
 
 def checked_pattern(pattern: str) -> str:

@@ -28,6 +28,7 @@ def compare(
     stored: Annotated[bool, typer.Option("--stored", help="Judge stored attempts; measure nothing.")] = False,
     patterns: options.Patterns = None,
     quick: options.Quick = False,
+    no_skip: options.NoSkip = False,
     suites_from: options.SuitesFrom = None,
     allow_lost: Annotated[
         list[str] | None,
@@ -137,6 +138,7 @@ def compare(
             quick=quick,
             suites_from=suites_from,
             address=address,
+            skip=not no_skip,
             artifacts=artifacts,
             experiment=experiment,
         )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
@@ -18,6 +18,7 @@ _FIELDS = {key: name for name, key in _KEYS.items()}
 def comparison_document(comparison: Comparison) -> dict[str, Any]:
     """For `strict_json`. `total` and `exit_code` are derived, and are not read back."""
     document = asdict(comparison, dict_factory=lambda pairs: {_KEYS.get(k, k): v for k, v in pairs})
+    document["cases"] += document.pop("untouched")
     return document | {"total": comparison.total, "exit_code": int(comparison.exit_code)}
 
 
@@ -25,7 +26,10 @@ def parse_comparison(text: str | bytes, origin: str) -> Comparison:
     """Keys that this version does not know are ignored."""
     try:
         document = json.loads(text, object_pairs_hook=lambda pairs: {_FIELDS.get(k, k): v for k, v in pairs})
-        return msgspec.convert(document, Comparison)
+        comparison = msgspec.convert(document, Comparison)
+        measured = tuple(found for found in comparison.differences if not found.untouched)
+        untouched = tuple(found for found in comparison.differences if found.untouched)
+        return replace(comparison, differences=measured, untouched=untouched)
     except RecursionError:
         raise InputError(f"{origin} is nested too deeply.") from None
     except msgspec.ValidationError as error:

@@ -156,6 +156,8 @@ def _verdicts(comparison: Comparison) -> dict[tuple[str, str, str], Verdict]:
 
 def coverage_sentence(comparison: Comparison) -> str:
     """The counts after its colon add up to the number before it. Holds no text of the user's."""
+    if comparison.untouched and not (comparison.differences or comparison.gaps):
+        return ""
     judged = _verdicts(comparison)
     tally = Counter(judged.values())
     counts = [f"{tally[verdict]:,} {verdict}" for verdict in Verdict if tally[verdict]]

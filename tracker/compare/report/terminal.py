@@ -29,11 +29,8 @@ _FEW = 10  # up to this many unchanged cases are worth their lines
 
 def print_comparison(comparison: Comparison) -> None:
     console = results_console()
-    _line(
-        console,
-        f"{phrases.opening_sentences(comparison)} {phrases.means_sentence(comparison)}".rstrip(),
-        "bold",
-    )
+    opening = [comparison.reach, phrases.opening_sentences(comparison), phrases.means_sentence(comparison)]
+    _line(console, " ".join(filter(None, opening)), "bold")
     for role, side in (("base", comparison.base), ("head", comparison.head)):
         _line(console, f"{role}  {phrases.side_name(side)}  {side.subject}".rstrip())
     for note in comparison.notes:

@@ -80,9 +80,15 @@ class Observation:
     @property
     def digest(self) -> str:
         """Of all the outputs."""
-        if not self.digests:
-            return NOTHING_SEEN
-        return hashlib.sha256(ascii(sorted(self.digests.items())).encode()).hexdigest()[:16]
+        return _combined(self.digests) if self.digests else NOTHING_SEEN
+
+    @property
+    def inputs_digest(self) -> str:
+        return _combined(self.before)
+
+
+def _combined(digests: Mapping[str, str]) -> str:
+    return hashlib.sha256(ascii(sorted(digests.items())).encode()).hexdigest()[:16]
 
 
 def gradient_name(leaf: str) -> str:

@@ -31,6 +31,9 @@ from tracker.harness.fingerprint.take import (
     record_launches,
     start_recorder,
 )
+from tracker.harness.footprint.case_footprints import CaseFootprints
+from tracker.harness.footprint.repository import Repository
+from tracker.harness.footprint.tracer import Tracer
 from tracker.harness.process import faults, messages
 from tracker.harness.process.channel import Peer
 from tracker.harness.process.import_check import ForeignImportError, ImportCheck
@@ -64,6 +67,7 @@ class CaseWork:
         self.is_debugged = settings.log is None
         self.recorder = start_recorder() if settings.gpu and not self.is_debugged else None
         self._is_alone, self._seconds_alone = False, 0.0
+        self.footprints: CaseFootprints | None = None
 
     def receive(self) -> Message:
         try:
@@ -83,17 +87,29 @@ class CaseWork:
         self.device.start_timer()
         self.enter_phase("import")
 
+    def start_tracer(self, private_copy: Path | None = None) -> CaseFootprints:
+        tree = Path(self.settings.tree)
+        folders = {private_copy: Path(self.settings.checkout).relative_to(tree)} if private_copy else {}
+        tracer = Tracer(Repository(folders | {tree: Path()}), gpu=self.settings.gpu)
+        self.footprints = CaseFootprints(tracer, is_script=bool(private_copy))
+        return self.footprints
+
+    def tracing(self, *, on: bool = True) -> contextlib.AbstractContextManager[None]:
+        return self.footprints.tracer.switched(on=on) if self.footprints else contextlib.nullcontext()
+
     def prepare(
         self, command: messages.Prepare, case: CaseDefinition, call_first: Callable[[], None]
     ) -> messages.Prepared | messages.Evidence:
         measurement, settings = self.measurement, self.settings
         self._seconds_alone, start = 0.0, time.perf_counter()
-        with triton_cache_hits(settings.variables.get("TORCHINDUCTOR_CACHE_DIR", settings.scratch)) as hits:
+        cache = settings.variables.get("TORCHINDUCTOR_CACHE_DIR", settings.scratch)
+        with triton_cache_hits(cache) as hits, self.tracing():
             call_first()
         compile_time = time.perf_counter() - start - self._seconds_alone
         self.enter_phase("check")
         with self.timing():
-            measurement.check()
+            with self.tracing():
+                measurement.check()
             self.imports.verify()
             if not self.script:
                 self.report_imports()
@@ -189,7 +205,13 @@ class CaseWork:
     @cached_property
     def autotuning(self) -> Autotuning:
         scope = repr([self.environment.get(name) for name in ("device", "torch", "triton")])
-        return Autotuning(Path(self.settings.cache, "autotune"), scope, self._note, self.hold_device)
+        return Autotuning(Path(self.settings.cache, "autotune"), scope, self._note, self.racing)
+
+    @contextlib.contextmanager
+    def racing(self) -> Iterator[None]:
+        """For timing a tuner's candidates."""
+        with self.hold_device(), self.tracing(on=False):
+            yield
 
     def enter_phase(self, phase: str) -> None:
         self.channel.send(messages.Phase(phase))

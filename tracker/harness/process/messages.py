@@ -74,6 +74,7 @@ class Contention(Message):
 @dataclass
 class CaseList(Message):
     cases: list[Case]
+    footprint: list[str]  # of its import
 
 
 @dataclass
@@ -90,6 +91,7 @@ class Prepared(Message):
     is_reusable: bool = True  # false once a case has changed the process in a way that cannot be undone
     fingerprint: Fingerprint | None = None
     is_cold: bool = True  # it found no kernel of its own already compiled, for another commit
+    footprint: list[str] | None = None  # of a suite's case, less that of the import
 
 
 @dataclass
@@ -131,8 +133,17 @@ class OutputsShared(Message):
 
 
 @dataclass
+class TracedCall(Message):
+    footprint: int  # its place in the script's list
+    seen: str  # a digest of its inputs, its outputs and its GPU code
+
+
+@dataclass
 class ScriptEnded(Message):
-    pass
+    """With the footprints, if it was asked for them. The last is the whole script's."""
+
+    footprints: list[list[str]] = field(default_factory=list)
+    calls: dict[str, TracedCall] = field(default_factory=dict)  # by locator
 
 
 @dataclass
@@ -171,6 +182,7 @@ class Fault(Message):
     is_foreign_import: bool = False
     is_reusable: bool = False
     is_stale: bool = False  # libraries were imported too early for it, which says nothing of the case
+    footprint: list[str] | None = None  # of a suite's case that is skipped
 
     def __post_init__(self) -> None:
         self.outcome = Outcome(self.outcome)  # JSON has made it plain text
@@ -272,6 +284,7 @@ class RunScript(Command[Reached | ScriptEnded]):
     side: str
     cores: int = 1
     examines: bool = False  # some of its calls' outputs
+    traces: bool = False  # for its calls' footprints
 
 
 @dataclass

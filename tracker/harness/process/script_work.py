@@ -1,7 +1,9 @@
 """What a worker does for a script: it runs it, and takes commands inside each timing call."""
 
 import contextlib
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tracker.api import Workload
@@ -17,6 +19,7 @@ from tracker.harness.process.messages import Goal, Message
 from tracker.harness.timing.brief_samples import brief_samples
 from tracker.harness.timing.gpu_timers import NothingRanError
 from tracker.harness.timing.measurement import CaseMeasurement
+from tracker.model.footprints import Footprint
 from tracker.model.kernel_code import short_kernel_name
 
 
@@ -24,6 +27,8 @@ class ScriptWork:
     def __init__(self, work: CaseWork, serve: Callable[[], messages.GoOn]) -> None:
         self._work, self._serve = work, serve
         self._examines = False
+        self._footprints: dict[Footprint, int] = {}  # with their places: many calls have the same
+        self._traced: dict[str, messages.TracedCall] = {}
 
     def run_script(self, command: messages.RunScript) -> messages.ScriptEnded:
         file, settings = command.file, self._work.settings
@@ -37,13 +42,33 @@ class ScriptWork:
         program = Program(Path(file.path), file.script, Path(settings.checkout), Path(settings.scratch))
         self._work.imports.private_copy = program.copy
         self._work.script = Script(program, file.script, Answers(Path(command.answers), command.side), self)
-        self._work.script.run()
+        footprints = self._work.start_tracer(program.copy) if command.traces else None
+        with self._work.tracing():
+            self._work.script.run()
         self._work.device.synchronize()
         self._work.imports.verify()
         self._work.report_imports()
-        return messages.ScriptEnded()
+        if not footprints:
+            return messages.ScriptEnded()
+        return messages.ScriptEnded(
+            list(map(list, [*self._footprints, footprints.end_listing()])), self._traced
+        )
 
     def stop_at(self, reached: messages.Reached, case: ScriptCase) -> messages.GoOn:
+        if not (footprints := self._work.footprints):
+            return self._obey_at(reached, case)
+        with self._work.tracing(on=False):
+            footprints.end_set_up(frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            go_on = self._obey_at(reached, case)
+            footprint = footprints.end_case(
+                feeds_later_calls=case.writes_inputs or reached.is_called_by_timer
+            )
+        if case.seen:
+            place = self._footprints.setdefault(footprint, len(self._footprints))
+            self._traced[reached.locator] = messages.TracedCall(place, case.seen + case.fingerprint)
+        return go_on
+
+    def _obey_at(self, reached: messages.Reached, case: ScriptCase) -> messages.GoOn:
         self._work.device.synchronize()  # a fault in the set-up's last kernels is not this case's
         self._work.device.trim()
         self._work.stopped_in = reached, case
@@ -72,6 +97,8 @@ class ScriptWork:
         if command.goal == Goal.CALL:
             if not reached.is_called_by_timer:
                 self.call(case, needs_time=reached.needs_time)
+            elif self._work.footprints:
+                self._observe(case)
             return messages.Prepared(0, 0)
         if command.goal in EXAMINING:
             return self._work.examine(command, case)
@@ -88,14 +115,29 @@ class ScriptWork:
 
     def call(self, case: ScriptCase, *, needs_time: bool) -> None:
         if needs_time:
-            case.call_first(self._work.device.snapshot_bytes)
-            self._work.record(case)
-            with self.hold_device(), self._work.timing():
+            self._observe(case)
+            with self._work.racing(), self._work.timing():
                 case.samples = brief_samples(case, self._work.device)
         else:
             case.call_once()
         self._work.device.synchronize()
         self._work.device.trim()
+
+    def _observe(self, case: ScriptCase) -> None:
+        with self._work.tracing():
+            case.call_first(self._work.device.snapshot_bytes)
+            self._work.record(case)
+
+    @contextlib.contextmanager
+    def repeating(self) -> Iterator[None]:
+        tracer = self._work.footprints.tracer if self._work.footprints else None
+        try:
+            if tracer:
+                tracer.is_repeating = True
+            yield
+        finally:
+            if tracer:
+                tracer.is_repeating = False
 
     def _capture_graph(self, case: ScriptCase) -> None:
         """A kernel that runs at once, on another stream, is in no replay, and would seem to cost nothing."""

@@ -20,6 +20,7 @@ from tracker.harness.process.compiler_state import forget_compilations
 from tracker.harness.process.messages import Goal, Message
 from tracker.harness.process.process_state import ProcessState
 from tracker.harness.timing.measurement import CaseMeasurement
+from tracker.model.footprints import Footprint, code_entry
 from tracker.model.work import Case
 from tracker.targets import Target, target_named
 
@@ -31,15 +32,30 @@ class SuiteWork:
         self._work = work
         self._files: dict[tuple[str, str], Mapping[str, CaseDefinition]] = {}
         self._frozen_modules = len(sys.modules)
+        self._import_footprint = Footprint()
 
     def list_suite(self, file: messages.CaseFile) -> messages.CaseList:
         cases = self._cases(file).values()
         self._work.report_imports()
-        return messages.CaseList(
-            [Case(c.name, file.suite, c.is_quick(), c.benchmark_hash, file.name, c.timeout) for c in cases]
-        )
+        with self._work.tracing():
+            listed = [
+                Case(c.name, file.suite, c.is_quick(), c.benchmark_hash, file.name, c.timeout) for c in cases
+            ]
+        self._end_import(file)
+        return messages.CaseList(listed, list(self._import_footprint))
 
     def prepare_case(self, command: messages.Prepare) -> Message:
+        reply: Message
+        try:
+            reply = self._prepare_case(command)
+        except unittest.SkipTest as skip:
+            reply = self._work.fault(skip)
+        if self._work.footprints and isinstance(reply, messages.Prepared | messages.Fault):
+            reply.footprint = list(self._work.footprints.end_case() - self._import_footprint)
+            self._work.footprints.tracer.read_by_dynamo.clear()  # the next case compiles anew
+        return reply
+
+    def _prepare_case(self, command: messages.Prepare) -> Message:
         self._work.autotuning.cores = command.cores
         self._work.enter_phase("import")
         if command.goal in EXAMINING:
@@ -54,9 +70,11 @@ class SuiteWork:
         forget_compilations()
         self._work.autotuning.reset()
         self._work.state = self._work.state or ProcessState(self._work.imports.own_modules)
-        if reason := case.skip_reason():
-            raise unittest.SkipTest(reason)
-        if known := case.known_failure():
+        with self._work.tracing():
+            if reason := case.skip_reason():
+                raise unittest.SkipTest(reason)
+            known = case.known_failure()
+        if known:
             self._work.channel.send(messages.ExpectsFailure(known))
         if command.goal in EXAMINING:
             self._work.enter_phase("setup")
@@ -88,8 +106,19 @@ class SuiteWork:
     def _cases(self, file: messages.CaseFile) -> Mapping[str, CaseDefinition]:
         if (file.path, file.target) not in self._files:
             _seed_import()
-            self._files[file.path, file.target] = load_cases(Path(file.path), _target(file.target, file.arch))
+            if not (self._work.footprints or self._work.is_debugged):
+                self._work.start_tracer()
+            with self._work.tracing():
+                cases = load_cases(Path(file.path), _target(file.target, file.arch))
+            self._files[file.path, file.target] = cases
+            self._end_import(file)
         return self._files[file.path, file.target]
+
+    def _end_import(self, file: messages.CaseFile) -> None:
+        if footprints := self._work.footprints:
+            if path := footprints.tracer.repository.path_of(file.path):
+                footprints.tracer.lasting.add(code_entry(path))
+            self._import_footprint = footprints.end_listing()
 
 
 def _target(name: str, arch: str) -> Target:

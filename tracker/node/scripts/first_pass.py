@@ -1,11 +1,12 @@
 """A script's first pass on each side: it finds the cases, and makes a first attempt at the chosen ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracker.harness.cases.scripts.call_names import unique_names
-from tracker.harness.process.messages import Prepared, Reached
+from tracker.harness.process.messages import Prepared, Reached, ScriptEnded
 from tracker.model.facts import AttemptReport
+from tracker.model.footprints import Footprint, code_entry
 from tracker.model.work import Case, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
 from tracker.names.patterns import matches
 from tracker.node.attempts import RunningAttempt
@@ -27,11 +28,15 @@ class _FoundCall:
 
 
 class FirstPass(ScriptPass):
-    def __init__(self, bench: Bench, sides: Mapping[int, Side], look: FirstLook) -> None:
-        """`sides` are by their places in the request."""
+    traces = True
+
+    def __init__(
+        self, bench: Bench, sides: Mapping[int, Side], look: FirstLook, untouched: Collection[str]
+    ) -> None:
+        """`sides` are by their places in the request. The `untouched` calls, by locator, get no look."""
         super().__init__(bench, list(sides.values()), screen=look is FirstLook.SCREEN)
         self._unfinished = {side: place for place, side in sides.items()}
-        self._look = look
+        self._look, self._untouched = look, untouched
         self._found: dict[Side, dict[str, _FoundCall]] = {side: {} for side in self._sides}
 
     def _wanted_processes(self) -> list[Side]:
@@ -49,6 +54,8 @@ class FirstPass(ScriptPass):
     def _new_progress(self, walker: Walker) -> ItemProgress | None:
         spec, name = walker.side.checkout.spec, str(walker.stop.name)
         if self._look is FirstLook.NONE or walker.is_at_deadly_call or not matches(name, spec.patterns):
+            return None
+        if walker.stop.locator in self._untouched:
             return None
         return ItemProgress(0, WorkItem(spec, Case(name, walker.side.file.suite), 1), retries=0)
 
@@ -73,10 +80,12 @@ class FirstPass(ScriptPass):
         calls = [found for found in calls if found.reached.locator not in replaced]
         texts = own_texts(side.checkout, side.file, neighbours)
         digest = digest_of_script(side.file, texts)
-        cases = _cases(side, calls, digest)
+        ended = call.reply if isinstance(call.reply, ScriptEnded) else ScriptEnded()
+        cases = _cases(side, calls, digest, ended)
         problem = problem_of(call, side.file, side.environment) if call.fault else None
         is_mistake = bool(call.fault and call.fault.is_misuse)
         listing = ScriptListing(cases, problem, is_mistake, texts, digest, walker.process.log_tail())
+        _add_footprints(listing, ended, side.checkout.spec.folder)
         reports = []
         for case, found in zip(cases, calls, strict=True):
             if matches(case.name, side.checkout.spec.patterns):
@@ -85,7 +94,18 @@ class FirstPass(ScriptPass):
         self._bench.emit(ScriptPassed(side.file.name, self._unfinished.pop(side), listing, reports))
 
 
-def _cases(side: Side, calls: Sequence[_FoundCall], digest: str) -> list[Case]:
+def _add_footprints(listing: ScriptListing, ended: ScriptEnded, folder: str) -> None:
+    if not ended.footprints:
+        return
+    benchmark = Footprint(code_entry(folder + path) for path in listing.texts)
+    footprints = list(map(benchmark.union, ended.footprints))
+    listing.footprint = footprints[-1]
+    for case in listing.cases:
+        if case.call and case.call.works and (traced := ended.calls.get(case.call.locator)):
+            listing.case_footprints[case.name] = footprints[traced.footprint]
+
+
+def _cases(side: Side, calls: Sequence[_FoundCall], digest: str, ended: ScriptEnded) -> list[Case]:
     names = unique_names([found.reached.name for found in calls])
     former_names = unique_names([found.reached.former_name for found in calls])
     cases = []
@@ -101,6 +121,7 @@ def _cases(side: Side, calls: Sequence[_FoundCall], digest: str) -> list[Case]:
             works=found.works,
             held=found.held,
             peak=found.peak,
+            seen=ended.calls[reached.locator].seen if reached.locator in ended.calls else "",
         )
         cases.append(Case(name, side.file.suite, True, reached.source, side.file.name, call=call))
     return cases

@@ -29,7 +29,7 @@ class ScriptRunner:
         passes = []
         for file, specs in request.scripts.items():
             sides = {place: self._side_of(spec, file) for place, spec in enumerate(specs) if spec}
-            passes.append(FirstPass(self._bench, sides, request.look))
+            passes.append(FirstPass(self._bench, sides, request.look, request.untouched.get(file, ())))
         self._run(passes)
 
     def measure(self, request: MeasureRequest) -> None:

@@ -105,6 +105,7 @@ class Walker:
 
 class ScriptPass(ABC):
     examines = False  # the outputs of some calls
+    traces = False  # for the calls' footprints
 
     def __init__(self, bench: Bench, sides: Sequence[Side], *, screen: bool = False) -> None:
         self._bench, self._sides, self._pool, self._screen = bench, sides, bench.pool, screen
@@ -178,7 +179,8 @@ class ScriptPass(ABC):
         arch = side.environment.get("arch", "")
         side.file = replace(side.file, target=self._bench.target, arch=arch)
         answers = self._pool.answers_folder(side.file.name)
-        return RunScript(side.file, str(answers), side.checkout.name, self._pool.cores, self.examines)
+        name, cores = side.checkout.name, self._pool.cores
+        return RunScript(side.file, str(answers), name, cores, self.examines, self.traces)
 
     def _hindmost(self) -> list[list[Walker]]:
         """The walkers to serve next, by call. Those at a call that another has passed must catch up first."""

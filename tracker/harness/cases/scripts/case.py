@@ -44,6 +44,8 @@ class ScriptCase(CaseDefinition):
         # What became of the call while the script was stopped in it.
         self.error: Exception | None = None
         self.outputs = self.fingerprint = ""
+        self.seen = ""  # a digest of its inputs and outputs
+        self.writes_inputs = False
         self.samples: Sequence[float] = ()
 
     def facts(self) -> Details:
@@ -85,6 +87,7 @@ class ScriptCase(CaseDefinition):
         seen = Observation(holdings, self.call.function)
         snapshot.keep_only(seen.changed)
         self._random_after, self._written, self.outputs = RandomState(), snapshot, seen.digest
+        self.seen, self.writes_inputs = seen.inputs_digest + seen.digest, bool(seen.changed)
         return seen.result
 
     def take_error(self) -> Exception | None:

@@ -50,6 +50,8 @@ class Watcher(Protocol):
 
     def hold_device(self) -> contextlib.AbstractContextManager[None]: ...
 
+    def repeating(self) -> contextlib.AbstractContextManager[None]: ...
+
 
 class OwnTimers:
     def __init__(self, watcher: Watcher) -> None:
@@ -122,7 +124,8 @@ class TimerUse:
             self._untimed = TimedCall(call, self._gradients), ProcessState(list)
         readings, self._is_calling = self._clocks.readings, True
         try:
-            result = call()
+            with self._watcher.repeating():
+                result = call()
         finally:
             self._clocks.readings, self._is_calling = readings, False
         self._results = [leaf for leaf in tree_leaves(result) if isinstance(leaf, float)]

@@ -43,6 +43,9 @@ class Host(Protocol):
 
     def hold_device(self) -> contextlib.AbstractContextManager[None]: ...
 
+    def repeating(self) -> contextlib.AbstractContextManager[None]:
+        """While a library's timer makes a call that has been measured."""
+
     def synchronize(self) -> None: ...
 
 
@@ -60,7 +63,7 @@ class _Point:
 class Script:
     def __init__(self, program: Program, settings: ScriptSettings, answers: Answers, host: Host) -> None:
         self._program, self._settings, self._host = program, settings, host
-        self.answers, self.hold_device = answers, host.hold_device
+        self.answers, self.hold_device, self.repeating = answers, host.hold_device, host.repeating
         self._owner = os.getpid(), threading.get_ident()
         self._root: FrameType | None = None
         self._point: _Point | None = None

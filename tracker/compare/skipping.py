@@ -1,0 +1,83 @@
+"""Leaves out of a comparison the cases that its change cannot touch."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from tracker.footprints.choice import Choice, choose, reconsider
+from tracker.footprints.known import Footprints, NearFootprints
+from tracker.measure.listing import check_settings, check_targets, local_target
+from tracker.measure.session import Session
+from tracker.model.comparison import FEW_CASES, Comparison, Difference, Gap, Verdict
+from tracker.model.work import Listing
+from tracker.project.revision import Revision
+
+
+class Skipping:
+    def __init__(
+        self, footprints: Footprints, base: Revision, head: Revision, *, quick: bool, is_on: bool
+    ) -> None:
+        self._footprints, self._base, self._head, self._quick = footprints, base, head, quick
+        # Whoever compares a commit with itself wants to see the noise.
+        is_one_commit = not head.is_working_tree and base.commit == head.commit
+        self._is_on = (
+            is_on and not is_one_commit and footprints.can_serve(base) and footprints.can_serve(head)
+        )
+        self._near: dict[str, NearFootprints] = {}
+        self.choices: dict[str, Choice] = {}  # by target
+
+    def spares_everything(self, asked: Sequence[str] | None) -> bool:
+        """It asks no node."""
+        if not self._is_on:
+            return False
+        check_settings(self._head)
+        project = self._footprints.project
+        targets = [local_target()] if self._footprints.is_local else list(project.config.targets)
+        targets = check_targets(project, asked) if asked else targets
+        choices = {target: self._choose(target, None) for target in targets}
+        if all(
+            choice.spares_everything and choice.untouched.keys() - choice.skipped
+            for choice in choices.values()
+        ):
+            self.choices = choices
+        return bool(self.choices)
+
+    def spare(self, session: Session, target: str) -> None:
+        """Before the sides are listed."""
+        if self._is_on and (environment := session.environment_of(target, self._base)):
+            self.choices[target] = choice = self._choose(target, environment)
+            session.spared[self._base, target] = session.spared[self._head, target] = choice.spared
+
+    def _choose(self, target: str, environment: Mapping[str, str] | None) -> Choice:
+        self._near[target] = near = self._footprints.near(self._base, target, environment)
+        choice = choose(near, self._head, quick=self._quick)
+        return Choice() if self._head.patterns and choice.known <= FEW_CASES else choice
+
+    def untouched(self, target: str, listings: list[Listing]) -> Collection[str]:
+        """Once the sides are listed."""
+        if not (choice := self.choices.get(target)):
+            return ()
+        reconsider(choice, self._near[target], self._head, listings)
+        return choice.untouched
+
+    def noted_in(self, comparison: Comparison) -> Comparison:
+        untouched, through = [], set()
+        for target, choice in self.choices.items():
+            through |= choice.through
+            for case in choice.untouched:
+                if case not in choice.skipped:
+                    untouched.append(
+                        Difference(
+                            case=case, target=target, metric="time", verdict=Verdict.UNCHANGED, untouched=True
+                        )
+                    )
+        if not untouched:
+            return comparison
+        findings: list[Difference | Gap] = [*comparison.differences, *comparison.gaps]
+        run = {(finding.case, finding.target) for finding in findings}
+        unknown = sum(case not in self.choices.get(target, Choice()).touched for case, target in run)
+        return replace(
+            comparison,
+            untouched=tuple(untouched),
+            touched_through=tuple(sorted(through)),
+            without_footprint=unknown,
+        )

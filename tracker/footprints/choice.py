@@ -1,0 +1,108 @@
+"""Chooses the cases that a change cannot touch."""
+
+from dataclasses import dataclass, field
+
+from tracker.footprints.known import NearFootprints
+from tracker.footprints.setting import Setting
+from tracker.footprints.table import LISTING, FootprintTable
+from tracker.footprints.taken import table_of_script
+from tracker.model.work import Listing, Spared
+from tracker.names.patterns import matches
+from tracker.project.revision import Revision
+
+
+@dataclass
+class Choice:
+    """For one target. As it is made, with no arguments, it spares nothing."""
+
+    untouched: dict[str, str] = field(default_factory=dict)  # each such case's file
+    skipped: set[str] = field(default_factory=set)  # those of them that their benchmark skips on the target
+    spared: Spared = field(default_factory=Spared)
+    through: set[str] = field(default_factory=set)  # the paths that can touch the others
+    touched: set[str] = field(default_factory=set)  # those others, less the ones that have no footprint
+    known: int = 0  # how many cases were asked for, as far as is known
+    spares_everything: bool = False
+
+
+def choose(
+    near: NearFootprints, head: Revision, *, quick: bool = False, puts_off_doubts: bool = False
+) -> Choice:
+    """From the revision of `near` to `head`.
+
+    With `puts_off_doubts`, someone will run the cases that only import-time code can touch at a later commit.
+    """
+    choice = Choice()
+    if Setting(head, near.target, is_local=near.footprints.is_local).digest != near.setting.digest:
+        return choice
+    diff = near.diff_to(head)
+    for file, stored in near.tables.items():
+        table = stored.table
+        asked = [
+            case.name
+            for case in table.cases
+            if matches(case.name, head.patterns) and (case.quick or not quick)
+        ]
+        wanted = table.named(asked) | LISTING
+        safe = wanted & table.known & ~table.named(near.never_skipped)
+        for path, members in diff.touched(
+            table, safe, near.entries, with_imports=not puts_off_doubts
+        ).items():
+            safe &= ~members
+            choice.through.add(path)
+            choice.touched.update(case.name for case in table.members(members))
+        if not puts_off_doubts:
+            safe = near.holding(file, safe)
+        choice.known += len(asked)
+        _note_safe(choice, file, table, safe, is_whole=safe == wanted)
+    is_listed = near.files is not None and not diff.changes_the_files_to_list and not head.config.commands
+    choice.spares_everything = is_listed and choice.spared.files.issuperset(near.files or ())
+    return choice
+
+
+def _note_safe(choice: Choice, file: str, table: FootprintTable, safe: int, *, is_whole: bool) -> None:
+    cases = table.members(safe)
+    choice.untouched.update((case.name, file) for case in cases)
+    choice.skipped.update(case.name for case in table.members(safe & table.skipped))
+    if is_whole:
+        choice.spared.files.add(file)
+    else:
+        choice.spared.calls[file] = frozenset(case.locator for case in cases if case.locator)
+
+
+def reconsider(
+    choice: Choice,
+    near: NearFootprints,
+    head: Revision,
+    listings: list[Listing],
+    *,
+    puts_off_doubts: bool = False,
+) -> None:
+    """Once the files that had to be listed have been, on one side or on both.
+
+    A script that ran has made all its calls. Those that its new footprints or their results put in doubt are
+    measured after all.
+    """
+    cleared: list[dict[str, str]] = []  # each side's, with what was seen of each
+    for listing in listings:
+        cleared.append(
+            {case.name: "" for case in listing.cases if not (case.call or listing.problem_of(case))}
+        )
+        for script in listing.scripts.values():
+            if not (choice.untouched and (table := table_of_script(script))):
+                continue
+            safe = table.known
+            for members in (
+                near.diff_to(head)
+                .touched(table, safe, near.entries, with_imports=not puts_off_doubts)
+                .values()
+            ):
+                safe &= ~members
+            names = {case.name for case in table.members(safe)}
+            cleared[-1] |= {
+                case.name: case.call.seen for case in script.cases if case.call and case.name in names
+            }
+    for name, file in list(choice.untouched.items()):
+        seen = {side.get(name) for side in cleared}
+        if file not in choice.spared.files and (None in seen or len(seen) > 1):
+            del choice.untouched[name]
+            choice.touched.add(name)

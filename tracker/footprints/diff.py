@@ -1,0 +1,199 @@
+"""Holds the difference between two trees against footprints. Every doubt counts as a touch."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import PurePosixPath
+
+from tracker.footprints.table import FootprintTable
+from tracker.footprints.trees import NOT_PLAIN, Tree, Trees
+from tracker.model.footprints import (
+    AT_IMPORT,
+    IMPORTS_BY_NAME,
+    LOOKS_UP_NAMES,
+    body_entry,
+    code_entry,
+    file_entry,
+    folder_entry,
+    signature_entry,
+)
+from tracker.names.path_patterns import path_matcher
+from tracker.project.revision import Revision, benchmark_matcher
+
+ALL = -1  # of a table's cases
+_PROSE = re.compile(
+    r"docs?/.*|\.[^/]+(/.*)?|.*\.(md|mdx|rst|adoc|png|jpe?g|gif|svg|pdf|ipynb|html|css|cff)"
+    r"|(.*/)?(README|LICEN[CS]E|NOTICE|COPYING|AUTHORS|CODEOWNERS|CHANGELOG|CONTRIBUTING)(\.txt)?",
+    re.IGNORECASE,
+)
+_NATIVE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|inc|inl|ptx|cubin|hsaco|pyx|so)(\.\d+)*")
+
+
+@dataclass
+class _Edit:
+    """Of one Python file."""
+
+    entries: set[str] = field(default_factory=set)
+    changes_import: bool = False
+    new_or_gone: set[str] = field(default_factory=set)  # names that are now bound otherwise
+
+
+class Diff:
+    def __init__(
+        self, trees: Trees, old: Tree, new: Tree, like: Revision, installed: Collection[str]
+    ) -> None:
+        """`like` has the settings of both. A new module may hide one of those that are `installed`."""
+        self._trees, self._old, self._new, self._like = trees, old.versions, new.versions, like
+        self._installed = installed
+        self.paths = sorted({path for path, _ in self._old.items() ^ self._new.items()})
+        self._edit_of = cache(self._read_edit)
+        self._users_in = cache(self._find_users_in)
+
+    @cached_property
+    def changes_the_files_to_list(self) -> bool:
+        is_benchmark = benchmark_matcher(self._like.config, self._like.folder)
+        return any(is_benchmark(path) for path in self.paths if self._comes_or_goes(path)) or bool(
+            self._sweeping
+        )
+
+    def touched(
+        self, table: FootprintTable, cases: int, read: Collection[str], *, with_imports: bool = True
+    ) -> dict[str, int]:
+        """Which of these cases can be touched, by the first path that can. Some case opens each of `read`."""
+        found = {}
+        unread = [path for path in self._data_files if file_entry(path) not in read]
+        if cases and (unseen := self._sweeping or unread):
+            return {unseen[0]: cases}
+        for path in self.paths:
+            if not cases:
+                break
+            members = self._through_use(path, table)
+            if with_imports and cases & ~members:
+                members |= self._through_imports(path, table)
+            if members & cases:
+                found[path] = members & cases
+                cases &= ~members
+        return found
+
+    @cached_property
+    def _sweeping(self) -> list[str]:
+        """The paths that a build, a compiler or the loader may read for any case, unseen."""
+        config = self._like.config
+        is_build_input = path_matcher(config.build_inputs or (), self._like.folder)
+        found = []
+        for path in self.paths:
+            versions = self._old.get(path, ""), self._new.get(path, "")
+            may_be_built = config.build and config.build_inputs is None and not self._is_prose(path)
+            is_plain = not any(version.startswith(NOT_PLAIN) for version in versions)
+            if may_be_built or is_build_input(path) or _NATIVE.fullmatch(path) or not is_plain:
+                found.append(path)
+        return found
+
+    @cached_property
+    def _data_files(self) -> list[str]:
+        """Those that were there before. If no case is known to open one, native code may."""
+        old_files = (path for path in self.paths if path in self._old)
+        return [path for path in old_files if not (path.endswith(".py") or self._is_prose(path))]
+
+    def _is_prose(self, path: str) -> bool:
+        return bool(_PROSE.fullmatch(path.removeprefix(self._like.folder)) or _PROSE.fullmatch(path))
+
+    def _comes_or_goes(self, path: str) -> bool:
+        return (path in self._old) != (path in self._new)
+
+    def _through_use(self, path: str, table: FootprintTable) -> int:
+        members = table.users_of([file_entry(path), *self._folders_changed_by(path)])
+        if path in table.users_by_source_file:
+            edit = self._edit_of(path)
+            members |= table.users_of(edit.entries) if edit else table.users_by_source_file[path]
+        if not path.endswith(".py"):
+            # Native code opens files unseen, and Python asks unseen whether one exists.
+            file = PurePosixPath(path)
+            is_sought = self._comes_or_goes(path) and file.suffix and not self._is_prose(path)
+            members |= self._mentioning(table, (file.name, file.suffix) if is_sought else (file.name,))
+        return members
+
+    def _folders_changed_by(self, path: str) -> Iterator[str]:
+        if self._comes_or_goes(path):
+            for folder in map(str, PurePosixPath(path).parents):
+                yield folder_entry(folder)
+                if folder in self._lasting_folders:
+                    return
+
+    @cached_property
+    def _lasting_folders(self) -> set[str]:
+        folders = set()
+        for path in self._old.keys() & self._new.keys():
+            while (path := path.rpartition("/")[0]) and path not in folders:
+                folders.add(path)
+        return folders
+
+    def _through_imports(self, path: str, table: FootprintTable) -> int:
+        importers = table.users_by_source_file.get(path, 0)
+        if importers and (edit := self._edit_of(path)):
+            if edit.changes_import:
+                return importers
+            if edit.new_or_gone:
+                users = self._mentioning(table, tuple(sorted(edit.new_or_gone)))
+                looks_up = edit.new_or_gone != {"__doc__"}
+                return importers & (users | table.users.get(LOOKS_UP_NAMES, 0) * looks_up)
+        if path.endswith(".py") and self._comes_or_goes(path):
+            return self._through_new_module(PurePosixPath(path), table)
+        return 0
+
+    def _through_new_module(self, file: PurePosixPath, table: FootprintTable) -> int:
+        """Or one that is gone. An import may now succeed, fail, or find another module."""
+        module = file.parent if file.stem == "__init__" else file.with_suffix("")
+        is_in_package = any(str(module.parent / "__init__.py") in tree for tree in (self._old, self._new))
+        if module.name in self._installed and not is_in_package:
+            return ALL
+        members = self._mentioning(table, (module.name or file.stem,))
+        top = module.parts[0] if module.parent.parts else ""
+        for source, users in table.users_by_source_file.items():
+            if not top or source.startswith(f"{top}/"):
+                members |= users & table.users.get(IMPORTS_BY_NAME, 0)
+        return members
+
+    def _mentioning(self, table: FootprintTable, words: tuple[str, ...]) -> int:
+        """The cases for which a function ran that has one of these words."""
+        sources = [
+            path
+            for path in table.users_by_source_file
+            if not self._old.get(path, NOT_PLAIN).startswith(NOT_PLAIN)
+        ]
+        self._trees.texts([self._old[path] for path in sources])  # in one go
+        members = 0
+        for path in sources:
+            entries = self._users_in(path, words)
+            members |= table.users_by_source_file[path] if entries is None else table.users_of(entries)
+        return members
+
+    def _find_users_in(self, path: str, words: tuple[str, ...]) -> list[str] | None:
+        [text] = self._trees.texts([self._old[path]])
+        if not any(word.encode(errors="surrogateescape") in text for word in words):
+            return []
+        if not (outline := self._trees.outline(self._old[path])):
+            return None
+        return [body_entry(path, name) for name in outline.users_of(words)]
+
+    def _read_edit(self, path: str) -> _Edit | None:
+        """None where all of the file is in doubt."""
+        if not (path.endswith(".py") and path in self._old and path in self._new):
+            return None
+        old, new = self._trees.outline(self._old[path]), self._trees.outline(self._new[path])
+        if not (old and new):
+            return None
+        edit = _Edit(changes_import=not new.imports_as(old))
+        for name in (old.bodies.keys() | new.bodies.keys()) - {AT_IMPORT}:
+            if old.signatures.get(name) != new.signatures.get(name):
+                edit.entries |= {signature_entry(path, name), body_entry(path, name)}
+            elif old.bodies[name] != new.bodies[name]:
+                edit.entries.add(body_entry(path, name))
+            if (name in old.bodies) != (name in new.bodies) and "." not in name:
+                edit.new_or_gone.add(name)
+        if edit.entries or edit.changes_import:
+            edit.entries.add(code_entry(path))
+        if old.docstrings != new.docstrings:
+            edit.new_or_gone.add("__doc__")
+        return edit

@@ -1,0 +1,90 @@
+"""Stores the footprints that a run takes. A table that the store has is not written again."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tracker.errors import TrackerError
+from tracker.footprints.diff import ALL
+from tracker.footprints.known import Footprints, NearFootprints
+from tracker.footprints.table import FootprintTable
+from tracker.footprints.taken import tables_of
+from tracker.model.facts import Attempt, Outcome
+from tracker.model.footprints import Footprint
+from tracker.model.records import FootprintsTaken, FootprintTableStored, Record, TableTaken
+from tracker.model.work import Listing
+from tracker.project.revision import Revision
+
+_log = logging.getLogger(__name__)
+
+
+class FootprintRecorder:
+    def __init__(self, footprints: Footprints, run: str) -> None:
+        self._footprints, self._run = footprints, run
+        self._listings: dict[Revision, dict[str, Listing]] = defaultdict(dict)  # by target
+        self._cases: dict[tuple[Revision, str], dict[str, Footprint]] = defaultdict(dict)
+        self._distinct: dict[Footprint, Footprint] = {}  # ten thousand cases may have a dozen
+
+    @property
+    def revisions(self) -> list[Revision]:
+        return list(self._listings)
+
+    def note_listing(self, revision: Revision, target: str, listing: Listing) -> None:
+        if not (revision.snapshot or revision.borrowed) and self._footprints.can_serve(revision):
+            self._listings[revision][target] = listing
+
+    def note_case(self, revision: Revision, target: str, case: str, footprint: Footprint) -> None:
+        known = self._cases[revision, target]
+        footprint |= known.get(case, Footprint())
+        known[case] = self._distinct.setdefault(footprint, footprint)
+
+    def write(self, revision: Revision, attempts: Sequence[Attempt]) -> None:
+        """Without footprints cases only run again, so no trouble here may cost a verdict."""
+        for target, listing in self._listings.pop(revision, {}).items():
+            try:
+                self._write(revision, target, listing, [own for own in attempts if own.target == target])
+            except TrackerError as error:
+                _log.warning("The footprints were not stored: %s", error)
+
+    def _write(self, revision: Revision, target: str, listing: Listing, attempts: Sequence[Attempt]) -> None:
+        footprints = self._cases.pop((revision, target), {})
+        ended = [attempt for attempt in attempts if attempt.outcome in (Outcome.PASSED, Outcome.SKIPPED)]
+        environment = next((attempt.environment for attempt in ended if attempt.process), None)
+        if environment is None:
+            return
+        near = self._footprints.near(revision, target, environment)
+        failed = {attempt.case for attempt in attempts if attempt.outcome.is_failure}
+        skipped = {attempt.case for attempt in ended if attempt.outcome is Outcome.SKIPPED}
+        texts, taken = {}, {}
+        for file, table in tables_of(listing, footprints):
+            table.skipped = table.named(skipped)
+            if file in near.tables:
+                table.take_over(near.tables[file].table, near.holding(file, ALL))
+            table.known &= ~table.named(failed) & ~self._owed_to_loose_files(near, table)
+            text = table.to_text()
+            digest = hashlib.sha256(text.encode()).hexdigest()[:20]
+            texts[digest], taken[file] = text, TableTaken(digest, near.setting.values_of(table.variables))
+        stored = self._footprints.tables(list(texts))
+        records: list[Record] = [FootprintTableStored(*new) for new in texts.items() if new[0] not in stored]
+        setting, software = near.setting.digest, near.setting.software(environment)
+        records.append(
+            FootprintsTaken(
+                target,
+                self._run,
+                revision.commit,
+                revision.suites_from,
+                setting,
+                software,
+                listing.files,
+                taken,
+            )
+        )
+        self._footprints.project.store.add_records(records)
+
+    def _owed_to_loose_files(self, near: NearFootprints, table: FootprintTable) -> int:
+        """A working tree's untracked files may have sent a case another way than its commit would."""
+        if not near.revision.is_working_tree:
+            return 0
+        committed = self._footprints.trees.at(near.revision.commit, "", near.revision)
+        return sum(near.diff_from(committed).touched(table, table.known, table.users).values())

@@ -1,0 +1,127 @@
+"""The footprints of one suite's or script's cases, arranged to say at once which cases depend on an entry.
+
+A set of cases is a number with a bit for each. The lowest bit stands for the file's listing: whatever decides
+what cases it has.
+"""
+
+import base64
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from tracker.model.footprints import PARTIAL, Footprint, source_file_of, variable_of
+
+LISTING = 1
+
+
+class KnownCase(NamedTuple):
+    name: str
+    quick: bool
+    locator: str  # of a script's call
+
+
+@dataclass
+class FootprintTable:
+    cases: Sequence[KnownCase]
+    known: int = 0  # the cases that have a whole footprint
+    skipped: int = 0  # those that their benchmark skips on the target
+    users: dict[str, int] = field(default_factory=dict)  # by entry
+
+    @classmethod
+    def of(
+        cls,
+        cases: Sequence[KnownCase],
+        listing: Footprint,
+        footprints: Mapping[str, Footprint],
+        *,
+        shared: Footprint = frozenset(),
+    ) -> "FootprintTable":
+        """`footprints` are by case. Each of them also has the `shared` entries."""
+        groups: dict[Footprint, int] = defaultdict(int)
+        groups[listing] = LISTING
+        for bit, case in _with_bits(cases):
+            if case.name in footprints:
+                groups[footprints[case.name]] |= bit
+        table = cls(cases)
+        for members in groups.values():
+            table.known |= members
+        groups[shared] |= table.known
+        for footprint, members in groups.items():
+            for entry in footprint:
+                table.users[entry] = table.users.get(entry, 0) | members
+        table.known &= ~table.users.pop(PARTIAL, 0)
+        return table
+
+    def take_over(self, earlier: "FootprintTable", valid: int) -> None:
+        """For the cases that were not run this time."""
+        if list(earlier.cases) != list(self.cases):
+            return
+        carried = valid & earlier.known & ~self.known & ~LISTING
+        self.known |= carried
+        self.skipped |= earlier.skipped & carried
+        for entry, members in earlier.users.items():
+            if members & carried:
+                self.users[entry] = self.users.get(entry, 0) | members & carried
+
+    def users_of(self, entries: Iterable[str]) -> int:
+        members = 0
+        for entry in entries:
+            members |= self.users.get(entry, 0)
+        return members
+
+    @cached_property
+    def users_by_source_file(self) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for entry, members in self.users.items():
+            if path := source_file_of(entry):
+                found[path] = found.get(path, 0) | members
+        return found
+
+    @property
+    def variables(self) -> list[str]:
+        return sorted(filter(None, map(variable_of, self.users)))
+
+    def named(self, names: Iterable[str]) -> int:
+        wanted = set(names)
+        flags = "".join("1" if case.name in wanted else "0" for case in reversed(self.cases))
+        return int(f"{flags}0", 2)
+
+    def members(self, cases: int) -> list[KnownCase]:
+        flags = f"{cases >> 1:b}"[::-1]
+        return [case for case, flag in zip(self.cases, flags, strict=False) if flag == "1"]
+
+    def to_text(self) -> str:
+        """The same table always gives the same text."""
+        groups = defaultdict(list)
+        for entry in sorted(self.users):
+            groups[f"{self.users[entry]:x}"].append(entry)
+        document = _Stored(list(self.cases), f"{self.known:x}", f"{self.skipped:x}", groups)
+        return base64.b64encode(zlib.compress(msgspec.json.encode(document))).decode()
+
+    @classmethod
+    def from_text(cls, text: str) -> "FootprintTable":
+        document = msgspec.json.decode(zlib.decompress(base64.b64decode(text)), type=_Stored)
+        users: dict[str, int] = {}
+        for members, entries in document.entries.items():
+            users |= dict.fromkeys(entries, int(members, 16))
+        return cls(document.cases, int(document.known, 16), int(document.skipped, 16), users)
+
+
+@dataclass
+class _Stored:
+    """Sets of cases are in hexadecimal."""
+
+    cases: list[KnownCase]
+    known: str
+    skipped: str
+    entries: dict[str, list[str]]  # by the cases that have them
+
+
+def _with_bits(cases: Sequence[KnownCase]) -> Iterator[tuple[int, KnownCase]]:
+    for place, case in enumerate(cases, 1):
+        yield 1 << place, case

@@ -1,0 +1,1 @@
+"""Takes a case's footprint while it runs anyway."""

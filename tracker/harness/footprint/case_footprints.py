@@ -1,0 +1,131 @@
+"""Works out each case's footprint from what the tracer saw.
+
+A case depends on what ran for it, and on what earlier code in its process left behind: at import, in a cache
+or a global, or in the variables of a script's functions that are still running.
+"""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterable
+from types import FrameType
+
+from tracker.harness.footprint.repository import Function, Node
+from tracker.harness.footprint.tracer import Segment, Tracer
+from tracker.harness.footprint.unseen_callees import UnseenCallees
+from tracker.model.footprints import IMPORTS_BY_NAME, LOOKS_UP_NAMES, PARTIAL, Footprint
+from tracker.source.effects import IMPORTERS, LOOK_UPS, Effects
+
+
+class CaseFootprints:
+    def __init__(self, tracer: Tracer, *, is_script: bool) -> None:
+        """A suite's cases each run alone too, so one's use of another's settings is not followed."""
+        self.tracer, self._repository, self._is_script = tracer, tracer.repository, is_script
+        self._in_scope: dict[Node, int] = {}  # a script's set-up so far, with the moment at which each came
+        self._scopes: set[int] = set()  # the moments at which the last call's callers started
+        self._everything: set[Node] = set()
+        self._keepers: dict[Function, set[Node]] = defaultdict(set)  # with what may have fed each
+
+    def end_set_up(self, callers: Iterable[FrameType]) -> None:
+        """Once a function that made a timing call has returned, its set-up no longer counts."""
+        frames = [
+            frame for frame in callers if not frame.f_code.co_flags & inspect.CO_GENERATOR
+        ]  # may go on later
+        scopes = set(filter(None, map(self.tracer.moment_of, frames)))
+        if ended := self._scopes - scopes:
+            self._in_scope = {node: at for node, at in self._in_scope.items() if at < min(ended)}
+        self._scopes = scopes
+        for node, moment in self._take_segment().items():
+            self._in_scope.setdefault(node, moment)
+
+    def end_case(self, *, feeds_later_calls: bool = False) -> Footprint:
+        own = self._take_segment()
+        footprint = self._footprint({*own, *self._in_scope})
+        if feeds_later_calls:
+            self._in_scope = own | self._in_scope
+        return footprint
+
+    def end_listing(self) -> Footprint:
+        """All that has run so far, which has decided what cases there are: a suite's import, or a script."""
+        self._take_segment()
+        self.tracer.lasting.update(self._everything)
+        return self._footprint(set())
+
+    def _take_segment(self) -> dict[Node, int]:
+        segment = self.tracer.cut()
+        moments = list(segment.nodes.values()) or [self.tracer.now()]
+        nodes = dict.fromkeys(self._unseen_in(segment), min(moments)) | segment.nodes
+        self._everything.update(nodes, segment.repeated)
+        for function in _functions(segment.nodes):
+            effects = self._effects(function)
+            if function.code.co_name == "<module>":  # a script's own, which never ends
+                continue
+            if effects.stores or effects.remembers or effects.sets_process:
+                is_shared = self._is_script and (effects.globals_written or effects.sets_process)
+                self._keepers[function].update(nodes if is_shared else ())
+        return nodes
+
+    def _unseen_in(self, segment: Segment) -> set[Node]:
+        unseen = UnseenCallees(self._repository)
+        unseen.add_objects([*segment.launched.values(), *segment.cache_hits])
+        compiled = self.tracer.read_by_dynamo if segment.runs_dynamo else set()
+        for function in _functions({*segment.nodes, *compiled}):
+            effects = self._effects(function)
+            if function.code.co_name == "<module>":  # its statements mention all that it imports
+                continue
+            if effects.globals_written or effects.attributes_written:
+                unseen.add_all_in(function)
+            else:
+                unseen.add_wrapped_in(function)
+        return _with_callees(unseen.found - segment.nodes.keys()) | compiled
+
+    def _footprint(self, nodes: set[Node]) -> Footprint:
+        keepers = dict(self._keepers)
+        while reached := self._keepers_reached(keepers, nodes):
+            for keeper in reached:
+                nodes |= _with_callees({keeper}) | keepers.pop(keeper)
+        entries = set()
+        for node in nodes | self.tracer.lasting:
+            entries.update([node] if isinstance(node, str) else self._entries_of(node))
+        return frozenset(entries)
+
+    def _keepers_reached(self, keepers: Iterable[Function], nodes: set[Node]) -> list[Function]:
+        """Those whose state these nodes may read."""
+        mentioned: set[str] = set()
+        for function in _functions(nodes):
+            mentioned.update(function.code.co_names, function.code.co_freevars)
+        reached = []
+        for keeper in keepers:
+            effects = self._effects(keeper)
+            names = effects.globals_written | effects.attributes_written
+            names |= {keeper.code.co_name} if effects.remembers else set()
+            if keeper in nodes or names & mentioned or (effects.sets_process and self._is_script):
+                reached.append(keeper)
+        return reached
+
+    def _entries_of(self, function: Function) -> list[str]:
+        entries = [function.entry]
+        if not (LOOK_UPS | IMPORTERS).isdisjoint(function.code.co_names):  # spares parsing most files
+            effects = self._effects(function)
+            entries += [LOOKS_UP_NAMES] * effects.looks_up_names
+            entries += [IMPORTS_BY_NAME] * effects.imports_by_name
+        return entries
+
+    def _effects(self, function: Function) -> Effects:
+        effects = self._repository.effects(function)
+        if effects is None:
+            self.tracer.lasting.add(PARTIAL)
+        return effects or Effects()
+
+
+def _functions(nodes: Iterable[Node]) -> list[Function]:
+    return [node for node in nodes if isinstance(node, Function)]
+
+
+def _with_callees(functions: Iterable[Node]) -> set[Node]:
+    found: set[Node] = set()
+    pending = list(functions)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.callees if isinstance(node, Function) else ()
+    return found

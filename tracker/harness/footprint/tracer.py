@@ -1,0 +1,243 @@
+"""Watches what a process runs, reads and compiles of the repository, while it is switched on."""
+
+import contextlib
+import functools
+import itertools
+import os
+import re
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import FrameType, FunctionType
+from typing import Any, NamedTuple
+
+from tracker.harness.footprint.call_hook import CallHook
+from tracker.harness.footprint.repository import OWN_PACKAGE, Function, Node, Repository
+from tracker.model.footprints import (
+    PARTIAL,
+    code_entry,
+    file_entry,
+    folder_entry,
+    signature_entry,
+    variable_entry,
+)
+
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + "/", "<frozen ")
+_SOURCE_READERS = ("<frozen importlib", "/linecache.py")
+_DYNAMO_CALL, _DYNAMO_COMPILE = "/torch/_dynamo/eval_frame.py", "/torch/_dynamo/convert_frame.py"
+_TRITON_LAUNCHERS = ("/triton/runtime/jit.py", "/triton/runtime/interpreter.py")
+_OTHER_PROCESS = "/multiprocessing/popen_"
+_ASKS_ABOUT_THE_MACHINE = re.compile(r"(\S*/)?((nvidia|rocm|amd)-smi|rocminfo|lscpu|uname)\b[^;&|`$]*")
+
+
+@dataclass
+class Segment:
+    """What happened between two cuts."""
+
+    nodes: dict[Node, int] = field(default_factory=dict)  # with the moment at which each first came
+    launched: dict[int, Any] = field(default_factory=dict)  # Triton's kernels, by id
+    cache_hits: list[Any] = field(default_factory=list)  # the cached functions that gave a kept result
+    repeated: set[Node] = field(default_factory=set)  # by a library's timer, of a call that was measured
+    runs_dynamo: bool = False
+
+
+class _Call(NamedTuple):
+    function: Function | None
+    moment: int
+    is_importing: bool
+
+
+class Tracer:
+    def __init__(self, repository: Repository, *, gpu: bool) -> None:
+        self.repository = repository
+        # What holds for the rest of the process: it ran at import, or a compiler read it.
+        self.lasting: set[Node] = set(map(code_entry, repository.imported_files()))
+        self.read_by_dynamo: set[Node] = set()
+        self._segment = Segment()
+        self._moments = itertools.count(1)
+        self._calls: dict[int, _Call] = {}  # by the id of the frame, which must not be kept alive
+        self._cached: dict[Any, int] = {}  # functools' wrappers, with their hits
+        self._is_on = self.is_repeating = False
+        self._thread = threading.local()
+        self._hook = CallHook(self._on_call, gpu=gpu)
+        self._watch_caches()
+        self._watch_events()
+
+    @contextlib.contextmanager
+    def switched(self, *, on: bool) -> Iterator[None]:
+        earlier = self._is_on
+        self._switch(on)
+        try:
+            yield
+        finally:
+            self._switch(earlier)
+
+    def _switch(self, on: bool) -> None:
+        if on == self._is_on:
+            return
+        self._is_on = on
+        for wrapper, hits in list(self._cached.items()):
+            self._cached[wrapper] = wrapper.cache_info().hits
+            if not on and self._cached[wrapper] != hits:
+                self._segment.cache_hits.append(wrapper)
+        if on:
+            self._hook.switch_on()
+        elif not self._hook.switch_off():
+            self.lasting.add(PARTIAL)
+
+    def cut(self) -> Segment:
+        """Only while it is off."""
+        segment, self._segment = self._segment, Segment()
+        return segment
+
+    def now(self) -> int:
+        return next(self._moments)
+
+    def moment_of(self, frame: FrameType) -> int | None:
+        """When it started, if it is the repository's."""
+        call = self._calls.get(id(frame))
+        return call.moment if call and call.function and call.function.code is frame.f_code else None
+
+    def _on_call(self, frame: FrameType) -> bool:
+        code = frame.f_code
+        if function := self.repository.function(code, frame.f_globals):
+            is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+            self._calls[id(frame)] = self._note(function, frame.f_back, is_import=is_import)
+            return True
+        file = code.co_filename
+        if file.endswith(_TRITON_LAUNCHERS):
+            if code.co_name == "run":
+                self._note_launch(frame.f_locals)
+        elif file.endswith(_DYNAMO_CALL):
+            self._segment.runs_dynamo |= code.co_name in ("compile_wrapper", "_fn")
+        elif _OTHER_PROCESS in file:
+            self.lasting.add(PARTIAL)
+        elif frame.f_globals is vars(os):
+            if code.co_qualname == "_Environ.__getitem__" and self.repository.path_of(_asker(frame)):
+                self._note(variable_entry(str(frame.f_locals["key"])), frame)
+        else:
+            return False
+        return True
+
+    def _note(self, node: Node, frame: FrameType | None, *, is_import: bool = False) -> _Call:
+        """`frame` leads to the function of the repository that is behind it, if any is."""
+        while frame and self.moment_of(frame) is None:
+            frame = frame.f_back
+        moment = self.now()
+        if frame and (caller := self._calls[id(frame)]).function:
+            caller.function.callees.add(node)
+            is_import |= caller.is_importing
+        if is_import:
+            self.lasting.add(node)
+        elif self.is_repeating:
+            self._segment.repeated.add(node)
+        else:
+            self._segment.nodes.setdefault(node, moment)
+        return _Call(node if isinstance(node, Function) else None, moment, is_import)
+
+    def _note_launch(self, variables: dict[str, Any]) -> None:
+        """A kernel may get its helpers as arguments."""
+        arguments = [*variables.get("args", ()), *variables.get("kwargs", {}).values()]
+        for value in filter(callable, [variables.get("self"), *arguments]):
+            self._segment.launched[id(value)] = value
+
+    def _watch_caches(self) -> None:
+        """A call that `functools` answers from its cache starts no Python function."""
+        update_wrapper = functools.update_wrapper
+
+        def noting(wrapper: Any, wrapped: Any, *args: Any, **kwargs: Any) -> Any:
+            is_cache = type(wrapper).__name__ == "_lru_cache_wrapper"
+            if is_cache and self.repository.file_of_module(sys.modules.get(wrapped.__module__)):
+                self._cached[wrapper] = 0
+            return update_wrapper(wrapper, wrapped, *args, **kwargs)
+
+        functools.update_wrapper = noting
+
+    def _watch_events(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self._on_open,
+            "os.listdir": self._on_listing,
+            "os.scandir": self._on_listing,
+            "object.__getattr__": self._on_code_read,
+            "subprocess.Popen": self._on_program,
+            "os.posix_spawn": self._on_program,
+            "os.system": self._on_program,
+            "os.fork": self._on_program,
+        }
+
+        def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+            """Python cannot remove this hook, so it must be quick to do nothing."""
+            if not self._is_on or event not in handlers:
+                return
+            if event == "object.__getattr__" and arguments[1] != "__code__":
+                return
+            if not getattr(self._thread, "is_busy", False):
+                self._thread.is_busy = True
+                try:
+                    handlers[event](sys._getframe(1), *arguments)
+                except Exception:  # it would be raised in the benchmark
+                    self.lasting.add(PARTIAL)
+                finally:
+                    self._thread.is_busy = False
+
+        sys.addaudithook(on_event)
+
+    def _on_open(self, frame: FrameType, file: Any, mode: Any, flags: int) -> None:
+        if not flags & os.O_WRONLY and (path := self._path_read(frame, file)):
+            self._note(file_entry(path), frame)
+
+    def _on_listing(self, frame: FrameType, folder: Any) -> None:
+        if path := self._path_read(frame, folder or "."):
+            self._note(folder_entry(path), frame)
+
+    def _path_read(self, frame: FrameType, file: Any) -> str | None:
+        """Unless Python or the harness reads it, as source."""
+        if isinstance(file, int) or not (path := self.repository.path_of(os.fsdecode(file))):
+            return None
+        files = [inner.f_code.co_filename for inner in itertools.islice(_outwards(frame), 2)]
+        is_source = any(reader in inner for reader in _SOURCE_READERS for inner in files)
+        is_module = path.endswith((".py", ".pyc")) or not os.path.isfile(file)  # noqa: PTH113
+        return None if (is_source and is_module) or _asker(frame).startswith(OWN_PACKAGE) else path
+
+    def _on_code_read(self, frame: FrameType, value: Any, _: str) -> None:
+        """Every compiler of Python has to ask a function for its code."""
+        if not (isinstance(value, FunctionType) and (function := self.repository.function_of(value))):
+            return
+        readers = list(itertools.takewhile(lambda inner: self.moment_of(inner) is None, _outwards(frame)))
+        asker = _asker(frame)
+        if asker.startswith(OWN_PACKAGE) or "/triton/" in asker:  # whose launches tell more
+            return
+        if any(reader.f_code.co_filename.endswith(_DYNAMO_COMPILE) for reader in readers):
+            self.read_by_dynamo.add(function)
+        elif frame.f_code.co_name == "findsource" or self.repository.path_of(asker):
+            self.lasting.add(function)
+        else:
+            self._note(signature_entry(function.path, function.name), frame)
+
+    def _on_program(self, frame: FrameType, program: Any = "", words: Any = (), *_: Any) -> None:
+        """What another process runs and reads is unseen. An installed library's are its compilers."""
+        words = [words] if isinstance(words, str | bytes | os.PathLike) else words or [program]
+        command = " ".join(map(os.fsdecode, words)).removeprefix("/bin/sh -c ")
+        runs_python = not command or bool(re.search(r"\.py\b| -m ", command))
+        is_compiler = "/site-packages/" in _asker(frame) and not runs_python
+        if not (
+            is_compiler or _asker(frame).startswith(OWN_PACKAGE) or _ASKS_ABOUT_THE_MACHINE.fullmatch(command)
+        ):
+            self._note(PARTIAL, frame)
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _asker(frame: FrameType) -> str:
+    """The file of the nearest code that is not Python's own."""
+    for outer in _outwards(frame):
+        file = outer.f_code.co_filename
+        if "/site-packages/" in file or not file.startswith(_STANDARD_LIBRARY):
+            return file
+    return ""
