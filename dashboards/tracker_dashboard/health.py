@@ -90,11 +90,12 @@ def commit_marks(
 ) -> list[Mark]:
     """What was checked and found well, and what could not be checked."""
     cells, steps = summary.cells.values(), summary.steps.values()
+    marks = list(_visit_marks(summary.commit.id, coverage))
     if not any(cell.passed or cell.failed for cell in cells):
-        return []
+        return marks
     targets = {target for _, target in summary.cells}
     absent = sum(not problem.has_failed for problem in summary.problems)
-    position, marks = trunk.positions[summary.commit.id], []
+    position = trunk.positions[summary.commit.id]
     if summary.movements and not (summary.changes or summary.suspected):
         measured = [[trunk.positions[c] for c in own.measured] for own in coverage if own.target in targets]
         if all(len(own) >= FEWEST_POINTS and own[-1] > position for own in measured):
@@ -118,7 +119,17 @@ def commit_marks(
     return marks
 
 
-def series_mark(view: SeriesView, trunk: Trunk) -> Mark | None:
+def _visit_marks(commit: str, coverage: Sequence[Coverage]) -> Iterator[Mark]:
+    for own in coverage:
+        if (visit := own.visits.get(commit)) and commit not in own.complete:
+            cases = f"{counted(visit.untouched, 'case')} on {own.target}"
+            if visit.is_in_doubt:
+                yield Mark("quiet", f"? {cases} left to a later commit's run")
+            else:
+                yield Mark("quiet", f"{cases} untouched, and not run")
+
+
+def series_mark(view: SeriesView, trunk: Trunk, coverage: Sequence[Coverage]) -> Mark | None:
     """Why the last value does not speak for the trunk's newest commit. None where it does."""
     last = view.points[-1].position
     if since := [failed for failed in view.failed_points if failed.position > last]:
@@ -128,6 +139,12 @@ def series_mark(view: SeriesView, trunk: Trunk) -> Mark | None:
         return Mark("bad" if outcome.is_failure else "warn", words)
     if not (age := len(trunk.commits) - 1 - last):
         return None
+    visits = next((own.visits for own in coverage if own.target == view.series.target), {})
+    commit = trunk.commits[-1].id
+    while (visit := visits.get(commit)) and not visit.is_in_doubt and view.series.case not in visit.cases:
+        commit = visit.previous
+    if trunk.positions.get(commit, last + 1) <= last:
+        return Mark("quiet", f"untouched for {counted(age, 'commit')}")
     recent = [point.position for point in view.points[-10:]]
     gap = max((later - earlier for earlier, later in pairwise(recent)), default=1)
     return Mark("warn" if age >= _STOPPED * max(gap, 1) else "quiet", f"{counted(age, 'commit')} old")

@@ -22,6 +22,7 @@ STATUSES = {
     "partial": Status("◐", "partly run"),
     "improved": Status("▼", "improved"),
     "passed": Status("·", "passed"),
+    "untouched": Status("=", "untouched"),
     "skipped": Status("–", "skipped"),
     "unmeasured": Status("", "not measured"),
 }

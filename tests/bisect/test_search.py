@@ -36,7 +36,7 @@ inner = st.frozensets(st.integers(1, 31))
 
 @given(st.integers(1, 32), inner, inner)
 def test_narrows_as_far_as_broken_commits_allow_despite_slips(culprit, broken, slips):
-    good, bad = search(33, Oracle(culprit, broken, slips))
+    good, bad = search(range(33), Oracle(culprit, broken, slips))
     assert good < culprit <= bad
     assert set(range(good + 1, bad)) <= broken
 
@@ -44,26 +44,26 @@ def test_narrows_as_far_as_broken_commits_allow_despite_slips(culprit, broken, s
 @given(st.integers(1, 32))
 def test_32_commits_take_five_tests(culprit):
     oracle = Oracle(culprit)
-    assert search(33, oracle) == (culprit - 1, culprit)
+    assert search(range(33), oracle) == (culprit - 1, culprit)
     assert len(oracle.tested) == 5
 
 
 def test_a_long_broken_run_is_not_walked_through():
     oracle = Oracle(900, frozenset(range(300, 700)))
-    assert search(1001, oracle) == (899, 900)
+    assert search(range(1001), oracle) == (899, 900)
     assert len(oracle.tested) <= 25
 
 
 def test_stored_results_save_tests_and_a_wrong_one_is_overruled():
     right = Oracle(20, stored={19: Mark.GOOD, 21: Mark.BAD})
-    assert (search(33, right), right.tested) == ((19, 20), [20])
-    assert search(33, Oracle(20, stored={4: Mark.GOOD, 5: Mark.BAD})) == (19, 20)
+    assert (search(range(33), right), right.tested) == ((19, 20), [20])
+    assert search(range(33), Oracle(20, stored={4: Mark.GOOD, 5: Mark.BAD})) == (19, 20)
 
 
 def test_a_step_that_cannot_be_confirmed_gives_a_range():
     oracle = Oracle(20)
     oracle.confirm = lambda good, bad: bad - good >= 8
-    assert search(33, oracle) == (16, 24)
+    assert search(range(33), oracle) == (16, 24)
 
 
 def test_direction_comes_from_the_ends():

@@ -1,7 +1,7 @@
 """The search of a bisect, over positions in a line of commits. The first is good and the last is bad."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Protocol
 
@@ -27,24 +27,41 @@ class Tester(Protocol):
         """Whether fresh processes show the fault beginning between these two."""
 
 
-def search(count: int, tester: Tester) -> tuple[int, int]:
+def search(groups: Sequence[int], tester: Tester) -> tuple[int, int]:
     """The narrowest confirmed pair of a good position and a bad one.
 
+    `groups` has a number for each position. Those with one number are expected to be alike, so one is tested.
     One wrong mark sends a bisect astray for good. So where the last pair is not confirmed, the search
-    backs out to a pair that is, and goes in once more, with more processes and no stored results.
+    backs out to a pair that is, and goes in once more, with more processes, no stored results and no groups.
     """
-    known = 0, count - 1
+    known = 0, len(groups) - 1
     for careful in (False, True):
         marks = {**({} if careful else tester.recall()), known[0]: Mark.GOOD, known[1]: Mark.BAD}
         pairs = [known, _bracket(marks)]
+        if not careful:
+            pairs.append(_bracket(marks := _spread(marks, groups)))
         while (position := next_probe(marks)) is not None:
             marks[position] = tester.test(position, careful=careful)
             pairs.append(_bracket(marks))
+            if not careful:
+                pairs.append(_bracket(marks := _spread(marks, groups)))
         narrowest_first = dict.fromkeys(reversed(pairs))
         known = next(pair for pair in narrowest_first if pair == pairs[0] or tester.confirm(*pair))
         if known == pairs[-1]:
             break
     return known
+
+
+def _spread(marks: Mapping[int, Mark], groups: Sequence[int]) -> dict[int, Mark]:
+    """From the bracket's ends to the rest of their groups. Ends in one group show the groups to be wrong."""
+    good, bad = _bracket(marks)
+    spread = dict(marks)
+    if groups[good] != groups[bad]:
+        by_group = {groups[good]: Mark.GOOD, groups[bad]: Mark.BAD}
+        for position in range(good + 1, bad):
+            if groups[position] in by_group:
+                spread.setdefault(position, by_group[groups[position]])
+    return spread
 
 
 def _bracket(marks: Mapping[int, Mark]) -> tuple[int, int]:

@@ -204,7 +204,7 @@ class PairedComparison:
         if self.skipping:
             self.skipping.spare(session, target)
         before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
-        untouched = self.skipping.untouched(target, [before, after]) if self.skipping else {}
+        untouched = self.skipping.untouched(session, target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
         pairing.pair_up(self.project.config.aliases)
         every = pairing.pairs

@@ -7,7 +7,8 @@ from tracker.footprints.choice import Choice, choose, reconsider
 from tracker.footprints.known import Footprints, NearFootprints
 from tracker.measure.listing import check_settings, check_targets, local_target
 from tracker.measure.session import Session
-from tracker.model.comparison import FEW_CASES, Comparison, Difference, Gap, Verdict
+from tracker.model.comparison import FEW_CASES, Comparison, Difference, Gap, untouched_case
+from tracker.model.records import CasesSpared
 from tracker.model.work import Listing
 from tracker.project.revision import Revision
 
@@ -52,11 +53,14 @@ class Skipping:
         choice = choose(near, self._head, quick=self._quick)
         return Choice() if self._head.patterns and choice.known <= FEW_CASES else choice
 
-    def untouched(self, target: str, listings: list[Listing]) -> Collection[str]:
+    def untouched(self, session: Session, target: str, listings: list[Listing]) -> Collection[str]:
         """Once the sides are listed."""
         if not (choice := self.choices.get(target)):
             return ()
         reconsider(choice, self._near[target], self._head, listings)
+        if choice.untouched:
+            commits = [side.commit for side in (self._base, self._head) if not side.snapshot]
+            session.project.store.add_records(CasesSpared(target, session.run, commit) for commit in commits)
         return choice.untouched
 
     def noted_in(self, comparison: Comparison) -> Comparison:
@@ -65,11 +69,7 @@ class Skipping:
             through |= choice.through
             for case in choice.untouched:
                 if case not in choice.skipped:
-                    untouched.append(
-                        Difference(
-                            case=case, target=target, metric="time", verdict=Verdict.UNCHANGED, untouched=True
-                        )
-                    )
+                    untouched.append(untouched_case(case, target))
         if not untouched:
             return comparison
         findings: list[Difference | Gap] = [*comparison.differences, *comparison.gaps]

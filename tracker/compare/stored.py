@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import compress
+from itertools import compress, starmap
 from typing import NamedTuple
 
+from tracker.compare.carried import carried_results, sure_visits
 from tracker.compare.coverage import gaps_in_base, is_imported
 from tracker.compare.damage import damaged_since, gaps_of_lost_imports, with_damage
 from tracker.compare.judge import judge_results
 from tracker.failures.classify_results import classify_failures
-from tracker.model.comparison import Comparison, FailureClass, Side, Verdict
+from tracker.model.comparison import Comparison, FailureClass, Side, Verdict, untouched_case
 from tracker.model.facts import Attempt, Commit, Plan, Purpose
 from tracker.names.aliases import aliased
 from tracker.names.patterns import matches, selection_options
@@ -74,7 +75,13 @@ def compare_stored(
     damaged = _damaged_files(project, [known.get(base), known.get(head)])
     before, base_covers = _results(base_side, attempts, plans)
     after, head_covers = _results(head_side, attempts, plans)
+    visits = sure_visits(project)
+    before += carried_results(project, base_side, before, visits, targets)
+    after += carried_results(project, head_side, after, visits, targets)
     before, after = ([r for r in side if chosen(r.case, r.target)] for side in (before, after))
+    untouched = [] if base_side == head_side else _same_results(before, after)
+    left_out = set(untouched)
+    before, after = ([r for r in side if (r.case, r.target) not in left_out] for side in (before, after))
     before, after = _in_one_environment(before, after, aliases)
     failures = classify_failures(project, before, after, pull_request=pull_request)
     old, new = by_case(before, aliases), by_case(after, aliases)
@@ -105,18 +112,27 @@ def compare_stored(
     gaps = gaps_in_base(added, base_covers.planned, history, earlier)
     gaps += [] if damaged else gaps_of_lost_imports(project.store, base, head)
     comparison = replace(comparison, gaps=(*comparison.gaps, *gaps))
+    comparison = replace(comparison, untouched=tuple(starmap(untouched_case, untouched)))
     if base_side == head_side:
         comparison = _against_itself(comparison)
     notes = [
         f"Nothing {'that matches ' if patterns or targets or only else ''}is stored for the {role}. "
         "Measure or import it, or compare without --stored."
         for role, results in (("base", old), ("head", new))
-        if not results
+        if not (results or untouched)
     ]
     command = ["tracker", "compare", base, *([] if head_snapshot else [head]), "--stored"]
     command += selection_options(targets, patterns)
     comparison = replace(comparison, notes=(*notes, *comparison.notes), reproduce=shlex.join(command))
     return with_damage(comparison, damaged)
+
+
+def _same_results(before: Sequence[Result], after: Sequence[Result]) -> list[CaseKey]:
+    """The cases that nothing between the sides has touched, so that one run stands for both."""
+    runs = {
+        (result.case, result.target, result.commit, result.snapshot) for result in before if result.passes
+    }
+    return [(r.case, r.target) for r in after if (r.case, r.target, r.commit, r.snapshot) in runs]
 
 
 def _in_one_environment(

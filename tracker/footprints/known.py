@@ -1,7 +1,7 @@
 """The stored footprints that are nearest to a revision, and which of them still hold there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tracker.footprints.diff import Diff
@@ -29,7 +29,6 @@ class Footprints:
         """`is_local`: the devices are this machine's."""
         self.project, self.is_local = project, is_local
         self._tables: dict[str, FootprintTable] = {}  # by digest
-        self._diffs: dict[tuple[Tree, Tree, str], Diff] = {}
         self._places: dict[str, int] = {}
 
     @cached_property
@@ -79,11 +78,6 @@ class Footprints:
                 self._tables[record.digest] = FootprintTable.from_text(record.table)
         return {digest: self._tables[digest] for digest in digests if digest in self._tables}
 
-    def diff(self, old: Tree, new: Tree, like: Revision, setting: Setting) -> Diff:
-        if (key := (old, new, setting.digest)) not in self._diffs:
-            self._diffs[key] = Diff(self.trees, old, new, like, setting.installed)
-        return self._diffs[key]
-
 
 @dataclass
 class NearFootprints:
@@ -92,6 +86,7 @@ class NearFootprints:
     target: str
     setting: Setting
     taken: Sequence[FootprintsTaken]  # the nearest first
+    _diffs: dict[tuple[Tree, Tree], Diff] = field(default_factory=dict)
 
     @cached_property
     def tables(self) -> dict[str, StoredTable]:
@@ -133,11 +128,18 @@ class NearFootprints:
         return cases
 
     def diff_from(self, old: Tree) -> Diff:
-        return self.footprints.diff(old, self.footprints.trees.of(self.revision), self.revision, self.setting)
+        return self._kept_diff(old, self.footprints.trees.of(self.revision))
 
     def diff_to(self, other: Revision) -> Diff:
-        trees = self.footprints.trees
-        return self.footprints.diff(trees.of(self.revision), trees.of(other), self.revision, self.setting)
+        return self._kept_diff(self.footprints.trees.of(self.revision), self.footprints.trees.of(other))
+
+    def diff(self, old: Tree, new: Tree) -> Diff:
+        return Diff(self.footprints.trees, old, new, self.revision, self.setting.installed)
+
+    def _kept_diff(self, old: Tree, new: Tree) -> Diff:
+        if (old, new) not in self._diffs:
+            self._diffs[old, new] = self.diff(old, new)
+        return self._diffs[old, new]
 
     def _tree_of(self, record: FootprintsTaken) -> Tree:
         return self.footprints.trees.at(record.commit, record.suites_from, self.revision)

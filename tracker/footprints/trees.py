@@ -9,6 +9,7 @@ from tracker.project.archive import blob_contents, built_files, listed_tree
 from tracker.project.revision import Revision, benchmark_matcher
 from tracker.source.outline import Outline
 
+_KEPT_TREES = 200  # a schedule may visit thousands of commits
 _PLAIN_FILE = 0o100000
 NOT_PLAIN = "not a plain file: "  # begins the version of a link or a submodule
 
@@ -44,7 +45,10 @@ class Trees:
                 donor = self.at(suites_from, "", like).versions
                 versions = {path: version for path, version in versions.items() if not is_benchmark(path)}
                 versions |= {path: version for path, version in donor.items() if is_benchmark(path)}
-            self._of_commits[commit, suites_from] = Tree(versions)
+            if len(self._of_commits) > _KEPT_TREES:
+                self._of_commits = {}
+            self._of_commits[commit, suites_from] = tree = Tree(versions)
+            return tree
         return self._of_commits[commit, suites_from]
 
     def _versions_at(self, commit: str) -> dict[str, str]:

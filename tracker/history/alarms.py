@@ -1,18 +1,18 @@
-"""Alarms for the targets, cases and figures whose results have stopped, with the decisions on them."""
+"""Alarms for the targets, cases and figures whose results have stopped or were wrongly skipped."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracker.history.coverage import DAY, Coverage
-from tracker.model.records import AlarmDecided, AlarmPartDecided, Record
+from tracker.model.records import AlarmDecided, AlarmPartDecided, Record, SkipRefuted
 from tracker.units import counted
 
 
 @dataclass(frozen=True, kw_only=True)
 class Alarm:
     id: str
-    kind: str  # "silent", "vanished" or "unreported"
+    kind: str  # "silent", "vanished", "unreported" or "unforeseen"
     target: str
     commit: str | None  # the last with results
     message: str
@@ -66,22 +66,26 @@ class AlarmBuilder:
             kind, whole = "unreported", alarm_id("unreported", target, commit, metric)
         else:
             kind, whole = "vanished", self._lasting_id("vanished", target, commit)
+        verbs = (f"reports {metric}", f"report {metric}") if metric else ("runs", "run")
+        like = Alarm(id=whole, kind=kind, target=target, commit=commit, message="", metric=metric)
+        return self._with_parts(like, cases, lambda many: f"no longer {verbs[many]} on {target}")
+
+    def unforeseen(self, refuted: SkipRefuted) -> list[Alarm]:
+        target, commit = refuted.target, refuted.previous
+        id_ = alarm_id("unforeseen", target, commit, refuted.commit)
+        like = Alarm(id=id_, kind="unforeseen", target=target, commit=commit, message="")
+        words = "changed on {} while skipped as untouched, and will always be run from now on"
+        return self._with_parts(like, refuted.cases, lambda _: words.format(target))
+
+    def _with_parts(self, like: Alarm, cases: Iterable[str], words: Callable[[bool], str]) -> list[Alarm]:
+        """`words` follow the count of cases, and are told whether there are several."""
         alarms = []
-        for (id_, part_of), members in self._divided(whole, sorted(cases)).items():
-            ending = "s" if len(members) == 1 else ""
-            verb = f"report{ending} {metric}" if metric else f"run{ending}"
-            alarm = Alarm(
-                id=id_,
-                kind=kind,
-                target=target,
-                commit=commit,
-                message=f"{counted(len(members), 'case')} no longer {verb} on {target}",
-                cases=members,
-                metric=metric,
-                decisions=self._decisions.get(id_, ()),
-                part_of=part_of,
+        for (id_, part_of), members in self._divided(like.id, sorted(cases)).items():
+            message = f"{counted(len(members), 'case')} {words(len(members) > 1)}"
+            decisions = self._decisions.get(id_, ())
+            alarms.append(
+                replace(like, id=id_, message=message, cases=members, decisions=decisions, part_of=part_of)
             )
-            alarms.append(alarm)
         return alarms
 
     def _divided(self, id_: str, cases: Sequence[str]) -> dict[tuple[str, str | None], list[str]]:

@@ -24,6 +24,7 @@ from tracker.history.index.points import (
 from tracker.history.index.series_index import SeriesIndex
 from tracker.model.changes import Breakage, Change, Incident, Shift
 from tracker.model.facts import Attempt, Commit, Outcome
+from tracker.model.records import CommitVisited
 from tracker.names.case_names import benchmark_of
 from tracker.project.trunk import Trunk
 
@@ -43,6 +44,7 @@ class Cell:
     regressed: int = 0
     improved: int = 0
     lost: int = 0  # they ran before, and not here
+    untouched: bool = False  # none was run, since the commit cannot touch them
 
     @property
     def status(self) -> str:
@@ -56,6 +58,7 @@ class Cell:
             "flaky": self.flaky,
             "improved": self.improved,
             "passed": self.passed,
+            "untouched": self.untouched,
         }
         return next((status for status, count in counts.items() if count), "skipped")
 
@@ -176,6 +179,18 @@ def build_grid(
             cell_of(change).regressed += change.verdict == "regressed"
             cell_of(change).improved += change.verdict == "improved"
     return Grid(commits, sorted({column for _, column in cells}, key=lambda column: column[::-1]), cells)
+
+
+def with_untouched(
+    grid: Grid, columns: Sequence[Column], visits: Mapping[str, Mapping[str, CommitVisited]]
+) -> Grid:
+    """`columns` are those of the targets' last whole runs. `visits` are by target and commit."""
+    cells = dict(grid.cells)
+    for column in {*columns, *grid.columns}:
+        for commit in grid.commits:
+            if (visit := visits.get(column[1], {}).get(commit.id)) and not visit.is_in_doubt:
+                cells.setdefault((commit.id, column), Cell(untouched=True))
+    return Grid(grid.commits, sorted({column for _, column in cells}, key=lambda column: column[::-1]), cells)
 
 
 def commit_problems(

@@ -2,8 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from tracker.history.expected_cases import placeholders_in, routine_cases_in
 from tracker.history.index.points import OUTCOME_KINDS, SKIPPED, OutcomeField
 from tracker.history.index.series_index import SeriesIndex
+from tracker.model.records import CasesSpared, CommitVisited
 from tracker.project.trunk import Trunk
 from tracker.series.batch import Flags, Integers
 from tracker.series.missing import ROUNDS, USUAL, Schedule
@@ -27,7 +29,7 @@ class Coverage:
 
     target: str
     commit: str | None  # None for a configured target that has never reported
-    behind: int  # trunk commits since that one
+    behind: int  # trunk commits since that one, or since the last that was visited
     newest: float | None  # when a result last came
     allowed_silence: float  # seconds
     passed: int = 0
@@ -38,6 +40,7 @@ class Coverage:
     latest: str | None = None  # the newest commit with any case, however few
     lost_at_latest: Sequence[str] = ()
     measured: Sequence[str] = ()  # the commits with any result, oldest first
+    visits: Mapping[str, CommitVisited] = field(default_factory=dict)  # by commit
     complete: Collection[str] = ()  # those with a full plan, of which nothing is missing
 
     def is_silent(self, now: float) -> bool:
@@ -55,8 +58,13 @@ class Lost(NamedTuple):
 class CoverageIndex:
     """One pass over the outcomes: how many cases of each suite and target ran at each commit."""
 
-    def __init__(self, index: SeriesIndex, trunk: Trunk) -> None:
+    def __init__(self, index: SeriesIndex, trunk: Trunk, spared: Sequence[CasesSpared] = ()) -> None:
         self._index, self._trunk = index, trunk
+        self._spared = {(record.target, record.commit) for record in spared}
+        self.visits: dict[str, dict[str, CommitVisited]] = defaultdict(dict)  # by target and commit
+        for record in spared:
+            if isinstance(record, CommitVisited) and record.commit in trunk.positions:
+                self.visits[record.target][record.commit] = record
         names = index.names
         columns = [(names.suites[number], target) for number, (_, target) in enumerate(names.cases.names)]
         self.columns = sorted(set(columns), key=lambda column: column[::-1])
@@ -100,11 +108,13 @@ class CoverageIndex:
         return self._in_order(self.counts[:, self._targets[target]].sum(axis=(1, 2)) > 0)
 
     def _schedule(self, target: str, numbers: Sequence[int]) -> Schedule:
-        entries = [self._index.entries[self._index.names.commits.names[number]] for number in numbers]
+        commits = [self._index.names.commits.names[number] for number in numbers]
+        entries = [self._index.entries[commit] for commit in commits]
+        is_spared = np.array([(target, commit) in self._spared for commit in commits])
         is_full = np.array([target in entry.complete for entry in entries])
         is_filtered = np.array([target in entry.filtered for entry in entries]) & ~is_full
         listed = self._expected_counts[:, self._targets[target]][numbers]
-        return Schedule(self._index.positions[numbers], listed, is_full, is_filtered)
+        return Schedule(self._index.positions[numbers], listed, is_full, is_filtered, is_spared)
 
     def _owed(self, target: str) -> tuple[Integers, Integers]:
         """The cases that the target is expected to run, and each one's place among its suites."""
@@ -138,12 +148,13 @@ class CoverageIndex:
         gaps = [later - earlier for earlier, later in pairwise(past[-USUAL:])]
         commit = self._trunk.commits[self._schedules[target].turns[-1]].id
         latest = next(reversed(entries))
+        sure = [visit.commit for visit in self.visits[target].values() if not visit.is_in_doubt]
         missing, skipped, failed, passed = counts[entries[commit]].tolist()
         lost = self._lost_on(target, [commit, latest], accepted)
         return Coverage(
             target=target,
             commit=commit,
-            behind=len(self._trunk.commits) - 1 - self._trunk.positions[commit],
+            behind=len(self._trunk.commits) - 1 - max(self._trunk.positions[c] for c in (commit, *sure)),
             newest=max(past, default=None),
             allowed_silence=max(_SILENCE, ROUNDS * statistics.median(gaps) if len(gaps) > 2 else 0),
             passed=passed,
@@ -154,6 +165,7 @@ class CoverageIndex:
             latest=latest,
             lost_at_latest=self._named(lost[latest].cases),
             measured=list(times),
+            visits=self.visits[target],
             complete=frozenset(c for c in planned if not counts[entries[c], 0]),
         )
 

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -177,10 +178,17 @@ class History:
         """The newest `limit` commits, up to `until`, against suites (or benchmarks) and targets."""
         with self._current() as state:
             commits = state.trunk.commits[: None if until is None else self._position(until) + 1]
-            commits = [c for c in commits if not measured_only or c.id in state.index.entries][-limit:]
+            visits = state.coverage_index.visits
+            known = set(state.index.entries).union(*visits.values())
+            commits = [commit for commit in commits if not measured_only or commit.id in known][-limit:]
             lost = state.coverage_index.lost([commit.id for commit in commits], state.accepted)
-            return commit_view.build_grid(
-                commits, state.index, state.changes, state.breakages, lost, by_benchmark=by_benchmark
+            build = partial(commit_view.build_grid, index=state.index, by_benchmark=by_benchmark)
+            grid = build(commits, changes=state.changes, breakages=state.breakages, lost=lost)
+            if not any(visits.values()):
+                return grid
+            whole = [state.trunk.commits[self._position(own.commit)] for own in state.coverage if own.commit]
+            return commit_view.with_untouched(
+                grid, build(whole, changes=(), breakages=(), lost=()).columns, visits
             )
 
     def commit(self, id_: str) -> CommitSummary:

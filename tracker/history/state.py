@@ -25,13 +25,16 @@ from tracker.model.changes import Breakage, Change, Incident, State
 from tracker.model.records import (
     AlarmDecided,
     AlarmPartDecided,
+    CasesSpared,
     ChangeConfirmed,
     ChangeRefuted,
+    CommitVisited,
     IncidentPartDecided,
     IncidentSeen,
     PullRequestMerged,
     ResultChanged,
     ResultRestored,
+    SkipRefuted,
     SlowdownAccepted,
 )
 from tracker.project.project import Project
@@ -133,7 +136,7 @@ class HistoryState:
 
     @cached_property
     def coverage_index(self) -> CoverageIndex:
-        return CoverageIndex(self.index, self.trunk)
+        return CoverageIndex(self.index, self.trunk, self._project.store.records(CasesSpared, CommitVisited))
 
     @cached_property
     def coverage(self) -> list[Coverage]:
@@ -176,9 +179,14 @@ class HistoryState:
             alarms += self._alarm_builder.of_cases(target, commit, names, metric)
         return alarms
 
+    @cached_property
+    def _unforeseen(self) -> list[Alarm]:
+        refuted = self._project.store.records(SkipRefuted)
+        return [alarm for record in refuted for alarm in self._alarm_builder.unforeseen(record)]
+
     def alarms(self, now: float) -> list[Alarm]:
         silent = [self._alarm_builder.silent(own, now) for own in self.coverage if own.is_silent(now)]
-        return silent + self._vanished + self._unreported
+        return silent + self._vanished + self._unreported + self._unforeseen
 
     def lost_metrics(self, commit: str, target: str) -> list[Series]:
         """Less those whose going someone has accepted."""

@@ -119,15 +119,18 @@ class Session:
             self._writer.close_plans(self._absence)
             self._writer.close()
             for revision in self._recorder.revisions:
-                self._recorder.write(revision, self.attempts(revision))
+                self.store_footprints(revision)
         finally:
             for pool in self._pools.values():
                 pool.close()
 
     def release(self, revision: Revision) -> None:
-        """Stores the footprints of a revision that the run is done with, and frees its memory."""
-        self._recorder.write(revision, self.attempts(revision))
+        """Frees the memory of a revision that the run is done with."""
+        self.store_footprints(revision)
         self._writer.release(revision)
+
+    def store_footprints(self, revision: Revision) -> None:
+        self._recorder.write(revision, self.attempts(revision))
 
     @property
     def interrupted(self) -> bool:

@@ -96,6 +96,10 @@ class Difference:
         return abs(math.log1p(self.change))
 
 
+def untouched_case(case: str, target: str) -> Difference:
+    return Difference(case=case, target=target, metric="time", verdict=Verdict.UNCHANGED, untouched=True)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Gap:
     """A case, or one metric of it, that could not be compared."""

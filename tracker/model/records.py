@@ -155,15 +155,24 @@ class FootprintTableStored(Record):
 
 
 @dataclass(frozen=True)
-class CommitVisited(Record):
-    """`tracker schedule` has run the cases that the commit can touch, and no others."""
+class CasesSpared(Record):
+    """A run left out the cases that a change could not touch, so their absence at the commit is no gap."""
 
-    kind = "commit_visited"
+    kind = "cases_spared"
     target: str
     run: str
     commit: str
+
+
+@dataclass(frozen=True)
+class CommitVisited(CasesSpared):
+    """By `tracker schedule`. Of all its cases, only `cases` can have changed since `previous`."""
+
+    kind = "commit_visited"
+    previous: str
+    cases: list[str]
     untouched: int
-    is_in_doubt: bool  # import-time code may touch some of those, so a later commit's run must cover them
+    is_in_doubt: bool  # import-time code may touch others too, so a later commit's run must cover them
 
 
 @dataclass(frozen=True)

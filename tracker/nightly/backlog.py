@@ -9,7 +9,7 @@ from typing import Any
 from tracker.history.index.points import SOFTWARE
 from tracker.measure.run import Selection
 from tracker.model.facts import Attempt, Outcome, Plan, Purpose
-from tracker.model.records import ScheduleRound, SoftwareUpgraded
+from tracker.model.records import CommitVisited, ScheduleRound, SoftwareUpgraded
 from tracker.names.patterns import matches
 from tracker.project.project import Project
 
@@ -25,15 +25,32 @@ class Backlog:
 
     def plans(self, commits: Collection[str]) -> dict[str, Plan]:
         """For each commit, the newest plan that holds all the chosen cases."""
-        selection = round_record("", self._selection).selection
-        alike = {record.run for record in self._store.records(ScheduleRound) if record.selection == selection}
+        alike = self._rounds_alike()
+        partial = {
+            (visit.run, visit.commit) for visit in self._store.records(CommitVisited, keys=[self._target])
+        }
         return {
             plan.commit: plan
             for plan in self._store.plans(commits=commits, targets=[self._target])
             if not plan.snapshot and plan.purpose is not Purpose.FORK
-            if (plan.run in alike and plan.purpose is Purpose.RUN)
+            if (plan.run in alike and plan.purpose is Purpose.RUN and (plan.run, plan.commit) not in partial)
             or (plan.complete and not self._selection.quick)
         }
+
+    def visits(self, commits: Collection[str]) -> dict[str, CommitVisited]:
+        """For each commit, the newest visit whose cases have all been run."""
+        alike = self._rounds_alike() - self._store.forgotten_runs()
+        visits = self._store.records(CommitVisited, keys=[self._target])
+        newest = {visit.commit: visit for visit in visits if visit.run in alike and visit.commit in commits}
+        return {
+            commit: visit
+            for commit, visit in newest.items()
+            if not (visit.cases and self.wanted(visit.cases, self.attempts(commit)))
+        }
+
+    def _rounds_alike(self) -> set[str]:
+        selection = round_record("", self._selection).selection
+        return {record.run for record in self._store.records(ScheduleRound) if record.selection == selection}
 
     def attempts(self, commit: str, since: float = 0) -> list[Attempt]:
         return [

@@ -19,6 +19,7 @@ class TargetReport:
 
     target: str
     measured: list[str] = field(default_factory=list)  # commits, in the order of measuring
+    untouched: list[str] = field(default_factory=list)  # commits that can touch no case
     lacking: int = 0  # older commits that are left for a later round
     confirmed: list[str] = field(default_factory=list)  # cases, as are the next three
     noise: list[str] = field(default_factory=list)
@@ -87,6 +88,7 @@ def _watch_words(report: TargetReport, cut_short: bool) -> str:
         words.format(counted(count, noun))
         for words, count, noun in (
             ("measured {}", len(report.measured), "commit"),
+            ("passed over {} that can touch no case", len(report.untouched), "commit"),
             ("confirmed {}", len(report.confirmed), "slowdown"),
             ("closed {} as noise", len(report.noise), "suspicion"),
             ("bisected {}", len(report.bisected), "case"),

@@ -41,6 +41,7 @@ class ScheduleOptions:
     commits: int
     budget: float
     address: str | None
+    skip: bool = True
 
 
 def run_rounds(project: Project, options: ScheduleOptions, every: float) -> Iterator[RoundReport]:
@@ -119,7 +120,9 @@ def _measure(
                 with session.sole_claim(f"schedule {project.store.address} {target}") as ours:
                     report.busy = not ours
                     if ours:
-                        TargetRound(session, history, report, line, selection, donor, deadline).run()
+                        TargetRound(
+                            session, history, report, line, selection, donor, deadline, options.skip
+                        ).run()
             except TrackerError as error:
                 report.trouble = str(error)
                 done.has_bad_input |= isinstance(error, InputError)

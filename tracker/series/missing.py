@@ -16,9 +16,18 @@ USUAL = 20  # a target's newest commits, which tell how much it usually runs, an
 class Schedule:
     """When one target runs, and each of its suites. Commits are given by their position on the trunk."""
 
-    def __init__(self, positions: Integers, listed: Integers, is_full: Flags, is_filtered: Flags) -> None:
-        """`listed` has a row for each commit, oldest first, with the number of each suite's cases."""
+    def __init__(
+        self, positions: Integers, listed: Integers, is_full: Flags, is_filtered: Flags, is_spared: Flags
+    ) -> None:
+        """`listed` has a row for each commit, oldest first, with the number of each suite's cases.
+
+        At a commit that `is_spared`, a run left out the cases that could not have changed.
+        """
         totals = listed.sum(axis=1)
+        is_spared = is_spared & ~is_full & (totals < totals.max())
+        self._spared = positions[is_spared]
+        positions, listed, totals = positions[~is_spared], listed[~is_spared], totals[~is_spared]
+        is_full, is_filtered = is_full[~is_spared], is_filtered[~is_spared]
         most = sliding_window_view(np.pad(totals, (USUAL - 1, 0)), USUAL).max(axis=1)
         # A bisection, or a run of a few chosen cases, does not stand for the target. An import has no plan,
         # so however little it holds, its job may have ended early.
@@ -31,6 +40,12 @@ class Schedule:
 
     def missing(self, position: int, suites: Integers, first: Integers, last: Integers) -> Flags:
         """Takes the cases with no result at a commit: the suite of each, and its first and last result."""
+        if position in self._spared:  # they are as they were when the target last ran them all
+            turns = self.turns[self.turns < position]
+            if not len(turns):
+                return np.zeros(len(suites), bool)
+            turn = int(turns[-1])
+            return self.missing(turn, suites, first, last) & (last < turn)
         has_run_before = (first >= 0) & (first < position)
         if np.any(self._full <= position):  # a full plan says that every suite is run every time
             return has_run_before

@@ -57,4 +57,4 @@ def _tile(data: DashboardData, view: SeriesView) -> Tile:
         or (change.metric == series.metric and data.trunk.positions[change.commit] >= since)
     ]
     changes.sort(key=lambda change: change.metric != series.metric)
-    return Tile(view, sparkline(view), series_mark(view, data.trunk), changes)
+    return Tile(view, sparkline(view), series_mark(view, data.trunk, data.coverage()), changes)

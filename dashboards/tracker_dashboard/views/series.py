@@ -84,7 +84,9 @@ def draw(data: DashboardData) -> None:
 
 
 def _summary(data: DashboardData, view: SeriesView) -> SeriesSummary:
-    return SeriesSummary(view, sparkline(view), data.throughput(view), series_mark(view, data.trunk))
+    return SeriesSummary(
+        view, sparkline(view), data.throughput(view), series_mark(view, data.trunk, data.coverage())
+    )
 
 
 def _window(data: DashboardData, view: SeriesView, focus: int | None) -> Window:

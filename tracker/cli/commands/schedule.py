@@ -30,6 +30,7 @@ def schedule(
     ] = None,
     patterns: options.Patterns = None,
     quick: options.Quick = False,
+    no_skip: options.NoSkip = False,
     suites_from: options.SuitesFrom = None,
     targets: options.Targets = None,
     address: options.Address = None,
@@ -54,6 +55,7 @@ def schedule(
         commits=commits,
         budget=seconds,
         address=address,
+        skip=not no_skip,
     )
     for done in run_rounds(project, options, interval) if interval else [run_round(project, options)]:
         if json:
