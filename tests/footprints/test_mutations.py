@@ -82,7 +82,7 @@ def test_no_changed_case_is_skipped_and_most_others_are(seed, subject, tmp_path,
         if changed & choice.untouched.keys():  # a script that runs anyway may yet show it
             reconsider(choice, near, head, _list_here(head, ["cpu"]))
             tally["reconsidered"] += 1
-        said = f"{edit.__name__}: {subject.git('status', '--short')}\n{subject.git('diff')}"
+        said = edit.__name__, set(files.items()) ^ set(edited.items())
         assert not changed & choice.untouched.keys(), said
         assert not {file for file in before if before[file][0] != after[file][0]} & choice.spared.files, said
         assert choice.spares_everything or edit not in HARMLESS, said

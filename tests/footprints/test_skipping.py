@@ -1,0 +1,168 @@
+"""Comparisons leave out what a change cannot touch, through the real command."""
+
+import shutil
+
+import pytest
+
+from tests.conftest import WITHOUT_RAY
+
+OPERATORS = """
+    import os, time
+    import torch
+    def slow(x):
+        time.sleep(0.002)
+        return x + 1
+    def steady(x):
+        time.sleep(0.001)
+        return x * 2
+    def apart(x):
+        return x - int(os.environ.get("OPS_STEP", 1))
+"""
+SCRIPT = """
+    import os, torch
+    from triton.testing import do_bench
+    import ops
+    print(__file__.rpartition("/")[2], file=open(os.environ["NOTES"], "a"))
+    x = torch.ones(4)
+"""
+SUITE = """
+    import torch
+    from tracker import Workload, benchmark
+    import ops
+    @benchmark(grid={"n": [1, 2, 3]})
+    def steady(device, n):
+        x = torch.ones(n)
+        return Workload(lambda: ops.steady(x))
+    @benchmark(skip=lambda target, params: "not here")
+    def elsewhere(device):
+        return Workload(lambda: 0)
+"""
+CONFIG = """
+    suites = ["suite.py"]
+    max_processes = 4
+    [metrics.time]
+    threshold = 0.9
+    [scripts.all]
+    files = ["bench/*.py"]
+"""
+SLOW, BESIDE, APART = "pair[call=ops.slow]", "pair[call=ops.steady]", "apart[call=ops.apart]"
+SUITES = {"steady[n=1]", "steady[n=2]", "steady[n=3]"}
+EVERY = {SLOW, BESIDE, APART, *SUITES}
+
+
+@pytest.fixture(scope="module")
+def measured(make_subject):
+    subject = make_subject()
+    subject.env |= WITHOUT_RAY | {"TEST_WITH_TRITON": "1", "NOTES": str(subject.root.parent / "notes")}
+    subject.write("tracker.toml", CONFIG)
+    subject.write("README.md", "Operators.\n")
+    subject.write("ops.py", OPERATORS)
+    subject.write("suite.py", SUITE)
+    subject.write(
+        "bench/pair.py", SCRIPT + "    do_bench(lambda: ops.slow(x))\n    do_bench(lambda: ops.steady(x))\n"
+    )
+    subject.write("bench/apart.py", SCRIPT + "    do_bench(lambda: ops.apart(x))\n")
+    subject.commit()
+    subject.tracker("run", "--processes", 1)
+    return subject
+
+
+@pytest.fixture
+def library(measured):
+    measured.git("reset", "-q", "--hard")
+    measured.git("clean", "-qfd")
+    measured.git("checkout", "-q", "--detach", "main")
+    (measured.root.parent / "notes").write_text("")
+    return measured
+
+
+def started(library):
+    return set((library.root.parent / "notes").read_text().split())
+
+
+def untouched(found):
+    return {case["case"] for case in found["cases"] if case["untouched"]}
+
+
+def test_only_the_touched_case_is_measured_and_only_its_script_starts(library):
+    library.write("ops.py", OPERATORS.replace("0.002", "0.02"))
+    found = library.json("compare", "main", code=1)
+    assert untouched(found) == EVERY - {SLOW}
+    assert started(library) == {"pair.py"}
+    assert found["touched_through"] == ["ops.py"]
+    for case in found["cases"]:
+        if case["untouched"]:
+            assert (case["verdict"], case["change"], case["head_attempts"]) == ("unchanged", None, 0)
+        elif case["metric"] == "time":
+            assert (case["case"], case["verdict"]) == (SLOW, "regressed")
+
+
+def test_docs_and_comments_need_no_node_even_on_a_new_runner(library, tmp_path):
+    library.write("README.md", "Quick operators.\n")
+    library.write("ops.py", "\n    # Moved down.\n" + OPERATORS)
+    library.commit()
+    cache = {"TRACKER_CACHE": str(tmp_path / "cache")}
+    printed = library.tracker("compare", "main", "HEAD", env=cache, fork=True).stdout
+    assert "0 of 6 cases can be touched by this change, so none was run." in printed
+    assert "compared" not in printed
+    assert not (tmp_path / "cache/checkouts").exists()
+
+
+def test_the_report_names_the_way_in(library):
+    library.write("ops.py", OPERATORS.replace("x - int", "x - 0 - int"))
+    printed = library.tracker("compare", "main", code=None).stdout
+    assert "1 of 6 cases can be touched by this change, through ops.py; the others were not run." in printed
+
+
+def test_a_new_script_runs_beside_the_untouched(library):
+    library.write("bench/more.py", SCRIPT + "    do_bench(lambda: x + 1)\n")
+    found = library.json("compare", "main")
+    assert untouched(found) == EVERY
+    assert {case["verdict"] for case in found["cases"] if not case["untouched"]} == {"added"}
+
+
+def test_a_variable_that_a_case_reads_makes_its_footprint_stale(library):
+    library.write("README.md", "Quick operators.\n")
+    library.commit()
+    found = library.json(
+        "compare", "HEAD^", "HEAD", "--store", copy_of_store(library), code=None, env={"OPS_STEP": "2"}
+    )
+    assert APART not in untouched(found)
+
+
+def copy_of_store(library):
+    return shutil.copytree(library.root / ".tracker", library.root.parent / "copy", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--no-skip", "-k", "*"], ["-k", "steady[n=1]"], ["--head-env", "UNREAD=1", "-k", "*"]],
+    ids=" ".join,
+)
+def test_these_run_all_that_was_asked_for(library, options):
+    found = library.json("compare", "main", *options, code=None)
+    assert found["compared"] and not untouched(found)
+
+
+def test_a_later_call_whose_input_changes_is_measured_after_all(subject):
+    subject.env |= WITHOUT_RAY | {"TEST_WITH_TRITON": "1"}
+    subject.write("tracker.toml", CONFIG.replace('suites = ["suite.py"]', ""))
+    subject.write("ops.py", "def size():\n    return 4\n")
+    subject.write(
+        "bench/passing.py",
+        """
+        import torch, ops
+        from triton.testing import do_bench
+        def first():
+            size = ops.size()
+            do_bench(lambda: torch.ones(1))
+            return size
+        x = torch.full([2], first())
+        do_bench(lambda: x.sum())
+        """,
+    )
+    subject.commit()
+    subject.tracker("run", "--processes", 1)
+    subject.write("ops.py", "def size():\n    return 5\n")
+    found = subject.json("compare", "main", code=None)
+    assert (found["compared"], untouched(found)) == (2, set())
