@@ -45,7 +45,9 @@ def judge(checkout, folder, asked):
 
 
 def findings(found):
-    times = [case for case in found["cases"] if case["metric"] == "time"]
+    times = [case for case in found["cases"] if case["metric"] == "time" and not case.get("untouched")]
+    if untouched := sum(bool(case.get("untouched")) for case in found["cases"]):
+        yield f"    {untouched} untouched. The others through {found['touched_through']}."
     other_code = Counter(case["case"].partition(".")[0] for case in times if case["same_code"] is False)
     yield f"    {len(times)} cases. Other code: {dict(other_code)}."
     yield f"    Results: {dict(Counter(case.get('outputs') or 'not compared' for case in times))}."

@@ -84,7 +84,7 @@ def test_a_bisect_passes_over_commits_that_cannot_reach_its_case(subject):
         subject.write("ops.py", f"{operators}        return {number}\n")  # in `steady`
         commits.append(subject.commit())
     found = subject.json("bisect", commits[0], commits[-1], "-k", "slow")
-    assert found["first_bad"]["commit"] == commits[13]
+    assert found["first_bad"] == commits[13]
     assert measured_cases(subject, "bisect").keys() == {commits[place] for place in (0, 12, 13, 19)}
 
 
