@@ -42,7 +42,7 @@ def main():
     for checkout in arguments.beside:
         theirs = judge_all(checkout.resolve(), arguments.clone, [arguments.commit])
         print(
-            f"{checkout.name} takes {theirs / whole:.2f}× as long, and {theirs / skipping:.2f}× with footprints."
+            f"{checkout.name}: {theirs / whole:.2f}× as long, and {theirs / skipping:.2f}× with footprints."
         )
 
 
