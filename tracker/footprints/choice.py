@@ -48,7 +48,7 @@ def choose(
             table, safe, near.entries, with_imports=not puts_off_doubts
         ).items():
             safe &= ~members
-            choice.through.add(path)
+            choice.through.update([path] if members != LISTING else [])
             choice.touched.update(case.name for case in table.members(members))
         if not puts_off_doubts:
             safe = near.holding(file, safe)

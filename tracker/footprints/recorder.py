@@ -49,13 +49,12 @@ class FootprintRecorder:
 
     def _write(self, revision: Revision, target: str, listing: Listing, attempts: Sequence[Attempt]) -> None:
         footprints = self._cases.pop((revision, target), {})
-        ended = [attempt for attempt in attempts if attempt.outcome in (Outcome.PASSED, Outcome.SKIPPED)]
-        environment = next((attempt.environment for attempt in ended if attempt.process), None)
+        environment = next((attempt.environment for attempt in attempts if attempt.process), None)
         if environment is None:
             return
         near = self._footprints.near(revision, target, environment)
         failed = {attempt.case for attempt in attempts if attempt.outcome.is_failure}
-        skipped = {attempt.case for attempt in ended if attempt.outcome is Outcome.SKIPPED}
+        skipped = {attempt.case for attempt in attempts if attempt.outcome is Outcome.SKIPPED}
         texts, taken = {}, {}
         for file, table in tables_of(listing, footprints):
             table.skipped = table.named(skipped)

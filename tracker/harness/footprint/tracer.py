@@ -26,6 +26,7 @@ from tracker.model.footprints import (
 
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + "/", "<frozen ")
 _SOURCE_READERS = ("<frozen importlib", "/linecache.py")
+_PACKAGE_FINDER = re.compile(r"/importlib[/_]metadata/")  # it lists every folder of the import path
 _DYNAMO_CALL, _DYNAMO_COMPILE = "/torch/_dynamo/eval_frame.py", "/torch/_dynamo/convert_frame.py"
 _TRITON_LAUNCHERS = ("/triton/runtime/jit.py", "/triton/runtime/interpreter.py")
 _OTHER_PROCESS = "/multiprocessing/popen_"
@@ -193,12 +194,14 @@ class Tracer:
             self._note(folder_entry(path), frame)
 
     def _path_read(self, frame: FrameType, file: Any) -> str | None:
-        """Unless Python or the harness reads it, as source."""
+        """Unless Python or the harness reads it for their own ends."""
         if isinstance(file, int) or not (path := self.repository.path_of(os.fsdecode(file))):
             return None
         files = [inner.f_code.co_filename for inner in itertools.islice(_outwards(frame), 2)]
         is_source = any(reader in inner for reader in _SOURCE_READERS for inner in files)
         is_module = path.endswith((".py", ".pyc")) or not os.path.isfile(file)  # noqa: PTH113
+        if any(_PACKAGE_FINDER.search(inner) for inner in files):
+            return None
         return None if (is_source and is_module) or _asker(frame).startswith(OWN_PACKAGE) else path
 
     def _on_code_read(self, frame: FrameType, value: Any, _: str) -> None:
