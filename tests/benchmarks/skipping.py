@@ -21,7 +21,8 @@ def commit_to_readme(library, parent):
     subprocess.run([*git, "checkout", "-q", "--detach", parent], check=True)
     with (library / "README.md").open("a") as readme:
         readme.write("One more line.\n")
-    subprocess.run([*git, "commit", "-qam", "Add a line"], check=True)
+    subprocess.run([*git, "add", "README.md"], check=True)
+    subprocess.run([*git, "commit", "-qm", "Add a line"], check=True)
 
 
 def main():
