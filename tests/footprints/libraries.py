@@ -339,6 +339,9 @@ def _nested_script(calls, modules):
             function = FUNCTIONS[provider]
             x = function(7) % 5
             return do_bench(lambda: function(x))
-        for provider in [{listed}]:
-            measure(provider)
+        def main():
+            times = []
+            for provider in [{listed}]:
+                times.append(measure(provider))
+        main()
     """)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tracker.bisect.search import Mark
 from tracker.bisect.testers import BisectRange
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.compare.outputs import examine, finding
+from tracker.compare.outputs import finding, unexamined
 from tracker.compare.sequential import CasePair, measure
 from tracker.model.outputs import Agreement, OutputsCompared
 
@@ -34,14 +34,16 @@ class ResultTester:
 
     def _compared(self, base: int, head: int) -> OutputsCompared:
         if (base, head) not in self.findings:
-            pair = CasePair(self.commit_range.side(base), self.commit_range.side(head))
+            pair = CasePair(
+                self.commit_range.side(base), self.commit_range.side(head), has_edited_function=True
+            )
             self.findings[base, head] = self._examined(pair)
         return self.findings[base, head]
 
     def _examined(self, pair: CasePair) -> OutputsCompared:
         def work(device: RemoteDevice) -> None:
             measure(device, [(side, 1) for side in pair.sides])
-            examine(device, [pair])
+            measure(device, [], examine=unexamined([pair]))
 
         if not (pair.base and pair.head):
             return OutputsCompared(None, "it has no such case")

@@ -36,7 +36,6 @@ from tracker.model.work import (
 from tracker.node.calls import (
     Answer,
     CollectEvidence,
-    CompareOutputs,
     DescribeDevice,
     HasCheckout,
     Install,
@@ -177,9 +176,18 @@ class RemoteDevice:
         return self._first_attempts.pop((revision, case.name), [])
 
     def measure(
-        self, items: Sequence[WorkItem[Revision]], *, fresh: bool = False, screen: bool = False
+        self,
+        items: Sequence[WorkItem[Revision]],
+        *,
+        fresh: bool = False,
+        screen: bool = False,
+        examine: Sequence[Sequence[tuple[Revision, Case]]] = (),
+        on_examined: Callable[[int, OutputsCompared], None] = lambda *_: None,
     ) -> list[list[Attempt]]:
-        """Each item's attempts, failures and retries included. Items of one case take turns."""
+        """Each item's attempts, failures and retries included. Items of one case take turns.
+
+        Each pair to `examine` is a case at the base, and at the head. `on_examined` gets its place.
+        """
         attempts: list[list[Attempt]] = [[] for _ in items]
         last_case = ""
 
@@ -187,7 +195,8 @@ class RemoteDevice:
             attempts[index].append(self._keep(report, items[index].revision, self.target, self.id))
 
         # Each revision has its own idea of a case: its file, its time limit, and whether it exists.
-        revisions = list(dict.fromkeys(item.revision for item in items))
+        examined = [revision for pair in examine for revision, _ in pair]
+        revisions = list(dict.fromkeys([*(item.revision for item in items), *examined]))
         listings = dict(zip(revisions, self.list_cases(revisions), strict=True))
         cases = {(own, case.name): case for own, listing in listings.items() for case in listing.cases}
         sent: list[tuple[int, WorkItem[CheckoutSpec]]] = []
@@ -219,11 +228,11 @@ class RemoteDevice:
         try:
             for at, report in self._commands.measure(for_commands, self.batch.retries):
                 on_attempt(AttemptEnded(at, report))
-            if for_workers:
-                self._call(
-                    Measure(MeasureRequest(for_workers, self.target, self.batch.retries, fresh, screen)),
-                    on_attempt,
-                )
+            if for_workers or examine:
+                pairs = [tuple((self._spec(revision), case) for revision, case in pair) for pair in examine]
+                request = MeasureRequest(for_workers, self.target, self.batch.retries, fresh, screen, pairs)
+                for place, found in enumerate(self._call(Measure(request), on_attempt)):
+                    on_examined(place, found)
         except InfraError as error:
             unfinished = {index: item for index, item in sent if len(attempts[index]) < item.processes}
             self._progress.update(
@@ -248,12 +257,6 @@ class RemoteDevice:
         """For each, texts by kind: `trace.json`, `sass`, `ptx`, `amdgcn`, or `error.txt`."""
         self.list_cases(list(dict.fromkeys(revision for revision, _ in cases)))
         return self._call(CollectEvidence(tuple((self._spec(own), case) for own, case in cases), self.target))
-
-    def compare_outputs(self, pairs: Sequence[Sequence[tuple[Revision, Case]]]) -> list[OutputsCompared]:
-        """Each pair is a case at the base, and at the head."""
-        self.list_cases(list(dict.fromkeys(revision for pair in pairs for revision, _ in pair)))
-        specs = [tuple((self._spec(revision), case) for revision, case in pair) for pair in pairs]
-        return self._call(CompareOutputs(tuple(specs), self.target))
 
     def time_known_kernels(self, revision: Revision, processes: int) -> list[AttemptReport]:
         """With the revision's interpreter and build. Nothing is stored."""

@@ -1,13 +1,12 @@
 """Holds what the head computes against what the base did, for cases with no reference.
 
-Each attempt has a digest of its outputs. Only where the digests or the code differ are both sides examined,
-in new processes.
+Each attempt has a digest of its outputs. Both sides are examined, in new processes, only where the
+digests differ, or the code does on the device or the host.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from tracker.cluster.remote_device import RemoteDevice
 from tracker.compare.same_outputs import have_digests, same_outputs
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair
@@ -26,7 +25,8 @@ def _may_differ(pair: CasePair) -> bool:
         return False
     base, head = pair.base, pair.head
     is_one_tree = base.revision.runs_the_same_as(head.revision)
-    is_same_code = is_one_tree or same_code(base.passes, head.passes)
+    # An edit on the host, such as a dropped `contiguous()`, may show only with other strides.
+    is_same_code = is_one_tree or (same_code(base.passes, head.passes) and not pair.has_edited_function)
     return not is_same_code or same_outputs(base.passes, head.passes) is False
 
 
@@ -60,13 +60,8 @@ def _kind_of(pair: CasePair) -> Hashable | None:
     return pair.case.file, benchmark_of(name), words, codes
 
 
-def examine(device: RemoteDevice, pairs: Sequence[CasePair]) -> None:
-    unexamined = [pair for pair in _to_examine(pairs) if not pair.outputs]
-    if not unexamined:
-        return
-    sides = [[(side.revision, side.case) for side in pair.sides] for pair in unexamined]
-    for pair, found in zip(unexamined, device.compare_outputs(sides), strict=True):
-        pair.outputs = found
+def unexamined(pairs: Sequence[CasePair]) -> list[CasePair]:
+    return [pair for pair in _to_examine(pairs) if not pair.outputs]
 
 
 def with_outputs(comparison: Comparison, pairs: Mapping[str, Sequence[CasePair]]) -> Comparison:

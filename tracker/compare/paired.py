@@ -1,5 +1,6 @@
 """Measures two commits side by side, and judges them."""
 
+import functools
 import itertools
 import logging
 import shlex
@@ -11,13 +12,14 @@ from tracker.cluster.remote_device import RemoteDevice
 from tracker.compare.artifacts import check_artifacts_folder, write_artifacts
 from tracker.compare.experiment import Experiment
 from tracker.compare.judge import judge_results
-from tracker.compare.outputs import examine, with_outputs
+from tracker.compare.outputs import unexamined, with_outputs
 from tracker.compare.pairing import Pairing
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
 from tracker.compare.skipping import Skipping
 from tracker.compare.stats.verdicts import look_sizes
 from tracker.failures.classify_results import classify_failures
+from tracker.footprints.diff import Diff
 from tracker.footprints.known import Footprints
 from tracker.history.decisions import confirm_step
 from tracker.measure.session import Session, open_session
@@ -245,10 +247,26 @@ class PairedComparison:
                 pair, device.target, self.project.config, self.looks, total, len(self._same_code)
             )
 
-        measure_in_looks(
-            device, pairs, self.looks, in_doubt, screen=self.screen and self._screens(device.target)
+        def unexamined_now() -> list[CasePair]:
+            self._note_edited_functions(device.target, pairs)
+            return unexamined(pairs)
+
+        screen = self.screen and self._screens(device.target)
+        measure_in_looks(device, pairs, self.looks, in_doubt, screen=screen, unexamined=unexamined_now)
+
+    def _note_edited_functions(self, target: str, pairs: Sequence[CasePair]) -> None:
+        footprints = self.session.footprints
+        if not (footprints.can_serve(self.base) and footprints.can_serve(self.head)):
+            return
+        diff = Diff(
+            footprints.trees, footprints.trees.of(self.base), footprints.trees.of(self.head), self.base, ()
         )
-        examine(device, pairs)
+        is_edited = functools.cache(diff.edits_a_function_in)
+        for pair in pairs:
+            if base := pair.base:
+                pair.has_edited_function = is_edited(
+                    self.session.footprint_of(base.revision, target, base.case.name)
+                )
 
     def _screens(self, target: str) -> bool:
         return target_named(target).is_gpu and not (self.is_narrowed and len(self.pairs[target]) <= FEW_CASES)

@@ -48,6 +48,7 @@ class CasePair:
     head: CaseSide | None
     settled: bool = False
     device: RemoteDevice | None = None  # where it was last measured
+    has_edited_function: bool = False  # one that it runs, on the host or on the device
     outputs: OutputsCompared | None = None  # once both sides have been examined
 
     @property
@@ -64,14 +65,26 @@ class CasePair:
 
 
 def measure(
-    device: RemoteDevice, wanted: Iterable[tuple[CaseSide, int]], *, fresh: bool = False, screen: bool = False
+    device: RemoteDevice,
+    wanted: Iterable[tuple[CaseSide, int]],
+    *,
+    fresh: bool = False,
+    screen: bool = False,
+    examine: Sequence[CasePair] = (),
 ) -> None:
-    """Gives each side so many more processes."""
+    """Gives each side so many more processes. Meanwhile the pairs to `examine` compare their outputs."""
     asked = [(side, count) for side, count in wanted if count > 0]
-    if asked:
-        items = [WorkItem(side.revision, side.case, count) for side, count in asked]
-        for (side, _), attempts in zip(asked, device.measure(items, fresh=fresh, screen=screen), strict=True):
-            side.attempts += attempts
+    if not (asked or examine):
+        return
+
+    def note_examined(place: int, found: OutputsCompared) -> None:
+        examine[place].outputs = found
+
+    items = [WorkItem(side.revision, side.case, count) for side, count in asked]
+    pairs = [[(side.revision, side.case) for side in pair.sides] for pair in examine]
+    measured = device.measure(items, fresh=fresh, screen=screen, examine=pairs, on_examined=note_examined)
+    for (side, _), attempts in zip(asked, measured, strict=True):
+        side.attempts += attempts
 
 
 def measure_in_looks(
@@ -81,10 +94,12 @@ def measure_in_looks(
     in_doubt: Callable[[CasePair], bool],
     *,
     screen: bool = False,
+    unexamined: Callable[[], Sequence[CasePair]] = tuple,
 ) -> None:
     """Brings every pair that is still in doubt up to each look's size in turn.
 
-    With `screen`, a pair whose sides run the same GPU code gets one brief attempt a side first.
+    With `screen`, a pair whose sides run the same GPU code gets one brief attempt a side first. The
+    outputs of the `unexamined` are compared beside a look, since new processes take seconds to start.
     """
     for pair in pairs:
         failed = any(side.result(device.target).blocks for side in pair.sides)
@@ -101,9 +116,10 @@ def measure_in_looks(
         pending = [pair for pair in pairs if not pair.settled]
         wanted = [(side, size - side.full_passes) for pair in pending for side in pair.sides]
         # The first look's processes may differ by chance in a way that lasts, so new ones do the confirming.
-        measure(device, wanted, fresh=size in looks[1:2])
+        measure(device, wanted, fresh=size in looks[1:2], examine=unexamined())
         for pair in pending:
             pair.settled = size == looks[-1] or not (pair.is_comparable and in_doubt(pair))
+    measure(device, [], examine=unexamined())
 
 
 def _screen(

@@ -12,11 +12,13 @@ from tracker.model.footprints import (
     AT_IMPORT,
     IMPORTS_BY_NAME,
     LOOKS_UP_NAMES,
+    Footprint,
     body_entry,
     code_entry,
     file_entry,
     folder_entry,
     signature_entry,
+    source_file_of,
 )
 from tracker.names.path_patterns import path_matcher
 from tracker.project.revision import Revision, benchmark_matcher
@@ -75,6 +77,10 @@ class Diff:
                 found[path] = members & cases
                 cases &= ~members
         return found
+
+    def edits_a_function_in(self, footprint: Footprint) -> bool:
+        files = set(map(source_file_of, footprint)).intersection(self.paths)
+        return any(not edit or not footprint.isdisjoint(edit.entries) for edit in map(self._edit_of, files))
 
     @cached_property
     def _sweeping(self) -> list[str]:

@@ -30,14 +30,28 @@ class FootprintRecorder:
     def revisions(self) -> list[Revision]:
         return list(self._listings)
 
-    def note_listing(self, revision: Revision, target: str, listing: Listing) -> None:
-        if not (revision.snapshot or revision.borrowed) and self._footprints.can_serve(revision):
+    def note_listing(self, revision: Revision, target: str, listing: Listing, *, is_trusted: bool) -> None:
+        if (
+            is_trusted
+            and not (revision.snapshot or revision.borrowed)
+            and self._footprints.can_serve(revision)
+        ):
             self._listings[revision][target] = listing
+        for script in listing.scripts.values():
+            self._cases[revision, target] |= script.case_footprints
+
+    def footprint_of(self, revision: Revision, target: str, case: str) -> Footprint:
+        """As this run has taken it. A suite's case lacks what its import ran."""
+        return self._cases[revision, target].get(case, Footprint())
 
     def note_case(self, revision: Revision, target: str, case: str, footprint: Footprint) -> None:
         known = self._cases[revision, target]
         footprint |= known.get(case, Footprint())
         known[case] = self._distinct.setdefault(footprint, footprint)
+
+    def release(self, revision: Revision) -> None:
+        for key in [key for key in self._cases if key[0] is revision]:
+            del self._cases[key]
 
     def write(self, revision: Revision, attempts: Sequence[Attempt]) -> None:
         """Without footprints cases only run again, so no trouble here may cost a verdict."""
@@ -48,7 +62,7 @@ class FootprintRecorder:
                 _log.warning("The footprints were not stored: %s", error)
 
     def _write(self, revision: Revision, target: str, listing: Listing, attempts: Sequence[Attempt]) -> None:
-        footprints = self._cases.pop((revision, target), {})
+        footprints = self._cases[revision, target]
         environment = next((attempt.environment for attempt in attempts if attempt.process), None)
         if environment is None:
             return

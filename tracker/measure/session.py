@@ -101,7 +101,7 @@ class Session:
         self._writer = RunWriter(project, self.run, pull_request)
         self.attempts, self.flush = self._writer.attempts, self._writer.flush
         self._recorder = FootprintRecorder(footprints, self.run)
-        self.footprints = footprints
+        self.footprints, self.footprint_of = footprints, self._recorder.footprint_of
         self.spared: dict[tuple[Revision, str], Spared] = {}  # by target. Set before the revision is listed
         self._purposes: dict[str, Purpose] = defaultdict(lambda: purpose)
         self._timings: dict[str, CaseTimings] = defaultdict(CaseTimings)
@@ -127,6 +127,7 @@ class Session:
     def release(self, revision: Revision) -> None:
         """Frees the memory of a revision that the run is done with."""
         self.store_footprints(revision)
+        self._recorder.release(revision)
         self._writer.release(revision)
 
     def store_footprints(self, revision: Revision) -> None:
@@ -236,9 +237,9 @@ class Session:
             check_settings(revision)
         try:
             listings = self.listings_on_device(target, revisions, look)
-            if self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT):
-                for revision, listing in zip(revisions, listings, strict=True):
-                    self._recorder.note_listing(revision, target, listing)
+            is_trusted = self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT)
+            for revision, listing in zip(revisions, listings, strict=True):
+                self._recorder.note_listing(revision, target, listing, is_trusted=is_trusted)
         except InfraError as error:
             self._give_up(target, error)
             listings = [list_without_device(self.project, revision, target) for revision in revisions]

@@ -216,6 +216,7 @@ class MeasureRequest:
     retries: int
     fresh: bool = False  # replace all processes first
     screen: bool = False  # a case whose sides have one fingerprint gets one brief attempt a side
+    examine: Sequence[CasePairSpec] = ()  # whose outputs are compared meanwhile
 
 
 class FirstLook(StrEnum):

@@ -7,7 +7,6 @@ from tracker.model.facts import AttemptReport
 from tracker.model.outputs import OutputsCompared
 from tracker.model.work import (
     Case,
-    CasePairSpec,
     CheckoutSpec,
     CommandOutput,
     CommandSpec,
@@ -88,17 +87,8 @@ class CollectEvidence(NodeCall[list[dict[str, str]]]):
 
 
 @dataclass(frozen=True)
-class CompareOutputs(NodeCall[list[OutputsCompared]]):
-    pairs: tuple[CasePairSpec, ...]
-    target: str
-
-    def run(self, device: Device) -> list[OutputsCompared]:
-        return device.compare_outputs(self.pairs, self.target)
-
-
-@dataclass(frozen=True)
-class Measure(NodeCall[None]):
+class Measure(NodeCall[list[OutputsCompared]]):
     request: MeasureRequest
 
-    def run(self, device: Device) -> None:
-        device.measure(self.request)
+    def run(self, device: Device) -> list[OutputsCompared]:
+        return device.measure(self.request)

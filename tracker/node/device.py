@@ -13,7 +13,6 @@ from tracker.model.outputs import OutputsCompared
 from tracker.model.variables import variables_text
 from tracker.model.work import (
     Case,
-    CasePairSpec,
     CheckoutSpec,
     CommandOutput,
     CommandSpec,
@@ -99,8 +98,10 @@ class Device:
         listings = Lister(self._pool, self._host, self.stop, self._emit).list_cases(archs, target, spared)
         return [listings[self._checkout(spec)] for spec in specs]
 
-    def measure(self, request: MeasureRequest) -> None:
+    def measure(self, request: MeasureRequest) -> list[OutputsCompared]:
+        """Returns what was found of the pairs to examine."""
         specs = dict.fromkeys(item.revision for item in request.items)
+        specs |= dict.fromkeys(spec for pair in request.examine for spec, _ in pair)
         checkouts = list(map(self._checkout, specs))
         for spec in specs:
             self.describe(spec)
@@ -108,7 +109,12 @@ class Device:
         if request.fresh:
             self._pool.retire(self._pool.alive)
         self._runner.run(request)
-        self._scripts(request.target).measure(request)
+        exchanges = [OutputExchange(self._pool.new_file()) for _ in request.examine]
+        self._examine_suites(request, exchanges)
+        self._scripts(request.target).measure(request, exchanges)
+        return [
+            exchange.found or OutputsCompared(None, "only one side is a script's") for exchange in exchanges
+        ]
 
     def pass_scripts(self, request: FirstPassRequest) -> None:
         specs = dict.fromkeys(spec for sides in request.scripts.values() for spec in sides if spec)
@@ -132,21 +138,16 @@ class Device:
         self._scripts(target).collect_evidence(cases, found)
         return found
 
-    def compare_outputs(self, pairs: Sequence[CasePairSpec], target: str) -> list[OutputsCompared]:
+    def _examine_suites(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> None:
         """In new processes, which time nothing afterwards."""
-        self._emit(Progress("comparing results"))
-        self._pool.retire(self._pool.alive)
-        exchanges = [OutputExchange(self._pool.new_file()) for _ in pairs]
-        for pair, exchange in zip(pairs, exchanges, strict=True):
+        for pair, exchange in zip(request.examine, exchanges, strict=True):
             if not any(case.call for _, case in pair):
+                self._emit(Progress("comparing results"))
+                self._pool.retire(self._pool.alive)
                 sides = [(self._checkout(spec), case) for spec, case in pair]
                 arch = self.describe(pair[0][0]).environment.get("arch", "")
-                examine_suite_case(self._pool, sides, exchange, target, arch, self.stop)
-        self._scripts(target).examine(pairs, exchanges)
-        self._pool.retire(self._pool.alive)
-        return [
-            exchange.found or OutputsCompared(None, "only one side is a script's") for exchange in exchanges
-        ]
+                examine_suite_case(self._pool, sides, exchange, request.target, arch, self.stop)
+                self._pool.retire(self._pool.alive)
 
     def run_command(self, spec: CheckoutSpec, command: CommandSpec) -> CommandOutput:
         self._pool.retire(self._pool.alive)  # it gets all of the device's memory

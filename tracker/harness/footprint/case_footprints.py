@@ -22,6 +22,7 @@ class CaseFootprints:
         self.tracer, self._repository, self._is_script = tracer, tracer.repository, is_script
         self._in_scope: dict[Node, int] = {}  # a script's set-up so far, with the moment at which each came
         self._scopes: set[int] = set()  # the moments at which the last call's callers started
+        self._callers: set[Function] = set()  # of timing calls. What they collect is taken to be times
         self._everything: set[Node] = set()
         self._keepers: dict[Function, set[Node]] = defaultdict(set)  # with what may have fed each
 
@@ -31,6 +32,7 @@ class CaseFootprints:
             frame for frame in callers if not frame.f_code.co_flags & inspect.CO_GENERATOR
         ]  # may go on later
         scopes = set(filter(None, map(self.tracer.moment_of, frames)))
+        self._callers.update(filter(None, (self._repository.function(f.f_code, f.f_globals) for f in frames)))
         if ended := self._scopes - scopes:
             self._in_scope = {node: at for node, at in self._in_scope.items() if at < min(ended)}
         self._scopes = scopes
@@ -52,37 +54,50 @@ class CaseFootprints:
 
     def _take_segment(self) -> dict[Node, int]:
         segment = self.tracer.cut()
-        moments = list(segment.nodes.values()) or [self.tracer.now()]
-        nodes = dict.fromkeys(self._unseen_in(segment), min(moments)) | segment.nodes
+        nodes = self._unseen_in(segment) | segment.nodes
         self._everything.update(nodes, segment.repeated)
-        for function in _functions(segment.nodes):
+        for function in filter(_is_not_module, _functions(segment.nodes)):
             effects = self._effects(function)
-            if function.code.co_name == "<module>":  # a script's own, which never ends
-                continue
             if effects.stores or effects.remembers or effects.sets_process:
                 is_shared = self._is_script and (effects.globals_written or effects.sets_process)
                 self._keepers[function].update(nodes if is_shared else ())
         return nodes
 
-    def _unseen_in(self, segment: Segment) -> set[Node]:
-        unseen = UnseenCallees(self._repository)
-        unseen.add_objects([*segment.launched.values(), *segment.cache_hits])
-        compiled = self.tracer.read_by_dynamo if segment.runs_dynamo else set()
-        for function in _functions({*segment.nodes, *compiled}):
-            effects = self._effects(function)
-            if function.code.co_name == "<module>":  # its statements mention all that it imports
-                continue
-            if effects.globals_written or effects.attributes_written:
-                unseen.add_all_in(function)
+    def _unseen_in(self, segment: Segment) -> dict[Node, int]:
+        """Each has the moment of the first thing that leads to it."""
+        unseen, moments = UnseenCallees(self._repository), dict[Node, int]()
+
+        def note(moment: int) -> None:
+            for node in _with_callees(unseen.take_new() - segment.nodes.keys()):
+                moments.setdefault(node, moment)
+
+        start = min(segment.nodes.values(), default=self.tracer.now())
+        compiled = dict.fromkeys(self.tracer.read_by_dynamo if segment.runs_dynamo else (), start)
+        leads = [(moment, node) for node, moment in (compiled | segment.nodes).items()]
+        for moment, lead in sorted([*leads, *segment.launched.values()], key=lambda pair: pair[0]):
+            if isinstance(lead, Function):
+                self._search_from(lead, unseen)
             else:
-                unseen.add_wrapped_in(function)
-        return _with_callees(unseen.found - segment.nodes.keys()) | compiled
+                unseen.add_objects([lead])
+            note(moment)
+        unseen.add_objects(segment.cache_hits)
+        note(start)
+        return moments | compiled
+
+    def _search_from(self, function: Function, unseen: UnseenCallees) -> None:
+        effects = self._effects(function)
+        has_memory = effects.globals_written or effects.attributes_written
+        if has_memory and _is_not_module(function) and function not in self._callers:
+            unseen.add_all_in(function)
+        elif _is_not_module(function):  # whose statements mention all that it imports
+            unseen.add_wrapped_in(function)
 
     def _footprint(self, nodes: set[Node]) -> Footprint:
         keepers = dict(self._keepers)
         while reached := self._keepers_reached(keepers, nodes):
+            nodes |= _with_callees(set(reached) - self._callers)
             for keeper in reached:
-                nodes |= _with_callees({keeper}) | keepers.pop(keeper)
+                nodes |= keepers.pop(keeper)
         entries = set()
         for node in nodes | self.tracer.lasting:
             entries.update([node] if isinstance(node, str) else self._entries_of(node))
@@ -115,6 +130,10 @@ class CaseFootprints:
         if effects is None:
             self.tracer.lasting.add(PARTIAL)
         return effects or Effects()
+
+
+def _is_not_module(function: Function) -> bool:
+    return function.code.co_name != "<module>"
 
 
 def _functions(nodes: Iterable[Node]) -> list[Function]:

@@ -38,7 +38,7 @@ class Segment:
     """What happened between two cuts."""
 
     nodes: dict[Node, int] = field(default_factory=dict)  # with the moment at which each first came
-    launched: dict[int, Any] = field(default_factory=dict)  # Triton's kernels, by id
+    launched: dict[int, tuple[int, Any]] = field(default_factory=dict)  # by id: a moment, and Triton's kernel
     cache_hits: list[Any] = field(default_factory=list)  # the cached functions that gave a kept result
     repeated: set[Node] = field(default_factory=set)  # by a library's timer, of a call that was measured
     runs_dynamo: bool = False
@@ -142,7 +142,7 @@ class Tracer:
         """A kernel may get its helpers as arguments."""
         arguments = [*variables.get("args", ()), *variables.get("kwargs", {}).values()]
         for value in filter(callable, [variables.get("self"), *arguments]):
-            self._segment.launched[id(value)] = value
+            self._segment.launched.setdefault(id(value), (self.now(), value))
 
     def _watch_caches(self) -> None:
         """A call that `functools` answers from its cache starts no Python function."""

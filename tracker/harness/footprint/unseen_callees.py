@@ -24,8 +24,14 @@ class UnseenCallees:
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self.found: set[Function] = set()
+        self._found: set[Function] = set()
+        self._new: set[Function] = set()
         self._searched: dict[tuple[int, bool], Any] = {}
+
+    def take_new(self) -> set[Function]:
+        """Those found since the last call."""
+        new, self._new = self._new, set()
+        return new
 
     def add_wrapped_in(self, function: Function) -> None:
         """For one that ran. Its plain callees were seen, if it called them."""
@@ -33,8 +39,9 @@ class UnseenCallees:
             self._search(value, 0, is_unseen=False)
 
     def add_all_in(self, function: Function) -> None:
-        if function not in self.found:
-            self.found.add(function)
+        if function not in self._found:
+            self._found.add(function)
+            self._new.add(function)
             for value in self._mentioned_by(function):
                 self._search(value, 0, is_unseen=True)
 

@@ -32,8 +32,11 @@ class ScriptRunner:
             passes.append(FirstPass(self._bench, sides, request.look, request.untouched.get(file, ())))
         self._run(passes)
 
-    def measure(self, request: MeasureRequest) -> None:
-        """Of its items, those that are a script's."""
+    def measure(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> None:
+        """Of its items and pairs, those that are a script's."""
+        self._run([*self._measuring_passes(request), *self._examining_passes(request.examine, exchanges)])
+
+    def _measuring_passes(self, request: MeasureRequest) -> list[MeasuringPass]:
         # By file, side and locator. A commit that is compared with itself is two sides.
         wanted: dict[str, dict[tuple[CheckoutSpec, int], dict[str, ItemProgress]]] = defaultdict(dict)
         seen: Counter[tuple[CheckoutSpec, str]] = Counter()
@@ -47,7 +50,7 @@ class ScriptRunner:
         for file, sides in wanted.items():
             by_side = {self._side_of(spec, file): items for (spec, _), items in sides.items()}
             passes.append(MeasuringPass(self._bench, by_side, screen=request.screen))
-        self._run(passes)
+        return passes
 
     def collect_evidence(
         self, cases: Sequence[tuple[CheckoutSpec, Case]], found: Sequence[dict[str, str]]
@@ -59,8 +62,9 @@ class ScriptRunner:
                 wanted[spec, case.file].append((case, texts))
         self._run(EvidencePass(self._bench, self._side_of(*key), some) for key, some in wanted.items())
 
-    def examine(self, pairs: Sequence[CasePairSpec], exchanges: Sequence[OutputExchange]) -> None:
-        """Of the pairs, those that are a script's."""
+    def _examining_passes(
+        self, pairs: Sequence[CasePairSpec], exchanges: Sequence[OutputExchange]
+    ) -> list[ExaminingPass]:
         wanted: dict[tuple[tuple[CheckoutSpec, str], ...], list[tuple[list[Case], OutputExchange]]] = {}
         for pair, exchange in zip(pairs, exchanges, strict=True):
             if all(case.call for _, case in pair):
@@ -69,7 +73,7 @@ class ScriptRunner:
         passes = []
         for scripts, cases in wanted.items():
             passes.append(ExaminingPass(self._bench, [self._side_of(*script) for script in scripts], cases))
-        self._run(passes)
+        return passes
 
     def _run(self, passes: Iterable[ScriptPass]) -> None:
         bench = self._bench
