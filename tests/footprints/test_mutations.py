@@ -65,7 +65,7 @@ def test_no_changed_case_is_skipped_and_most_others_are(seed, subject, tmp_path,
         monkeypatch.setenv(name, subject.env[name])
     write_changes(subject.root, {}, files)
     commit = subject.commit()
-    subject.tracker("run", "--processes", 1)
+    subject.tracker("run", "--processes", 1, "--target", "cpu")
     project = Project.open(folder=subject.root)
     base = revision_at(project, commit)
     near = Footprints(project, is_local=True).near(base, "cpu")
