@@ -44,9 +44,11 @@ def write_changes(root, old, new):
 
 
 def changed_cases(near, before, after):
+    """A script that dies is another matter: it must be started, and then its death is seen."""
     changed = set()
     for file, (_, old) in before.items():
-        new = after[file][1] + [None] * len(old)
+        ending, new = after[file]
+        new = new + [None] * len(old) * (ending == "ended" or file.startswith("suites/"))
         cases = near.tables[file].table.cases
         changed |= {case.name for case, was, now in zip(cases, old, new, strict=False) if was != now}
     return changed

@@ -51,11 +51,16 @@ def _digest(facts: Any) -> str:
 
 
 def _installed_for(python: str) -> list[Path]:
-    return [entry for folder in _import_path_of(python) if folder.is_dir() for entry in folder.iterdir()]
+    return [
+        entry
+        for folder in _import_path_of(python, os.environ.get("PYTHONPATH"))
+        if folder.is_dir()
+        for entry in folder.iterdir()
+    ]
 
 
 @cache
-def _import_path_of(python: str) -> list[Path]:
+def _import_path_of(python: str, inherited_path: str | None) -> list[Path]:
     """Empty for an interpreter that only a build or a commit's files bring."""
     command = [python, "-c", "import sys; print(*sys.path[1:], sep='\\0', end='')"]
     try:

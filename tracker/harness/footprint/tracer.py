@@ -25,8 +25,7 @@ from tracker.model.footprints import (
 )
 
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + "/", "<frozen ")
-_SOURCE_READERS = ("<frozen importlib", "/linecache.py")
-_PACKAGE_FINDER = re.compile(r"/importlib[/_]metadata/")  # it lists every folder of the import path
+_CODE_READERS = re.compile(r"<frozen (importlib|zipimport)|/linecache\.py|/importlib[/_]metadata/")
 _DYNAMO_CALL, _DYNAMO_COMPILE = "/torch/_dynamo/eval_frame.py", "/torch/_dynamo/convert_frame.py"
 _TRITON_LAUNCHERS = ("/triton/runtime/jit.py", "/triton/runtime/interpreter.py")
 _OTHER_PROCESS = "/multiprocessing/popen_"
@@ -194,15 +193,15 @@ class Tracer:
             self._note(folder_entry(path), frame)
 
     def _path_read(self, frame: FrameType, file: Any) -> str | None:
-        """Unless Python or the harness reads it for their own ends."""
+        """Unless it is read only to find code, or to show it in messages."""
         if isinstance(file, int) or not (path := self.repository.path_of(os.fsdecode(file))):
             return None
-        files = [inner.f_code.co_filename for inner in itertools.islice(_outwards(frame), 2)]
-        is_source = any(reader in inner for reader in _SOURCE_READERS for inner in files)
-        is_module = path.endswith((".py", ".pyc")) or not os.path.isfile(file)  # noqa: PTH113
-        if any(_PACKAGE_FINDER.search(inner) for inner in files):
-            return None
-        return None if (is_source and is_module) or _asker(frame).startswith(OWN_PACKAGE) else path
+        asker = _asker(frame)
+        readers = [inner.f_code.co_filename for inner in itertools.islice(_outwards(frame), 2)]
+        is_code = path.endswith((".py", ".pyc")) or not os.path.isfile(file)  # noqa: PTH113
+        is_incidental = is_code and any(map(_CODE_READERS.search, readers))
+        is_quoted = path.endswith(".py") and "/torch/_dynamo/" in asker
+        return None if is_incidental or is_quoted or asker.startswith(OWN_PACKAGE) else path
 
     def _on_code_read(self, frame: FrameType, value: Any, _: str) -> None:
         """Every compiler of Python has to ask a function for its code."""
