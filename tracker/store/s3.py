@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -10,8 +11,11 @@ import pyarrow as pa
 from pyarrow import fs
 
 from tracker.errors import InfraError, InputError, suggestion
+from tracker.store.aws_profile import AwsProfile, read_profile
 
-_OPTIONS = ("endpoint_override", "region", "scheme")  # as pyarrow and pandas spell them
+_OPTIONS = ("endpoint_override", "force_virtual_addressing", "region", "scheme")  # as pyarrow spells them
+# CoreWeave and Alibaba refuse a bucket in the path.
+_VIRTUAL_ONLY = (".cwobject.com", ".cwlota.com", ".aliyuncs.com")
 _CONNECT_SECONDS, _SILENCE_SECONDS, _TRIES = 5, 20, 3
 
 
@@ -32,18 +36,22 @@ def open_bucket(location: str) -> tuple[Any, str, str]:
         raise InputError(f"{location} must look like s3://BUCKET/FOLDER. AWS_ENDPOINT_URL names a server.")
     for name in options.keys() - set(_OPTIONS):
         raise InputError(f"The store's address has an unknown option, '{name}'. {suggestion(name, _OPTIONS)}")
+    profile = read_profile()
     endpoint = options.get("endpoint_override") or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+    endpoint = endpoint or profile.endpoint
     region = options.get("region") or _variable("AWS_REGION", "AWS_DEFAULT_REGION")
     if endpoint:
+        # With another server, the bucket's region must not be looked up at Amazon.
+        region = region or profile.region or "us-east-1"
         # By default an upload ends in a checksum trailer, which GCS and older MinIO refuse. There is no
         # argument for it, and the variables are read as the client is made.
         for name in ("AWS_REQUEST_CHECKSUM_CALCULATION", "AWS_RESPONSE_CHECKSUM_VALIDATION"):
             os.environ.setdefault(name, "when_required")
     try:
         filesystem = fs.S3FileSystem(
-            # With another server, the bucket's region must not be looked up at Amazon.
-            region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+            region=region or _region_at_amazon(bucket, profile),
             endpoint_override=endpoint.rstrip("/") or None,
+            force_virtual_addressing=names_bucket_in_host(endpoint, options, profile),
             scheme=options.get("scheme"),
             connect_timeout=_CONNECT_SECONDS,
             request_timeout=_SILENCE_SECONDS,
@@ -57,6 +65,23 @@ def open_bucket(location: str) -> tuple[Any, str, str]:
         if filesystem.get_file_info(bucket).type == fs.FileType.NotFound:
             raise InputError(f"The store's bucket, {bucket}, does not exist.")
     return filesystem, "/".join([bucket, *filter(None, unquote(address.path).split("/"))]), endpoint
+
+
+def _region_at_amazon(bucket: str, profile: AwsProfile) -> str:
+    """A profile's region need not be the bucket's, but China's and GovCloud's cannot be looked up."""
+    if profile.region.startswith(("cn-", "us-gov-")):
+        return profile.region
+    return str(fs.resolve_s3_region(bucket))
+
+
+def names_bucket_in_host(endpoint: str, options: Mapping[str, str], profile: AwsProfile) -> bool:
+    asked = options.get("force_virtual_addressing", "").lower()
+    if asked not in ("", "true", "false"):
+        raise InputError(f"The store's force_virtual_addressing must be true or false, not '{asked}'.")
+    if asked:
+        return asked == "true"
+    host = endpoint.rpartition("//")[2].partition("/")[0].partition(":")[0]
+    return profile.addressing_style == "virtual" or f".{host}".endswith(_VIRTUAL_ONLY)
 
 
 def _variable(*names: str) -> str:
