@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.conftest import NO_COMPILERS, REPOSITORY
-from tracker.cluster.ray import driver_client
+from tracker.cluster.ray import driver_client, versions
 from tracker.harness.process.compiler_state import forget_compilations
 from tracker.harness.process.versions import OLDEST
 from tracker.harness.tuning.autotune import unpinned_autotuners
@@ -22,6 +22,30 @@ def test_libraries_whose_private_names_we_use_have_an_upper_bound(name):
     listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
     [requirement] = [own for own in map(Requirement, listed) if own.name == name]
     assert "<" in {bound.operator for bound in requirement.specifier}
+
+
+def test_the_range_of_ray_is_the_one_that_is_tested_and_that_messages_name():
+    oldest, after_newest = "{}.{}".format(*versions.OLDEST), f"{versions.NEWEST[0]}.{versions.NEWEST[1] + 1}"
+    assert f'"ray>={oldest},<{after_newest}"' in (REPOSITORY / "pyproject.toml").read_text()
+    assert f"RAY ?= {oldest}.0" in (REPOSITORY / "Makefile").read_text()
+    assert "ray=={}.{}.".format(*versions.NEWEST) in (REPOSITORY / "infra/constraints.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("ray", "python", "advice"),
+    [
+        ("2.58.2", "3.11.7", ". Install the cluster's Ray here: pip install 'ray==2.58.2'"),
+        ("2.61.0", "3.12.11", ". Run Kernel Tracker with Python 3.12.11."),
+        (
+            "2.9.0",
+            "3.11.7",
+            ". Kernel Tracker works with Ray 2.54 to 2.61, so install ray==2.61.0 on the cluster.",
+        ),
+    ],
+)
+def test_a_mismatch_names_the_version_to_install(ray, python, advice):
+    complaint = f"The cluster has:\n Ray: {ray}\n Python: {python}\nThis has:\n Ray: 2.61.0\n Python: 3.11.7"
+    assert versions.version_advice(complaint) == advice
 
 
 @pytest.mark.parametrize(

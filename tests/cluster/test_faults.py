@@ -1,5 +1,7 @@
 """Each fault ends with the right outcome. The `stage` fixture checks that no process is left."""
 
+from importlib import metadata
+
 import pytest
 
 from tests.cluster.local_cluster import LocalCluster, wait_for
@@ -95,6 +97,7 @@ def test_another_version_or_token_is_named(stage):
     stage.write(cases=1, targets={"cpu-old": 'labels = { pool = "old" }'})
     _, said = stage.tracker("run", "HEAD", code=3, env={"TEST_RAY_VERSION": "2.0.0"})
     assert "Cannot join the Ray cluster" in said and "Version mismatch" in said and "2.0.0" in said
+    assert f"pip install 'ray=={metadata.version('ray')}'" in said
 
     _, said = stage.tracker("run", "HEAD", code=3, env={"RAY_AUTH_TOKEN": "wrong"})
     assert "Cannot join the Ray cluster" in said and "token" in said

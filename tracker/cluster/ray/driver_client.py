@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import os
 import queue
+import re
 import secrets
 import site
 import socket
@@ -20,6 +21,7 @@ from typing import Any, cast
 import tracker
 from tracker.cluster.nodes import ClusterLostError
 from tracker.cluster.ray.requests import Answered, DriverRequest
+from tracker.cluster.ray.versions import version_advice
 from tracker.errors import InfraError, InputError, Interrupted
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
@@ -41,10 +43,14 @@ _ALWAYS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
 _EMBEDDED = {
+    "RAY_AUTH_MODE": "token",  # an older Ray would let any user of this machine in
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # otherwise Ray swaps 127.0.0.1 for the routable address
     "RAY_memory_monitor_refresh_ms": "0",  # it would kill our actor for a benchmark's appetite
     "RAY_worker_niceness": "0",  # benchmarks would inherit its 15, and give way to every other process
 }
+_REFUSED = re.compile(
+    r"ConnectionError|Failed to connect to Ray"
+)  # all that an older Ray says of a wrong token
 _LAUNCH = "import sys; sys.path += sys.argv[1:2]; import tracker.cluster.ray.driver as d; d.main()"
 
 
@@ -97,7 +103,10 @@ class DriverClient:
             last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2][:600]
             why = last_words or "it does not answer" if isinstance(error, ClusterLostError) else error
             what = f"join the Ray cluster at {self.address}" if self.address else "start Ray"
-            raise InfraError(f"Cannot {what}: {why}") from None
+            advice = version_advice(str(why))
+            if self.address and _REFUSED.match(str(why)):
+                advice = ". Its port is open, so check the token in RAY_AUTH_TOKEN."
+            raise InfraError(f"Cannot {what}: {why}{advice}") from None
 
     def call(self, request: DriverRequest[Answer]) -> Answer:
         return cast(Answer, self._answer(self.replies(request), _SILENCE_SECONDS))
@@ -165,6 +174,8 @@ def _environment(address: str | None, scratch: Path) -> dict[str, str]:
     if path := variables.get("PYTHONPATH"):
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, path.split(os.pathsep)))
     if address:
+        if os.environ.get("RAY_AUTH_TOKEN"):
+            variables.setdefault("RAY_AUTH_MODE", "token")  # or an older Ray does not send it
         return variables | {name: value for name, value in os.environ.items() if name.startswith("RAY_AUTH")}
     # Ray's head asks cloud metadata addresses where it runs, unless its home has this file.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
