@@ -25,11 +25,18 @@ ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=dis
 USER 1000
 WORKDIR /home/tracker
 
-# PyPI's torch brings its own CUDA libraries and Triton. The host supplies only the driver.
+# PyPI's torch brings its own CUDA libraries and Triton. The host supplies only the driver, which must be 580 or
+# newer. For an older one, pass --build-arg TORCH_INDEX=…, the index that pytorch.org gives for CUDA 12.
 FROM base AS cuda
+ARG TORCH_INDEX
 USER 0
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir torch nvidia-ml-py
+RUN if [ -n "$TORCH_INDEX" ]; then \
+        PIP_CONSTRAINT=/dev/null pip install --no-cache-dir --index-url "$TORCH_INDEX" "torch>=2.11"; \
+    else \
+        pip install --no-cache-dir torch; \
+    fi \
+    && pip install --no-cache-dir nvidia-ml-py
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 

@@ -7,6 +7,7 @@ import subprocess
 
 from tracker.gpus import kfd
 from tracker.gpus.amd_names import model_of, name_of_gpu
+from tracker.gpus.nvidia_driver import PYPI_CUDA, too_old_for
 
 _VENDORS = {"0x10de": "NVIDIA", f"{kfd.AMD:#x}": "AMD"}
 _GPU_CLASSES = ("0x03", "0x12")  # PCI's display controllers and processing accelerators
@@ -84,12 +85,21 @@ def why_no_gpu() -> str:
     )
 
 
+def why_not_pypis_torch() -> str:
+    """Empty where PyPI's torch will do. The Makefile asks this."""
+    if is_amd_host():
+        return "This machine has an AMD GPU. Take torch from the index that pytorch.org gives for ROCm"
+    return too_old_for(PYPI_CUDA)
+
+
 def torch_advice() -> str:
     if is_amd_host():
         return (
             "Install ROCm's torch, which brings its own Triton, from the index that pytorch.org gives. "
             "Leave out Kernel Tracker's `kernels` extra, which is for CUDA"
         )
+    if old_driver := too_old_for(PYPI_CUDA):
+        return f"PyPI's will not do. {old_driver}"
     return "Install it, or Kernel Tracker with its `kernels` extra"
 
 
