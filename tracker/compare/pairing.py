@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from tracker.compare.renames import Rename, aliases_of, find_renames
 from tracker.compare.script_edits import ScriptSource, edits_its_kernel
 from tracker.compare.sequential import CasePair, CaseSide
 from tracker.model.work import Case, Listing
@@ -26,10 +27,11 @@ class Pairing:
     after: Listing
     pairs: list[CasePair] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)  # as `aliases`, for cases that the library renamed
+    renames: list[Rename] = field(default_factory=list)  # those that a pull request makes
     lost: dict[str, str] = field(default_factory=dict)  # why each of these cases has no verdict
     notes: list[str] = field(default_factory=list)
 
-    def pair_up(self, aliases: Mapping[str, str]) -> None:
+    def pair_up(self, aliases: Mapping[str, str], *, in_pull_request: bool = False) -> None:
         heads = {case.name: case for case in self.after.cases}
         bases = {case.name: case for case in self.before.cases}
         for file in self._scripts(edited=False):
@@ -39,6 +41,8 @@ class Pairing:
             renamed = renamed if renamed in heads else self.renamed.get(name, name)
             if name not in heads and renamed in heads and renamed not in bases:
                 bases[renamed] = bases.pop(name)
+        if in_pull_request:
+            self._follow_renames(bases, heads, aliases)
         gone = [case for name, case in bases.items() if name not in heads]
         for problem in self.after.problems:
             # A suite that does not import must not go unseen because nobody knows what cases it has.
@@ -52,6 +56,18 @@ class Pairing:
             head_side = CaseSide(self.head, new) if new else None
             self.pairs.append(CasePair(base_side, head_side))
         self._note_vanished()
+
+    def _follow_renames(
+        self, bases: dict[str, Case], heads: Mapping[str, Case], aliases: Mapping[str, str]
+    ) -> None:
+        """A case whose file is broken on the other side has neither gone nor come."""
+        before = {name: case.suite for name, case in bases.items() if not self.after.problem_of(case)}
+        after = {name: case.suite for name, case in heads.items() if not self.before.problem_of(case)}
+        for rename in find_renames(before, after, aliases, self.head.config.aliases):
+            if rename.old not in heads and rename.new not in bases:
+                bases[rename.new] = bases.pop(rename.old)
+                self.renames.append(rename)
+        self.renamed |= aliases_of(self.renames, aliases)
 
     def _scripts(self, *, edited: bool) -> list[str]:
         before, after = self.before.scripts, self.after.scripts
