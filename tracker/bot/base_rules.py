@@ -1,7 +1,6 @@
 """Reads the rules that judge a pull request from its merge base, and tells how the head would change them."""
 
-import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +18,7 @@ _MOST_SHOWN = 20
 @dataclass
 class BaseRules:
     project: Project
-    github: GitHub
+    github: GitHub | None  # for a file that the clone lacks
     base: str
     head: str
 
@@ -31,6 +30,10 @@ class BaseRules:
         config = with_rules_of(self._at_base if isinstance(self._at_base, Config) else Config(), own)
         asked = {name: target for name, target in own.targets.items() if name in asked_targets}
         return replace(config, targets=asked | config.targets)
+
+    def aliases_at_head(self) -> Mapping[str, str]:
+        """They are not in force yet, and may only pair a case that went with one that came."""
+        return self._at_head.aliases if isinstance(self._at_head, Config) else {}
 
     def notes(self) -> list[str]:
         base, head = self._at_base or Config(), self._at_head or Config()
@@ -67,7 +70,10 @@ class BaseRules:
         """A shallow or partial clone may lack the commit or the file, which must not read as no file."""
         here = Repository(self.project.root)
         path = (here.ask("rev-parse", "--show-prefix") or "") + FILE_NAME
-        with contextlib.suppress(GitError):
+        try:
             is_there = here.run("ls-tree", "--full-tree", commit, "--", path)
             return here.run("cat-file", "blob", f"{commit}:{path}") if is_there else None
-        return self.github.file(commit, path)
+        except GitError:
+            if self.github is None:
+                raise
+            return self.github.file(commit, path)

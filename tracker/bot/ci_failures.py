@@ -80,7 +80,7 @@ def judge_jobs(
     failures = classify_failures(project, base_results, head, pull_request=pull.number)
     failures = [failure for failure in failures if failure.side == "head"]
     names = ", ".join(sorted(passed_over))
-    note = f"Still running, and not waited for, since the report workflow does not listen to them: {names}."
+    note = f"Still running, and not waited for, since our workflow does not listen to them: {names}."
     return JudgedJobs(jobs, failures + _skipped_after_excused(head, before, failures), [note] * bool(names))
 
 

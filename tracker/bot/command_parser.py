@@ -4,14 +4,16 @@ import difflib
 import re
 from dataclasses import dataclass
 
-from tracker.bot.comments import MARKER
+from tracker.github.comments import MARKER
+from tracker.model.records import PullRequestCommand
 from tracker.output.markdown import code
 
 VERBS = {
     "ignore": "`/tracker ignore [reason]` waives what is red now.",
     "force": "`/tracker force <reason>` passes the status, whatever it shows.",
-    "accept": "`/tracker accept <reason>` accepts the slowdowns and the lost coverage shown.",
-    "rerun": "`/tracker rerun` measures again, and runs failed and cancelled jobs again.",
+    "accept": "`/tracker accept <reason>` accepts the slowdowns, changed results and lost coverage shown.",
+    "rerun": "`/tracker rerun` measures again, and runs failed and cancelled jobs again. "
+    "`/tracker rerun all` also measures the cases that the change cannot touch.",
 }
 HELP = "\n".join(f"- {line}" for line in VERBS.values())
 _MAX_REASON = 500
@@ -27,6 +29,11 @@ class CommentCommand:
     verb: str
     reason: str = ""
     problem: str = ""  # Markdown; a command with a problem is not carried out
+
+
+def asks_for_all(command: PullRequestCommand) -> bool:
+    """A plain rerun still skips, since a whole library may take hours."""
+    return command.verb == "rerun" and command.reason.lower() in ("all", "--no-skip")
 
 
 def parse_command(body: str) -> CommentCommand | None:

@@ -1,21 +1,28 @@
 """Measures a pull request, and stops when a newer push makes that pointless."""
 
 import contextlib
+import logging
 import signal
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tracker.bot.base_rules import BaseRules
+from tracker.bot.result_file import ResultFile
+from tracker.compare.renames import aliases_of, stored_renames, with_renames
 from tracker.compare.stored import compare_stored
 from tracker.errors import InputError, TrackerError
 from tracker.git import GitError, Repository
 from tracker.github.api import GitHub
 from tracker.github.objects import PullRequest
-from tracker.model.comparison import Comparison
+from tracker.model.comparison import Comparison, Gap, Side
 from tracker.model.facts import Purpose
 from tracker.names.commit_ids import short_commit
+from tracker.output.text import printable
 from tracker.project.project import Project
 
+_log = logging.getLogger(__name__)
 _POLL_SECONDS = 60
 
 
@@ -26,18 +33,46 @@ class MeasureOptions:
     targets: Sequence[str] | None = None
     patterns: Sequence[str] | None = None
     address: str | None = None
+    skip: bool = True  # the cases that the change cannot touch
 
 
-def measure(project: Project, pull: PullRequest, base: str, selection: MeasureOptions) -> Comparison:
+def measure_to_result(
+    project: Project, pull: PullRequest, rules: BaseRules, selection: MeasureOptions
+) -> tuple[ResultFile, TrackerError | None]:
+    """An error in measuring becomes a comparison with no verdict, or the status would stay pending."""
+    started, failure = time.time(), None
     if selection.stored:
-        return compare_stored(
-            project,
-            base,
-            pull.head,
-            targets=selection.targets,
-            patterns=selection.patterns,
-            pull_request=pull.number,
-        )
+        found = _judge_stored(project, pull, rules, selection)
+    else:
+        try:
+            found = _measure(project, pull, rules.base, selection)
+        except TrackerError as error:
+            _log.error("Error: %s", printable(str(error), lines=True))
+            gap = Gap(case="benchmarks", target="", reason=str(error))
+            found = Comparison(base=Side(commit=rules.base), head=Side(commit=pull.head), gaps=(gap,))
+            failure = error
+    return ResultFile(pull.number, started, found).with_notes(rules.notes()), failure
+
+
+def _judge_stored(
+    project: Project, pull: PullRequest, rules: BaseRules, selection: MeasureOptions
+) -> Comparison:
+    renames = stored_renames(project, rules.base, pull.head, rules.aliases_at_head())
+    aliases = dict(project.aliases.configured)
+    for on_target in renames.values():
+        aliases |= aliases_of(on_target, project.aliases)
+    found = compare_stored(
+        replace(project, config=replace(project.config, aliases=aliases)),
+        rules.base,
+        pull.head,
+        targets=selection.targets,
+        patterns=selection.patterns,
+        pull_request=pull.number,
+    )
+    return with_renames(found, renames, project.config)
+
+
+def _measure(project: Project, pull: PullRequest, base: str, selection: MeasureOptions) -> Comparison:
     from tracker.compare.paired import compare_commits  # a host that only posts has no need of Ray
 
     return compare_commits(
@@ -50,6 +85,7 @@ def measure(project: Project, pull: PullRequest, base: str, selection: MeasureOp
         address=selection.address,
         purpose=Purpose.FORK if pull.from_fork else Purpose.COMPARE,
         pull_request=pull.number,
+        skip=selection.skip,
     )
 
 

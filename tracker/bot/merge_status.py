@@ -1,11 +1,12 @@
 """Whether a pull request can merge: its findings, less what people have waived."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tracker.errors import ExitCode
+from tracker.history.acceptances import clearly_larger
 from tracker.importers.github_jobs import TARGET
 from tracker.model.comparison import ChangedResult, Comparison, Difference, Failure, FailureClass, Gap
 from tracker.model.records import PullRequestCommand
@@ -30,6 +31,12 @@ def is_slower(found: Difference) -> bool:
     return found.blocks or found.withholds_pass
 
 
+def has_grown(found: Difference, sizes: Mapping[str, float | None]) -> bool:
+    """Whether a slowdown is now clearly larger than it was shown, by the rule that the trunk has for it."""
+    key = key_of(found)
+    return key in sizes and clearly_larger(found.change, sizes[key], found.threshold)
+
+
 def _waived_by(command: PullRequestCommand) -> str:
     done = "Accepted" if command.verb == "accept" else "Ignored"
     return f"{done} by {command.author}."
@@ -40,14 +47,32 @@ def is_red(failure: Failure) -> bool:
 
 
 @dataclass(frozen=True)
+class Obstacle:
+    """Why there is no comparison, where waiting will bring none."""
+
+    cause: str  # for the status line
+    remedy: str  # Markdown
+
+
+@dataclass(frozen=True)
 class MergeStatus:
     found: Comparison  # with the failures of CI jobs
     commands: Sequence[PullRequestCommand] = ()
-    measured: bool = True  # false while the benchmarks have not reported
+    obstacle: Obstacle | None = None
 
     @cached_property
     def waivers(self) -> dict[str, PullRequestCommand]:
-        return {key: command for command in self.commands for key in command.keys}
+        slower = {key_of(found): found for found in self.found.differences if is_slower(found)}
+        waivers = {}
+        for command in self.commands:
+            for key in command.keys:
+                if not (key in slower and has_grown(slower[key], command.sizes)):
+                    waivers[key] = command
+        return waivers
+
+    @property
+    def sizes(self) -> dict[str, float | None]:
+        return {key_of(found): found.change for found in self.found.differences if is_slower(found)}
 
     @cached_property
     def waived_failures(self) -> list[Failure]:

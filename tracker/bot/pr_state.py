@@ -2,8 +2,8 @@
 
 import base64
 import zlib
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from tracker.bot.command_parser import CommentCommand
 from tracker.compare.damage import damaged_records_since, with_damage
@@ -25,6 +25,8 @@ from tracker.store.record_rows import SomeRecord
 class PostedState:
     head: str
     red: frozenset[str]  # the keys of the findings that blocked the merge
+    sizes: Mapping[str, float | None] = field(default_factory=dict)  # of the slowdowns among them
+    left_out: frozenset[str] = frozenset()  # those that the comment had no room for
 
 
 class PullRequestState:
@@ -62,11 +64,16 @@ class PullRequestState:
         head, base = comparison.head.commit, comparison.base.commit
         self._add(PullRequestCompared(self._key, self._status, head, base, started, packed.decode()))
 
+    def _comparisons(self, head: str, base: str) -> list[PullRequestCompared]:
+        return [found for found in self._of(PullRequestCompared) if (found.head, found.base) == (head, base)]
+
+    def last_started(self, head: str, base: str) -> float | None:
+        """None if the store has no comparison of these commits."""
+        return max((record.started for record in self._comparisons(head, base)), default=None)
+
     def comparison(self, head: str, base: str) -> Comparison | None:
         """The comparison that started last, even if another ended later."""
-        found = [
-            record for record in self._of(PullRequestCompared) if (record.head, record.base) == (head, base)
-        ]
+        found = self._comparisons(head, base)
         if not found:
             return None
         newest = max(reversed(found), key=lambda record: record.started)
@@ -77,10 +84,13 @@ class PullRequestState:
     def add_posted(self, posted: PostedState, author: str, last_comment: int) -> None:
         """`author` is our comment's, if there is one."""
         if posted != self.posted_before(last_comment + 1) or (author and author not in self.authors):
-            red = sorted(posted.red)
-            self._add(
-                PullRequestPosted(self._key, self._status, posted.head, red, last_comment, author=author)
-            )
+            fields = self._key, self._status, posted.head, sorted(posted.red), last_comment
+            sizes, left_out = dict(posted.sizes), sorted(posted.left_out)
+            self._add(PullRequestPosted(*fields, author=author, sizes=sizes, left_out=left_out))
+
+    @property
+    def has_posted(self) -> bool:
+        return bool(self._of(PullRequestPosted))
 
     @property
     def authors(self) -> set[str]:
@@ -89,13 +99,25 @@ class PullRequestState:
     def posted_before(self, comment: int) -> PostedState | None:
         """What the writer of a comment could see. Ids order comments without trusting any clock."""
         found = [record for record in self._of(PullRequestPosted) if record.last_comment < comment]
-        return PostedState(found[-1].head, frozenset(found[-1].red)) if found else None
+        if not found:
+            return None
+        last = found[-1]
+        return PostedState(last.head, frozenset(last.red), last.sizes, frozenset(last.left_out))
 
     def add_command(
-        self, comment: Comment, command: CommentCommand, head: str, keys: Collection[str], refusal: str
+        self,
+        comment: Comment,
+        command: CommentCommand,
+        head: str,
+        *,
+        keys: Collection[str] = (),
+        sizes: Mapping[str, float | None] | None = None,
+        refusal: str = "",
     ) -> None:
+        """`sizes` are those that its writer saw."""
+        kept = {key: size for key, size in (sizes or {}).items() if key in keys}
         fields = self._key, self._status, head, comment.id, command.verb, sorted(keys), refusal
-        self._add(PullRequestCommand(*fields, author=comment.author, reason=command.reason))
+        self._add(PullRequestCommand(*fields, author=comment.author, reason=command.reason, sizes=kept))
 
     @property
     def handled(self) -> set[int]:

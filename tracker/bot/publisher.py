@@ -1,25 +1,31 @@
 """Brings a pull request's comment and status up to date with the store and with GitHub."""
 
+import contextlib
 import logging
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
+from tracker.bot import unmeasured
 from tracker.bot.ci_failures import judge_jobs
 from tracker.bot.commands import CommandHandler
-from tracker.bot.comments import Comments
-from tracker.bot.merge_status import MergeStatus
+from tracker.bot.measuring_runs import Collected, collect_result
+from tracker.bot.merge_status import MergeStatus, Obstacle, key_of
 from tracker.bot.pr_state import PostedState, PullRequestState
 from tracker.bot.rendering import render, status_line
+from tracker.bot.result_file import ResultFile
 from tracker.bot.workflows import Workflows
+from tracker.compare.report.markdown import left_out
 from tracker.errors import InputError
 from tracker.github.api import GitHub
 from tracker.github.client import GitHubError
+from tracker.github.comments import Comments
 from tracker.github.objects import PullRequest
+from tracker.github.settings import Event
 from tracker.importers.github_jobs import Jobs
-from tracker.model.comparison import Comparison, Failure, FailureClass, Side
-from tracker.model.facts import Outcome
+from tracker.model.comparison import Comparison, Side
+from tracker.project.lost_store import has_lost_its_rounds
 from tracker.project.project import Project
 
 _log = logging.getLogger(__name__)
@@ -40,64 +46,98 @@ class Publisher:
     pull: PullRequest
     base: str
     dry_run: bool
-    on_default_branch: bool = False  # that is what is checked out
+    event: Event = field(default_factory=Event)
     state: PullRequestState = field(init=False)
     url: str = field(init=False, default="")  # of the comment
 
     def __post_init__(self) -> None:
         place = self.github.repository, self.pull.number, self._status
         self.state = PullRequestState(self.project.store, *place, keep=not self.dry_run)
-        self._workflows = Workflows(self.project.repository, self.on_default_branch)
+        self._workflows = Workflows(self.project.repository, on_default_branch=self.event.privileged)
+        self._has_result = False  # this run measured or loaded one, so it needs none of the workflow's
 
     @property
     def _status(self) -> str:
         return self.project.config.github.status
 
+    def add_result(self, result: ResultFile) -> None:
+        self.state.add_comparison(result.comparison, result.started)
+        self._has_result = True
+
     def judge(self, *, measuring: bool = False) -> tuple[MergeStatus, Comments]:
         """Carries out new commands. `measuring` sets an earlier comparison of this head aside."""
         comments = Comments(self.github, self.pull.number, self._status, self.state.authors)
-        latest = self.state.comparison(self.pull.head, self.base)
-        measured = None if measuring else latest
-        posted = self.pull.head + self.base in comments.marked("report").values()
-        if posted and not measured and not measuring:
-            raise InputError(
-                f"The comment reports a comparison that the store {self.project.store.location} lacks. "
-                "Every run of `tracker pr` must use the same store: set TRACKER_STORE."
-            )
-        found, jobs = self._findings(measured, measuring)
+        if not self.dry_run:
+            self.state.reload()  # or what another run has just stored and posted would seem lost
+        notes = [unmeasured.LOST_STORE_NOTE] if self._store_is_lost(comments) else []
+        status, jobs = self._findings(comments, notes, measuring)
         # A command written during the measuring refers to the findings that were shown before it.
-        shown = replace(found, differences=latest.differences, gaps=latest.gaps) if latest else found
+        shown = status.found
+        if latest := self.state.comparison(self.pull.head, self.base):
+            shown = replace(latest, failures=shown.failures)
         handler = CommandHandler(
             self.project, self.github, self.pull, self.state, comments, shown, jobs, self.dry_run
         )
         if handler.handle_commands():
-            found, _ = self._findings(measured, measuring)
-        return MergeStatus(found, self.state.commands(self.pull.head), measured is not None), comments
+            status, _ = self._findings(comments, notes, measuring)
+        return replace(status, commands=self.state.commands(self.pull.head)), comments
 
-    def _findings(self, measured: Comparison | None, measuring: bool) -> tuple[Comparison, Jobs]:
+    def _store_is_lost(self, comments: Comments) -> bool:
+        if not self.event.name:
+            return False  # a person's own store has never held the workflow's records
+        if comments.marked("report") and not self.state.has_posted:
+            return True
+        with contextlib.suppress(GitHubError):
+            return has_lost_its_rounds(self.project, self.github)
+        return False
+
+    def _findings(self, comments: Comments, notes: list[str], measuring: bool) -> tuple[MergeStatus, Jobs]:
+        is_refused = self.pull.from_fork and self._workflows.refuse_forks()
+        collected = Collected(is_awaited=measuring)
+        # A fork that is refused may still have edited the workflow, to leave a result of its own making.
+        if not (measuring or self._has_result or is_refused):
+            collected = self._collect(notes)
+        found = self.state.comparison(self.pull.head, self.base)
+        obstacle = None
+        if collected.is_awaited:
+            found = None
+        elif self._lacks_what_was_reported(comments):
+            found, obstacle = None, unmeasured.LOST_STORE
+        elif is_refused and not found:
+            obstacle = unmeasured.FORK
         judged = judge_jobs(self.project, self.github, self.pull, self.base, self._workflows)
-        found = measured or self._unmeasured(judged.jobs, measuring)
-        failures, notes = (*found.failures, *judged.failures), (*found.notes, *judged.notes)
-        return replace(found, failures=failures, notes=notes), judged.jobs
+        found = found or self._unmeasured(judged.jobs, collected, obstacle)
+        all_notes = tuple(dict.fromkeys([*notes, *found.notes, *judged.notes]))
+        found = replace(found, failures=(*found.failures, *judged.failures), notes=all_notes)
+        return MergeStatus(found, obstacle=obstacle), judged.jobs
 
-    def _unmeasured(self, jobs: Jobs, measuring: bool) -> Comparison:
-        lost = [
-            r for r in jobs.measuring if r.finished and r.conclusion not in ("success", "action_required")
-        ]
-        if lost and not measuring:
-            kind = FailureClass.CANCELLED if lost[0].conclusion == "cancelled" else FailureClass.INFRA
-            evidence = "the measuring workflow ended without a result: run it again"
+    def _collect(self, notes: list[str]) -> Collected:
+        collected = collect_result(self.github, self.pull, self.base)
+        result, stored = collected.result, self.state.last_started(self.pull.head, self.base)
+        if result and (stored is None or result.started > stored):
+            self.state.add_comparison(result.with_notes(notes).comparison, result.started)
+        return collected
+
+    def _lacks_what_was_reported(self, comments: Comments) -> bool:
+        """An older comparison must not take the place of a lost one, which may have been red."""
+        reported = comments.reported(self.pull.head, self.base)
+        stored = self.state.last_started(self.pull.head, self.base)
+        if reported is None or (stored is not None and stored >= reported):
+            return False
+        if not self.event.name:
+            raise InputError(
+                f"The comment reports a comparison that the store {self.project.store.location} lacks. "
+                "Every run of `tracker pr` must use the same store: set TRACKER_STORE."
+            )
+        return True
+
+    def _unmeasured(self, jobs: Jobs, collected: Collected, obstacle: Obstacle | None) -> Comparison:
+        if obstacle:
+            placeholder = unmeasured.blocked_by(obstacle)
+        elif collected.is_awaited:
+            placeholder = unmeasured.awaited(jobs.measuring)
         else:
-            kind, evidence = FailureClass.PENDING, "not measured yet: wait for it"
-        placeholder = Failure(
-            case="benchmarks",
-            target="",
-            outcome=Outcome.MISSING,
-            classification=kind,
-            evidence=evidence,
-            url=next((run.url for run in jobs.measuring), ""),
-            unresolved=True,
-        )
+            placeholder = unmeasured.not_delivered(jobs.measuring, is_useless=collected.is_useless)
         return Comparison(
             base=Side(commit=self.base), head=Side(commit=self.pull.head), failures=(placeholder,)
         )
@@ -127,17 +167,19 @@ class Publisher:
 
     def _write(self, status: MergeStatus, comments: Comments, *, create: bool) -> None:
         head, comment, refusal = self.pull.head, None, None
+        text = self.comment(status)
+        started = self.state.last_started(head, self.base)
         try:
-            comment = comments.report(
-                self.comment(status), (head + self.base) * status.measured, create=create
-            )
+            comment = comments.report(text, head, self.base, started, create=create)
             self.url = comment.url if comment else ""
         except GitHubError as error:
             refusal = error  # the status decides the merge, so it is still worth trying
         self.github.set_status(head, self._status, status.state, status_line(status), self.url)
         comments.reload()
         last_comment = max((c.id for c in comments.comments), default=0)
-        self.state.add_posted(PostedState(head, status.red), comment.author if comment else "", last_comment)
+        unseen = left_out(status.after_waivers, status.waived_failures, text if comment else "")
+        posted = PostedState(head, status.red, status.sizes, frozenset(map(key_of, unseen)))
+        self.state.add_posted(posted, comment.author if comment else "", last_comment)
         if refusal:
             raise refusal
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from tracker.bot.lead import lead
 from tracker.bot.merge_status import MergeStatus, is_red, is_slower, key_of
 from tracker.compare.report.as_json import comparison_document
 from tracker.compare.report.markdown import comparison_markdown
@@ -15,7 +16,6 @@ from tracker.output.markdown import Section, code, escape
 from tracker.units import counted
 
 _MARKS = {"success": "✅", "failure": "❌", "error": "⚠️", "pending": "⏳"}
-_HOW_TO_ALLOW = "If that is meant, someone with write access comments `/tracker accept <reason>`."
 _DONE = {
     "ignore": "ignored",
     "accept": "accepted",
@@ -45,6 +45,8 @@ def status_line(status: MergeStatus) -> str:
         return f"Cannot merge: {detail}"
     if status.state == "pending":
         return f"No verdict yet: waiting for {counted(cases(FailureClass.PENDING), 'job')}"
+    if status.obstacle and status.state == "error":
+        return f"No verdict: {status.obstacle.cause}"
     if status.state == "error":
         # Jobs that are still running are no reason for the error.
         ended = tuple(f for f in after_waivers.failures if f.classification is not FailureClass.PENDING)
@@ -53,10 +55,14 @@ def status_line(status: MergeStatus) -> str:
         if cancelled := cases(FailureClass.CANCELLED):
             detail = f"{counted(cancelled, 'job')} {'was' if cancelled == 1 else 'were'} cancelled"
         return f"No verdict: {detail}{'. Please retry' * left.incomplete}"
+    untouched = len(after_waivers.untouched)
     waived = len(status.red & status.waivers.keys())
     unrelated = cases(FailureClass.FLAKY, FailureClass.BROKEN_TRUNK, FailureClass.UNSTABLE)
+    if untouched and not after_waivers.compared:
+        detail = "nothing was compared"
     parts = [
         f"{counted(waived, 'finding')} waived" if waived else detail,
+        f"{counted(untouched, 'untouched case')} not run" if untouched else "",
         counted(unrelated, "unrelated failure") if unrelated else "",
     ]
     return f"Can merge: {', '.join(filter(None, parts))}"
@@ -64,15 +70,19 @@ def status_line(status: MergeStatus) -> str:
 
 def render(status: MergeStatus, dashboard: str, limit: int) -> str:
     decisions = Section("Decisions", [_command_item(command) for command in status.commands])
-    footer = " · ".join(filter(None, [dashboard and f"[Dashboard]({dashboard})", _advice(status)]))
+    footer = []
+    if dashboard:
+        footer.append(f"[Dashboard]({dashboard})")
+    if status.state in ("failure", "error"):
+        footer.append("`/tracker help` lists the commands")
     headline = f"{_MARKS[status.state]} {status_line(status)}"
     return comparison_markdown(
         status.after_waivers,
         headline=headline,
         extra=[decisions],
         waived=status.waived_failures,
-        footer=footer,
-        how_to_allow=_HOW_TO_ALLOW,
+        footer=" · ".join(footer),
+        lead=lead(status),
         limit=limit,
     )
 
@@ -85,22 +95,11 @@ def _command_item(command: PullRequestCommand) -> str:
     )
 
 
-def _advice(status: MergeStatus) -> str:
-    if status.state in ("success", "pending"):
-        return ""
-    left = status.after_waivers
-    acceptable = bool(left.lost) or any(map(is_slower, left.differences))
-    acceptable |= any(result.blocks for result in left.changed_results)
-    red = bool(status.red - status.waivers.keys())
-    choices = ["rerun", *["accept <reason>"] * acceptable, *["ignore [reason]"] * red, "force <reason>"]
-    return "With write access, comment " + " or ".join(f"`/tracker {choice}`" for choice in choices)
-
-
 def document(status: MergeStatus, number: int) -> dict[str, Any]:
     """A comparison's JSON, with every finding as it was found, and which of them are waived."""
     found = status.found
     result = comparison_document(found)
-    for entry, difference in zip(result["cases"], found.differences, strict=True):
+    for entry, difference in zip(result["cases"], found.differences + found.untouched, strict=True):
         entry["waived"] = is_slower(difference) and key_of(difference) in status.waivers
     for entry, failure in zip(result["failures"], found.failures, strict=True):
         entry["waived"] = is_red(failure) and key_of(failure) in status.waivers

@@ -1,9 +1,13 @@
 """The file that carries a comparison from the job that measures to the job that posts."""
 
+import io
 import json
 import logging
 import shlex
 import time
+import zipfile
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +24,7 @@ from tracker.output.text import strict_json
 _log = logging.getLogger(__name__)
 
 MAX_BYTES = 64 * 1024 * 1024
+_NAME_IN_ARTIFACT = "result.json"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,10 @@ class ResultFile:
     pull_request: int
     started: float
     comparison: Comparison
+
+    def with_notes(self, notes: Sequence[str]) -> "ResultFile":
+        """They go before those that it has."""
+        return replace(self, comparison=replace(self.comparison, notes=(*notes, *self.comparison.notes)))
 
 
 def save_result_file(path: Path, result_file: ResultFile) -> None:
@@ -47,22 +56,37 @@ def save_page_beside(path: Path, comparison: Comparison) -> None:
 
 
 def load_result_file(path: Path) -> ResultFile:
-    """A fork may have written it, so nothing in it may become a link or a command."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
-        text = decode(data)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return _parse(data, str(path))
+
+
+def unpack_result_file(archive: bytes) -> ResultFile:
+    """From a workflow's artifact. It is read in memory, so no path in it reaches the disk."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(archive)) as files, files.open(_NAME_IN_ARTIFACT) as file:
+            data = file.read(MAX_BYTES + 1)
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, OSError, EOFError):
+        raise InputError(f"The artifact is no zip file of a {_NAME_IN_ARTIFACT}, or is too large.") from None
+    return _parse(data, f"The artifact's {_NAME_IN_ARTIFACT}")
+
+
+def _parse(data: bytes, origin: str) -> ResultFile:
+    """A fork may have written it, so nothing in it may become a link or a command."""
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{origin} is larger than the limit of {MAX_BYTES >> 20} MiB.")
+    try:
+        text = decode(data)
     except ValueError as error:
-        raise InputError(f"{path} is not JSON: {error}") from None
-    found, document = parse_comparison(text, str(path)), json.loads(text)
+        raise InputError(f"{origin} is not JSON: {error}") from None
+    found, document = parse_comparison(text, origin), json.loads(text)
     number = field_of(document, "pull_request", 0)
     sides = found.base.commit, found.head.commit
     if not (0 < number < 2**31 and all(map(COMMIT_ID.fullmatch, sides))) or found.head.snapshot:
-        raise InputError(f"{path} was not written by `tracker pr --save`.")
+        raise InputError(f"{origin} was not written by `tracker pr --save`.")
     selection = selection_options(None, sorted(dict(found.few_to_reproduce))) or ["--quick"]
     found = replace(
         found,
@@ -70,4 +94,5 @@ def load_result_file(path: Path) -> ResultFile:
         reproduce=shlex.join(["tracker", "compare", *map(short_commit, sides), *selection]),
     )
     now = time.time()
-    return ResultFile(number, min(now, field_of(document, "started", now)), found)
+    started = field_of(document, "started", now)
+    return ResultFile(number, started if 0 <= started <= now else now, found)

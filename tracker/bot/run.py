@@ -1,15 +1,18 @@
 """One run of `tracker pr`: finds the pull request, gets its comparison, and reports."""
 
 import logging
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracker.bot.base_rules import BaseRules
-from tracker.bot.measuring import MeasureOptions, fetch_commits, measure, stop_when_superseded
+from tracker.bot.catching_up import awaiting_a_report
+from tracker.bot.command_parser import asks_for_all
+from tracker.bot.measuring import MeasureOptions, fetch_commits, measure_to_result, stop_when_superseded
 from tracker.bot.merge_queue import report_to_queue
 from tracker.bot.merge_status import MergeStatus
+from tracker.bot.offline import measure_offline
 from tracker.bot.publisher import Publisher, Superseded
+from tracker.bot.rendering import render, status_line
 from tracker.bot.result_file import ResultFile, load_result_file, save_page_beside, save_result_file
 from tracker.errors import ExitCode, InfraError, InputError, TrackerError
 from tracker.github.api import GitHub
@@ -17,8 +20,8 @@ from tracker.github.client import GitHubError
 from tracker.github.objects import PullRequest
 from tracker.github.settings import Event, Settings, drop_token_from_environment, find_settings, read_event
 from tracker.importers.github_merges import store_merge, store_merges
-from tracker.model.comparison import Comparison, Gap, Side
 from tracker.names.commit_ids import short_commit
+from tracker.output.markdown import COMMENT_LIMIT
 from tracker.output.text import printable
 from tracker.project.project import Project
 
@@ -33,6 +36,11 @@ class PullRequestOptions:
     load: Path | None = None
     refresh: bool = False
     dry_run: bool = False
+    base: str | None = None  # the base branch, for a machine that cannot ask GitHub
+
+    @property
+    def posting(self) -> bool:
+        return not (self.dry_run or self.save)
 
 
 @dataclass(frozen=True)
@@ -45,27 +53,68 @@ class Review:
 
 
 def review(project: Project, options: PullRequestOptions) -> Review | None:
-    """None if there is no open pull request to report on."""
-    origin = project.repository.web_address() if project.repository else ""
-    settings, event = find_settings(project.config.github, origin), read_event()
-    posting = not (options.dry_run or options.save)
-    if posting and not settings.token:
-        raise InputError("Posting needs a token in GITHUB_TOKEN. --dry-run prints the comment instead.")
+    """None if there is no one open pull request to report on."""
     if options.save and not options.save.absolute().parent.is_dir():
         raise InputError(f"Cannot write {options.save}: its folder does not exist.")
+    if options.base:
+        return _review_offline(project, options, options.base)
+    origin = project.repository.web_address() if project.repository else ""
+    settings, event = find_settings(project.config.github, origin), read_event()
+    if options.posting and not settings.token:
+        raise InputError("Posting needs a token in GITHUB_TOKEN. --dry-run prints the comment instead.")
     result_file = load_result_file(options.load) if options.load else None
     github = settings.connect()
     if event.queued and options.number in (None, event.queued):
         if options.save:
             raise InputError("Nothing is measured in a merge queue: `tracker pr --refresh` reports to it.")
-        report_to_queue(github, event, project.config.github.status, posting=posting)
+        report_to_queue(github, event, project.config.github.status, posting=options.posting)
         return None
-    if event.name == "push" and options.refresh and not options.number:
-        if posting:
-            store_merges(project, github)
-        return None
+    if options.refresh and not options.number:
+        if event.name == "push":
+            if options.posting:
+                store_merges(project, github)
+            return None
+        if event.name in ("schedule", "workflow_dispatch"):
+            _catch_up(project, options, settings, github, event)
+            return None
     pull = _find_pull_request(github, event, options.number, result_file)
-    if pull and posting:
+    return _review_pull(project, options, settings, github, event, pull, result_file)
+
+
+def _review_offline(project: Project, options: PullRequestOptions, base_branch: str) -> Review:
+    number = options.number or read_event().number
+    if not (number and options.save):
+        raise InputError("--base needs a number and a file, as in `tracker pr 123 --base main --save FILE`.")
+    result_file, error = measure_offline(project, number, base_branch, options.selection, options.save)
+    status = MergeStatus(result_file.comparison)
+    code = error.exit_code if error else status.exit_code
+    return Review(number, status, render(status, "", COMMENT_LIMIT), "", code)
+
+
+def _catch_up(
+    project: Project, options: PullRequestOptions, settings: Settings, github: GitHub, event: Event
+) -> None:
+    """One pull request's trouble must not keep the others waiting."""
+    for number in awaiting_a_report(github, project.config.github.status):
+        try:
+            found = _review_pull(project, options, settings, github, event, github.pull_request(number), None)
+        except TrackerError as error:
+            _log.warning("#%s is left for the next time: %s", number, printable(str(error)))
+            continue
+        if found:
+            _log.info("#%s: %s", number, status_line(found.status))
+
+
+def _review_pull(
+    project: Project,
+    options: PullRequestOptions,
+    settings: Settings,
+    github: GitHub,
+    event: Event,
+    pull: PullRequest | None,
+    result_file: ResultFile | None,
+) -> Review | None:
+    if pull and options.posting:
         store_merge(project, pull)
     measuring = options.selection.stored or not (options.refresh or event.privileged)
     if pull and measuring and not (pull.is_open or pull.merge_commit):
@@ -77,20 +126,14 @@ def review(project: Project, options: PullRequestOptions) -> Review | None:
         base = _merge_base(project, github, pull)
         rules = BaseRules(project, github, base, pull.head)
         project = replace(project, config=rules.config(options.selection.targets or ()))
-        publisher = Publisher(
-            project, github, pull, base, dry_run=not posting, on_default_branch=event.privileged
-        )
+        publisher = Publisher(project, github, pull, base, dry_run=not options.posting, event=event)
         measuring_error = None
         if result_file:
             _check_result_file(result_file, pull, base)
         elif measuring:
-            result_file, measuring_error = _measure(publisher, settings, options.selection)
-            found = result_file.comparison
-            result_file = replace(
-                result_file, comparison=replace(found, notes=(*rules.notes(), *found.notes))
-            )
+            result_file, measuring_error = _measure(publisher, settings, rules, options.selection)
         if result_file:
-            publisher.state.add_comparison(result_file.comparison, result_file.started)
+            publisher.add_result(result_file)
         if options.save:
             if result_file is None:
                 raise InputError(f"Nothing is measured on a {event.name} event, which holds a write token.")
@@ -151,30 +194,25 @@ def _check_result_file(result_file: ResultFile, pull: PullRequest, base: str) ->
 
 
 def _measure(
-    publisher: Publisher, settings: Settings, selection: MeasureOptions
+    publisher: Publisher, settings: Settings, rules: BaseRules, selection: MeasureOptions
 ) -> tuple[ResultFile, TrackerError | None]:
-    """An error becomes a comparison with no verdict, so that the status does not stay pending."""
-    project, pull, base, started = publisher.project, publisher.pull, publisher.base, time.time()
-    found = Comparison(base=Side(commit=base), head=Side(commit=pull.head), interrupted=True)
+    project, pull = publisher.project, publisher.pull
     if selection.stored:
-        return ResultFile(pull.number, started, measure(project, pull, base, selection)), None
-    fetch_commits(project.require_repository("Measuring a pull request"), pull, base)
+        return measure_to_result(project, pull, rules, selection)
+    if any(map(asks_for_all, publisher.state.commands(pull.head))):
+        selection = replace(selection, skip=False)
+    fetch_commits(project.require_repository("Measuring a pull request"), pull, rules.base)
     if not publisher.dry_run:
         try:
             publisher.post(*publisher.judge(measuring=True), measuring=True)
         except GitHubError as error:
             _log.warning("Cannot mark the pull request as pending: %s", error)
     drop_token_from_environment(settings.token)
-    try:
-        with stop_when_superseded(settings.connect(), pull) as superseded:
-            found = measure(project, pull, base, selection)
-    except TrackerError as error:
-        _log.error("Error: %s", printable(str(error), lines=True))
-        gap = Gap(case="benchmarks", target="", reason=str(error))
-        return ResultFile(pull.number, started, replace(found, gaps=(gap,), interrupted=False)), error
+    with stop_when_superseded(settings.connect(), pull) as superseded:
+        measured = measure_to_result(project, pull, rules, selection)
     if superseded.is_set():
         raise Superseded
-    return ResultFile(pull.number, started, found), None
+    return measured
 
 
 def _report(
@@ -197,8 +235,8 @@ def _report(
         if error.status in (403, 404):
             _log.warning(
                 "%s\nThe token may not post here, so the report is only in this output and the step summary. "
-                "It needs `pull-requests: write` and `statuses: write`. A fork's token is always read-only: "
-                "measure with --save, and post from another workflow with --load.",
+                "It needs `pull-requests: write` and `statuses: write`. A fork's token is always read-only, "
+                "so another run must post for it, with --refresh or --load.",
                 error,
             )
         else:

@@ -1,6 +1,6 @@
 """What the default branch's workflow files say of a run, and GitHub's API does not.
 
-A pull request cannot edit those files, and GitHub starts the report workflow from them.
+A pull request cannot edit those files, and GitHub starts our reports from them.
 """
 
 import contextlib
@@ -33,6 +33,12 @@ class Workflows:
         # A run may be named after its pull request, so its workflow's name is taken from the file.
         name = file.name if (file := self._file_of(run)) else run.name
         return run.event in REPORTED_EVENTS and any(own.is_started_by(name) for own in listeners)
+
+    def refuse_forks(self) -> bool:
+        """Whether they measure pull requests, and have no job that waits for approval, as a fork's must."""
+        measuring = [file for file in self._files.values() if file.runs_bot and "pull_request" in file.events]
+        jobs = [job for file in measuring for job in file.jobs]
+        return bool(jobs) and not any(job.has_environment for job in jobs)
 
     def continue_on_error(self, run: WorkflowRun, job_name: str) -> ContinueOnError:
         file = self._file_of(run)

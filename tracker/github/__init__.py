@@ -1,3 +1,3 @@
-"""GitHub's REST API, for bot/ and the import of CI jobs. `settings.py` finds the repository and the token,
-`api.py` has the operations, and `client.py` does the HTTP.
+"""GitHub's REST API, for bot/, nightly/ and the import of CI jobs. `settings.py` finds the repository and the
+token, `api.py` has the operations, and `client.py` does the HTTP.
 """

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from tracker.errors import InputError
 from tracker.github.client import Client, GitHubError
 from tracker.github.objects import (
+    Artifact,
     Comment,
     CommitStatus,
     PullRequest,
@@ -62,6 +63,19 @@ class GitHub:
         found = self.client.pages(f"{self._root}/pulls", state="open", head=f"{owner}:{branch}")
         return [read_object(pull, PullRequest, base_repository=self.repository) for pull in found]
 
+    def latest_pull_requests(self) -> Iterator[PullRequest]:
+        """The open ones, from the one that was last pushed to or commented on."""
+        found = self.client.pages(f"{self._root}/pulls", state="open", sort="updated", direction="desc")
+        return (read_object(pull, PullRequest, base_repository=self.repository) for pull in found)
+
+    def merged_by(self, commit: str) -> PullRequest | None:
+        """The pull request that brought a commit in. None for one that was pushed directly."""
+        for found in self.client.pages(f"{self._root}/commits/{commit}/pulls"):
+            pull = read_object(found, PullRequest, base_repository=self.repository)
+            if pull.merged_at and pull.base_repository.lower() == self.repository.lower():
+                return pull
+        return None
+
     def merge_base(self, pull: PullRequest) -> str:
         found = self._get(f"compare/{quote(pull.base_branch, safe='')}...{pull.head}?per_page=1")
         base: str = field_of(found, "merge_base_commit.sha")
@@ -101,7 +115,8 @@ class GitHub:
         if len(description) > MAX_DESCRIPTION:
             description = description[: MAX_DESCRIPTION - 1] + "…"
         with contextlib.suppress(GitHubError):
-            if self.status(commit, name) == CommitStatus(name, state, description, url):
+            held = self.status(commit, name)
+            if (held.state, held.description, held.url) == (state, description, url):
                 return
         status = {"context": name, "state": state, "description": description, "target_url": url or None}
         self.client.call("POST", f"{self._root}/statuses/{commit}", status)
@@ -145,6 +160,15 @@ class GitHub:
     def job_log(self, job: WorkflowJob) -> str:
         tail = self.client.download_tail(f"{self._root}/actions/jobs/{job.id}/logs", _LOG_KEPT, _LOG_MOST)
         return self.client.redact(tail.decode(errors="replace"))
+
+    def artifacts(self, run: WorkflowRun, name: str) -> list[Artifact]:
+        """Oldest first. Each attempt of a run may leave one of the same name."""
+        found = self.client.pages(f"{self._root}/actions/runs/{run.id}/artifacts", "artifacts", name=name)
+        return sorted((read_object(entry, Artifact) for entry in found), key=lambda entry: entry.created)
+
+    def artifact_zip(self, artifact: Artifact, most: int) -> bytes:
+        """Empty if it has more than `most` bytes."""
+        return self.client.download_tail(f"{self._root}/actions/artifacts/{artifact.id}/zip", most, most)
 
     def rerun(self, run: WorkflowRun, *, failed_only: bool) -> None:
         operation = "rerun-failed-jobs" if failed_only else "rerun"

@@ -133,7 +133,7 @@ class Client:
             response.close()
             url = url.join(response.headers["location"])
             # A download's address is signed, so it gets no token, even on GitHub's own host.
-            if stream and not (self._is_home(url) and url.path.endswith("/logs")):
+            if stream and not (self._is_home(url) and url.path.endswith(("/logs", "/zip"))):
                 headers = {}
             elif not self._is_home(url):
                 raise GitHubError(f"GitHub redirected to another host ({url.host}), which was not followed.")

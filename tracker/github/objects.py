@@ -49,6 +49,8 @@ class PullRequest(Struct, frozen=True):
     state: str = ""
     merged_at: str = ""
     merge_commit_sha: str = ""
+    author: str = field(default="", name="user.login")
+    author_type: str = field(default="", name="user.type")
 
     @property
     def is_open(self) -> bool:
@@ -78,6 +80,13 @@ class CommitStatus(Struct, frozen=True):
     state: str = ""
     description: str = ""
     url: str = field(default="", name="target_url")
+    updated: float = field(default=0, name="updated_at")
+
+
+class Artifact(Struct, frozen=True):
+    id: int = 0
+    expired: bool = False
+    created: float = field(default=0, name="created_at")
 
 
 class _Execution(Struct, frozen=True):
@@ -100,7 +109,9 @@ class WorkflowRun(_Execution, frozen=True):
     path: str = ""
     event: str = ""
     commit: str = field(default="", name="head_sha")
+    head_repository: str = field(default="", name="head_repository.full_name")
     created: float = field(default=0, name="created_at")
+    updated: float = field(default=0, name="updated_at")
 
     @property
     def workflow(self) -> str:
@@ -112,6 +123,7 @@ class WorkflowJob(_Execution, frozen=True):
     started: float = field(default=0, name="started_at")
     ended: float = field(default=0, name="completed_at")
     runner: str = field(default="", name="runner_name")
+    labels: tuple[Any, ...] = ()  # those that it asks of a runner
     steps: tuple[Any, ...] = ()
 
     @property

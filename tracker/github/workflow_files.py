@@ -14,7 +14,7 @@ from tracker.decoding import decode
 
 FOLDER = ".github/workflows"
 ENDINGS = (".yml", ".yaml")
-# The events of the runs that the report workflow acts on. Its `if` says the same.
+# The events of the runs that the job `report` acts on. Its `if` says the same.
 REPORTED_EVENTS = ("pull_request", "push")
 MAX_BYTES = 1024 * 1024
 _SPECIAL = re.compile(r"[*?+!\[\]\\]")
@@ -31,6 +31,7 @@ class ContinueOnError(Enum):
 class JobEntry:
     name: str  # as a shell pattern, with * for each expression
     continue_on_error: ContinueOnError
+    has_environment: bool = False  # by which a repository makes it wait for a person's approval
 
     def may_be_named(self, name: str) -> bool:
         """A matrix adds its values in brackets, and a called workflow adds its own jobs' names."""
@@ -87,7 +88,9 @@ def _job_entry(key: str, job: Any) -> JobEntry:
     literals = {"true": ContinueOnError.ALWAYS, "false": ContinueOnError.NEVER}
     setting = literals.get(settings.get("continue-on-error", "false").lower(), ContinueOnError.PERHAPS)
     name = "*".join(map(glob.escape, plain_parts))
-    return JobEntry(name, ContinueOnError.UNKNOWN if "uses" in settings else setting)
+    if "uses" in settings:
+        setting = ContinueOnError.UNKNOWN
+    return JobEntry(name, setting, has_environment=isinstance(job, dict) and "environment" in job)
 
 
 def as_pattern(name: str) -> str:

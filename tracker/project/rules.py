@@ -27,6 +27,7 @@ ROLES = {
     "pythonpath": Role.RECIPE,
     "python": Role.RECIPE,
     "build": Role.RECIPE,
+    "build_inputs": Role.RECIPE,
     "build_timeout": Role.RECIPE,
     "processes": Role.RULE,
     "max_processes": Role.RULE,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from tracker.cli.options import Address, Json, Patterns, StoreLocation, Targets
+from tracker.cli.options import Address, Json, NoSkip, Patterns, StoreLocation, Targets
 from tracker.errors import InputError
 
 app = typer.Typer()
@@ -17,14 +17,19 @@ def pr(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the comment, and post nothing.")] = False,
     stored: Annotated[bool, typer.Option("--stored", help="Judge stored attempts; measure nothing.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Every case, not only the quick set.")] = False,
+    no_skip: NoSkip = False,
     save: Annotated[
         Path | None, typer.Option("--save", metavar="FILE", help="Measure into a file, and post nothing.")
     ] = None,
     load: Annotated[
         Path | None, typer.Option("--load", metavar="FILE", help="Post a file that --save wrote.")
     ] = None,
+    base: Annotated[
+        str | None,
+        typer.Option("--base", metavar="BRANCH", help="With --save: measure HEAD, and ask GitHub nothing."),
+    ] = None,
     refresh: Annotated[
-        bool, typer.Option("--refresh", help="Read CI jobs and commands again; measure nothing.")
+        bool, typer.Option("--refresh", help="Read results, CI jobs and commands again; measure nothing.")
     ] = False,
     patterns: Patterns = None,
     targets: Targets = None,
@@ -40,11 +45,11 @@ def pr(
     from tracker.cli.project import open_project
     from tracker.output.text import strict_json
 
-    selection = MeasureOptions(stored, full, targets or None, patterns or None, address)
-    if (load or refresh) and (save or selection != MeasureOptions()):
+    selection = MeasureOptions(stored, full, targets or None, patterns or None, address, not no_skip)
+    if (load or refresh) and (save or base or selection != MeasureOptions()):
         raise InputError("--load and --refresh measure nothing, so they take no option about measuring.")
     project = open_project(store_for_saving(store, save) if save else store)
-    found = review(project, PullRequestOptions(number, selection, save, load, refresh, dry_run))
+    found = review(project, PullRequestOptions(number, selection, save, load, refresh, dry_run, base))
     if json:
         print(strict_json(document(found.status, found.number) if found else {"cases": [], "failures": []}))
     elif found and found.url:

@@ -1,6 +1,7 @@
 """A comparison as Markdown: what `compare --markdown` prints, and the body of a pull request's comment."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from urllib.parse import quote
 
 from tracker.compare.report import phrases
@@ -28,30 +29,56 @@ def comparison_markdown(
     extra: Sequence[Section] = (),
     waived: Sequence[Failure] = (),
     footer: str = "",
-    how_to_allow: str = "",
+    lead: str = "",
     limit: int = COMMENT_LIMIT,
 ) -> str:
     """At most `limit` bytes. A clean comparison has three lines of text.
 
     `headline` replaces the mark and the outcome, `extra` sections join ours (expanded ones before all
-    that are folded), `footer` ends the last line, and `how_to_allow` replaces the advice on flags. All
-    are Markdown, and are not escaped. `waived` are failures that the comparison no longer holds.
+    that are folded), `footer` ends the last line, and `lead` follows the summary, in place of the advice on
+    flags. All are Markdown, and are not escaped. `waived` are failures that the comparison no longer holds.
     """
     headline = headline or f"{_MARKS[comparison.exit_code]} {phrases.outcome_sentence(comparison)}"
     head, base = (code(phrases.side_name(side), 80) for side in (comparison.head, comparison.base))
-    summary = f"{phrases.opening_sentences(comparison)} {escape(phrases.means_sentence(comparison))}".rstrip()
-    opening = f"### {headline} · {head} against {base}\n\n{summary}"
+    reach, means = escape(comparison.reach), escape(phrases.means_sentence(comparison))
+    summary = " ".join(filter(None, [reach, phrases.opening_sentences(comparison), means]))
+    opening = f"### {headline} · {head} against {base}\n\n{summary}\n\n{lead}".rstrip()
     command = comparison.reproduce if len(comparison.reproduce) <= _LONGEST_COMMAND else ""
     closing = " · ".join(filter(None, [command and f"Reproduce: {code(command, _LONGEST_COMMAND)}", footer]))
     names = phrases.short_names(comparison, waived)
-    sections = [*_sections(comparison, names, how_to_allow), *extra]
+    sections = [*_sections(comparison, names, advise=not lead), *extra]
     sections.append(_failure_section(names, "Waived failures", waived, folded=True))
     sections.append(legend_section(names))
     sections.sort(key=lambda section: section.folded)
     return fit(opening, sections, closing, limit)
 
 
-def _sections(comparison: Comparison, names: ShortNames, how_to_allow: str) -> list[Section]:
+def left_out(
+    comparison: Comparison, waived: Sequence[Failure], text: str
+) -> list[Difference | ChangedResult | Gap]:
+    """The slowdowns, changed results and lost coverage that a report of this comparison had no room for."""
+    names = phrases.short_names(comparison, waived)
+    absent: list[Difference | ChangedResult | Gap] = []
+    rows = comparison.listed(Verdict.REGRESSED) + comparison.probable
+    listed = set(map(id, rows))
+    for found in comparison.differences:
+        if found.blocks or found.withholds_pass:
+            # A `wall_time` that rose with the `time` has no row of its own.
+            row = found if id(found) in listed else replace(found, metric="time")
+            if _row_start(names, row) not in text:
+                absent.append(found)
+    for result in comparison.changed_results:
+        if _changed_result_start(names, result) not in text:
+            absent.append(result)
+    for item, gaps in _gap_items(names, comparison.lost, folds(summaries(comparison))):
+        if item not in text:
+            absent += gaps
+    return absent
+
+
+def _sections(comparison: Comparison, names: ShortNames, *, advise: bool) -> list[Section]:
+    how_to_allow_changed = f"{phrases.ALLOW_CHANGED}\n" if advise else ""
+    how_to_allow_lost = f"{phrases.ALLOW_LOST}\n" if advise else ""
     regressions = comparison.listed(Verdict.REGRESSED)
     waived_doubts = [d for d in comparison.differences if d.probable and not d.gates]
     failures = [
@@ -65,14 +92,12 @@ def _sections(comparison: Comparison, names: ShortNames, how_to_allow: str) -> l
     notable = [line for line in lines if not line.is_quiet] if folded else []
     is_urgent = any(line.is_urgent for line in notable)
     return [
-        _changed_results(names, comparison.changed_results, how_to_allow or phrases.ALLOW_CHANGED),
+        _changed_results(names, comparison.changed_results, how_to_allow_changed),
         Section("Benchmarks", list(map(_benchmark_row, notable)), not is_urgent, _BENCHMARKS),
         _table(names, "Regressions" if leading == blocking else "Worst regressions", leading),
         _table(names, "Probable regressions", comparison.probable),
         *(section for section in failures if not section.folded),
-        _gap_section(
-            names, "Lost coverage", comparison.lost, folded, f"{how_to_allow or phrases.ALLOW_LOST}\n"
-        ),
+        _gap_section(names, "Lost coverage", comparison.lost, folded, how_to_allow_lost),
         _gap_section(names, "Missing coverage", missing, folded),
         Section("Notes", [f"- {escape(note)}" for note in comparison.notes]),
         _table(names, "Other regressions", blocking[len(leading) :], folded=True),
@@ -97,14 +122,18 @@ def _sections(comparison: Comparison, names: ShortNames, how_to_allow: str) -> l
 def _changed_results(names: ShortNames, results: Sequence[ChangedResult], how_to_allow: str) -> Section:
     items = []
     for result in sorted(results, key=lambda result: not result.blocks):
-        item = f"- {code(names.show(result.case))} on {escape(result.target, 60)}: {escape(result.how)}."
+        item = _changed_result_start(names, result)
         if not result.blocks:
             item += f" {escape(result.note or 'It does not block.')}"
         elif result.replay and len(result.replay) <= _LONGEST_COMMAND:
             item += f" Replay: {code(result.replay, _LONGEST_COMMAND)}"
         items.append(item)
     blocks = any(result.blocks for result in results)
-    return Section("Changed results", items, folded=not blocks, preface=f"{how_to_allow}\n" if blocks else "")
+    return Section("Changed results", items, folded=not blocks, preface=how_to_allow if blocks else "")
+
+
+def _changed_result_start(names: ShortNames, result: ChangedResult) -> str:
+    return f"- {_named(names.show(result.case), result.target)}: {escape(result.how)}."
 
 
 def _benchmark_row(line: BenchmarkSummary) -> str:
@@ -123,11 +152,19 @@ def _speedups(names: ShortNames, comparison: Comparison, lines: Sequence[Benchma
 def _gap_section(
     names: ShortNames, title: str, gaps: Sequence[Gap], folded: bool, preface: str = ""
 ) -> Section:
+    entries = _gap_items(names, gaps, folded)
+    items = [item for item, _ in entries]
+    return Section(title, items, preface=preface, counts=[len(group) for _, group in entries])
+
+
+def _gap_items(names: ShortNames, gaps: Sequence[Gap], folded: bool) -> list[tuple[str, list[Gap]]]:
+    """Each line, with the gaps that it stands for."""
     if not folded:
-        return Section(title, [gap_item(names, gap) for gap in gaps], preface=preface)
-    groups = phrases.by_reason(gaps)
-    items = [f"- {code(phrases.gaps_text(own, names))}: {escape(own[0].reason)}" for own in groups]
-    return Section(title, items, preface=preface, counts=[len(own) for own in groups])
+        return [(gap_item(names, gap), [gap]) for gap in gaps]
+    entries = []
+    for group in phrases.by_reason(gaps):
+        entries.append((f"- {code(phrases.gaps_text(group, names))}: {escape(group[0].reason)}", group))
+    return entries
 
 
 def _table(
@@ -139,18 +176,20 @@ def _table(
     return Section(title, rows, folded, _TABLE)
 
 
+def _row_start(names: ShortNames, found: Difference) -> str:
+    case = code(names.show(found.case), in_table=True)
+    return f"| {case} | {escape(found.target, 60)} | {escape(found.metric, 60)} |"
+
+
 def _row(names: ShortNames, found: Difference, remarks: Sequence[str]) -> str:
     cells = [
-        code(names.show(found.case), in_table=True),
-        escape(found.target, 60),
-        escape(found.metric, 60),
         escape(phrases.value_text(found.base, found.unit), 40),
         escape(phrases.value_text(found.head, found.unit), 40),
         f"**{format_change(found.change)}**",
         phrases.interval_text(found),
         "<br>".join(escape(remark, 300) for remark in remarks[:_MOST_REMARKS]),
     ]
-    return f"| {' | '.join(cells)} |"
+    return f"{_row_start(names, found)} {' | '.join(cells)} |"
 
 
 def _failure_section(names: ShortNames, title: str, failures: Sequence[Failure], *, folded: bool) -> Section:

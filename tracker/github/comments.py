@@ -1,4 +1,4 @@
-"""A pull request's comments: keeps exactly one report of ours, and posts replies."""
+"""A pull request's comments: keeps exactly one report of ours, and posts replies and notices."""
 
 import contextlib
 import re
@@ -12,6 +12,7 @@ from tracker.github.objects import Comment
 MARKER = "<!-- kernel-tracker "
 _ACTIONS = "github-actions[bot]"
 _CREATE_TRIES = 3
+_REPORTED = re.compile(r"(?P<commits>[0-9a-f]+)(?:@(?P<started>-?\d+))?")
 
 
 class Comments:
@@ -41,9 +42,20 @@ class Comments:
     def _signed(self, text: str, kind: str, value: str) -> str:
         return f"{self._github.client.redact(text).rstrip()} {self._prefix}{kind} {value} -->"
 
-    def report(self, text: str, measured: str, *, create: bool = True) -> Comment | None:
-        """`measured` is the head whose benchmarks the text reports, if it does."""
-        body = self._signed(text, "report", measured or "-")
+    def reported(self, head: str, base: str) -> float | None:
+        """When the newest comparison of these commits that was ever reported began. None if none was."""
+        for value in self.marked("report").values():
+            found = _REPORTED.fullmatch(value)
+            if found and found["commits"] == head + base:
+                return float(found["started"] or 0)
+        return None
+
+    def report(
+        self, text: str, head: str, base: str, started: float | None, *, create: bool = True
+    ) -> Comment | None:
+        """`started` is of the store's newest comparison. The marker keeps it, since a store can be lost."""
+        known = [time for time in (started, self.reported(head, base)) if time is not None]
+        body = self._signed(text, "report", f"{head}{base}@{int(max(known))}" if known else "-")
         for comment in self.marked("report"):
             try:
                 return self._update(comment, body)
@@ -67,7 +79,10 @@ class Comments:
         return comment if comment.body == body else self._github.update_comment(comment.id, body)
 
     def reply(self, command: Comment, text: str, kind: str = "reply", value: str = "") -> None:
-        self.comments.append(self._create(self._signed(text, kind, value or str(command.id))))
+        self.add(text, kind, value or str(command.id))
+
+    def add(self, text: str, kind: str, value: str) -> None:
+        self.comments.append(self._create(self._signed(text, kind, value)))
 
     def _create(self, body: str) -> Comment:
         before = {comment.id for comment in self.comments}
