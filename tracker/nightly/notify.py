@@ -9,7 +9,7 @@ from tracker.errors import InfraError, InputError
 from tracker.history.decisions import pin
 from tracker.history.history import History
 from tracker.machine.locks import host_lock
-from tracker.model.changes import State
+from tracker.model.changes import Incident, State
 from tracker.model.records import Announced
 from tracker.nightly.announcement import announcement
 
@@ -30,17 +30,22 @@ def find_webhook() -> httpx.URL | None:
     return address
 
 
+def confirmed_incidents(history: History, leave_out: Collection[str]) -> list[Incident]:
+    """The open ones that are sure enough to tell people of, and have no series on those targets."""
+    return [
+        incident
+        for incident in history.incidents()
+        if incident.state is State.OPEN and not incident.provisional
+        if not any(member.target in leave_out for member in incident.members)
+    ]
+
+
 def announce(history: History, webhook: httpx.URL, *, leave_out: Collection[str]) -> list[str]:
     """Returns the ids. `leave_out` names the targets that another schedule is still working on."""
     project = history.project
     with host_lock(f"announce {project.store.address}") as ours:
         told = {record.id for record in project.store.records(Announced)}
-        incidents = [
-            incident
-            for incident in history.incidents()
-            if incident.state is State.OPEN and not incident.provisional and incident.id not in told
-            if not any(member.target in leave_out for member in incident.members)
-        ]
+        incidents = [i for i in confirmed_incidents(history, leave_out) if i.id not in told]
         alarms = [a for a in history.alarms() if a.id not in told and a.target not in leave_out]
         ids = [incident.id for incident in incidents] + [alarm.id for alarm in alarms]
         if not (ours and ids):

@@ -5,11 +5,13 @@ import itertools
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tracker.config import FILE_NAME, load_config
 from tracker.errors import InfraError, InputError, TrackerError
+from tracker.github.api import GitHub
+from tracker.github.client import GitHubError
 from tracker.github.settings import connect_if_possible
 from tracker.history.history import History
 from tracker.importers.github_jobs import store_trunk_jobs
@@ -19,11 +21,14 @@ from tracker.measure.run import Selection
 from tracker.measure.session import open_session
 from tracker.model.changes import State
 from tracker.nightly.backlog import round_record
+from tracker.nightly.culprits import tell_authors
+from tracker.nightly.giving_way import giving_way
 from tracker.nightly.notify import announce, find_webhook
 from tracker.nightly.report import RoundReport, TargetReport
 from tracker.nightly.target_round import TargetRound
 from tracker.output.text import printable
 from tracker.project.commits import record_commits
+from tracker.project.lost_store import REMEDY, has_lost_its_rounds
 from tracker.project.project import Project
 from tracker.project.revision import revision_at
 from tracker.project.trunk_line import StoredTrunk
@@ -42,6 +47,7 @@ class ScheduleOptions:
     budget: float
     address: str | None
     skip: bool = True
+    give_way: bool = False  # to the jobs that wait for this runner of GitHub Actions
 
 
 def run_rounds(project: Project, options: ScheduleOptions, every: float) -> Iterator[RoundReport]:
@@ -75,18 +81,23 @@ def run_round(project: Project, options: ScheduleOptions) -> RoundReport:
     record_commits(project, [tip])
     history = History(project)
 
+    github = None
     with _step(done, "Cannot read the trunk's CI jobs and merges"):
-        if github := connect_if_possible(project.config.github, repository.web_address()):
+        if github := _connect(project):
             store_trunk_jobs(project, github)
             store_merges(project, github)
+            _notice_lost_store(project, github, done)
     try:
         _measure(project, history, line, options, deadline, done)
     except InfraError as error:
         done.troubles.append(str(error))
     history.refresh()
+    busy = [report.target for report in done.reports if report.busy]
+    if github and not done.interrupted:
+        with _step(done, "Cannot tell a culprit's pull request"):
+            tell_authors(history, github, leave_out=busy)
     if webhook and not done.interrupted:
         with _step(done, "Cannot announce"):
-            busy = [report.target for report in done.reports if report.busy]
             done.announced = announce(history, webhook, leave_out=busy)
     with _step(done, "Cannot compact the store"):
         if project.store.loose_files() > _LOOSE_FILES and not done.interrupted:
@@ -96,6 +107,21 @@ def run_round(project: Project, options: ScheduleOptions) -> RoundReport:
         i for i in history.incidents(options.patterns, options.targets) if i.state is State.OPEN
     ]
     return done
+
+
+def _connect(project: Project) -> GitHub | None:
+    origin = project.require_repository("A schedule").web_address()
+    return connect_if_possible(project.config.github, origin)
+
+
+def _notice_lost_store(project: Project, github: GitHub, done: RoundReport) -> None:
+    """An empty store has no incident, which must not read as a sound trunk."""
+    with contextlib.suppress(GitHubError):  # a token without `actions: read` cannot tell
+        if has_lost_its_rounds(project, github):
+            done.troubles.append(
+                f"The store {project.store.location} has lost the earlier rounds, and their incidents. "
+                f"This round begins it anew. {REMEDY}"
+            )
 
 
 def _measure(
@@ -134,11 +160,20 @@ def _measure(
             reports = {target: TargetReport(target) for target in targets}
             done.reports = list(reports.values())
             project.store.add_record(round_record(session.run, selection))
-            session.each_target(targets, run_target)
+            with _watching_the_runner(project, options, out_of_time):
+                session.each_target(targets, run_target)
         finally:
             alarm.cancel()
     done.interrupted = session.interrupted and not done.out_of_time
     done.set_aside = session.set_aside
+
+
+def _watching_the_runner(
+    project: Project, options: ScheduleOptions, stop: Callable[[], None]
+) -> contextlib.AbstractContextManager[None]:
+    if options.give_way and (github := _connect(project)):
+        return giving_way(github, stop)
+    return contextlib.nullcontext()
 
 
 def _as_configured_at(project: Project, tip: str) -> Project:
