@@ -1,4 +1,4 @@
-"""The bot as GitHub Actions starts it, with today's workflows and with those of the last release."""
+"""The bot as GitHub Actions starts it, and how it counts a repository's other jobs."""
 
 import json
 import shutil
@@ -36,18 +36,17 @@ def install(stage, ci="name: CI\non: [push, pull_request]"):
 
 
 def happen(stage, event, payload, code=0):
-    """Runs the report workflow if GitHub would, and says whether it did."""
+    """Runs the job `report` if GitHub would, and says whether it did."""
     stage.subject.git("switch", "-q", "main")
-    report = actions.load(stage.subject.root / ".github/workflows/kernel-tracker-report.yml")
-    if started := actions.starts(report, "report", event, payload):
+    workflow = actions.load(stage.subject.root / ".github/workflows/kernel-tracker.yml")
+    if started := actions.starts(workflow, "report", event, payload):
         stage.tracker("pr", "--refresh", env=stage.event(event, actions.with_repository(payload)), code=code)
     return started
 
 
 def ended(run, source=REPOSITORY, **fields):
-    return {
-        "workflow_run": run | {"head_branch": "topic-7", "head_repository": {"full_name": source}} | fields
-    }
+    origin = {"head_branch": "topic-7", "head_repository": {"full_name": source}}
+    return {"action": "completed", "workflow_run": run | origin | fields}
 
 
 def classes(stage, code):
@@ -102,7 +101,7 @@ def test_the_status_waits_only_for_runs_whose_end_wakes_it(stage):
 
 def test_a_pull_request_cannot_take_a_workflow_off_the_list(stage):
     install(stage)
-    report = stage.subject.root / ".github/workflows/kernel-tracker-report.yml"
+    report = stage.subject.root / ".github/workflows/kernel-tracker.yml"
     report.write_text(report.read_text().replace(", CI]", "]"))
     stage.github.run(stage.push(), {"test": None})
     stage.pr(code=3)
@@ -192,8 +191,13 @@ def test_dependabot_is_measured_without_the_stores_key(stage, tmp_path):
     stage.subject.write("tracker.toml", 'suites = ["suite.py"]\nmetrics.time.blocks = false')
     stage.trunk()
     stage.push()
-    step = actions.measuring_step(WORKFLOWS)
-    env = actions.environment(step, "dependabot[bot]") | WITHOUT_RAY
+    # It gets the repository's variables, and each secret as an empty text.
+    env = {
+        "GITHUB_ACTOR": "dependabot[bot]",
+        "TRACKER_STORE": "s3://results/kernels",
+        "AWS_ACCESS_KEY_ID": "",
+    }
+    env |= WITHOUT_RAY
     env["AWS_ENDPOINT_URL"] = stage.github.blob_url  # it must not be asked, but if it is, it is on loopback
     env["AWS_EC2_METADATA_DISABLED"] = "true"
     stage.pr("--target", "cpu", "--save", tmp_path / "result.json", env=env)
@@ -207,11 +211,7 @@ def accept_and_merge(stage):
     stage.say("/tracker accept it fixes an overflow")
     stage.pr("--refresh")
     squash = stage.trunk("A subject rewritten at the merge")
-    stage.github.pulls[7] |= {
-        "state": "closed",
-        "merged_at": "2026-06-01T00:00:00Z",
-        "merge_commit_sha": squash,
-    }
+    stage.github.merge(7, squash)
     return squash
 
 
@@ -220,7 +220,7 @@ def test_a_merge_is_learnt_from_the_push_to_the_trunk(stage):
     squash = accept_and_merge(stage)
     for _ in range(2):
         stage.github.calls.clear()
-        assert happen(stage, "push", {"ref": "refs/heads/main"})
+        stage.tracker("pr", "--refresh", env=stage.event("push", {"ref": "refs/heads/main"}))
     assert [record.commits for record in stage.project.store.records(PullRequestMerged)] == [[squash]]
     assert stage.github.calls == []
 

@@ -16,6 +16,17 @@ REPOSITORY = "acme/kernels"
 TOKEN = "ghs_standIn0123456789abcdefghij"
 BOT = "github-actions[bot]"
 _PREFIX = "/api/v3"
+# The permission that an operation needs of a job's token. GitHub lists them for each endpoint.
+_SCOPES = {
+    "actions/": "actions",
+    "issues/": "pull-requests",
+    "pulls/": "pull-requests",
+    "repos/list-pull-requests": "pull-requests",
+    "repos/compare-commits": "contents",
+    "repos/get-content": "contents",
+    "repos/create-commit-status": "statuses",
+    "repos/get-combined-status": "statuses",
+}
 
 
 class Refusal(Exception):
@@ -53,13 +64,15 @@ class StandIn:
     def __init__(self):
         self.pulls, self.merge_bases, self.comments = {}, {}, []
         self.statuses, self.runs, self.jobs, self.logs = defaultdict(list), [], [], {}
+        self.artifacts, self.zips = [], {}
+        self.job_tokens = {}  # each with its permissions. TOKEN has them all
         self.files = {}  # by commit and path
         self.permissions = {"maintainer": "write", "visitor": "read"}
         self.login, self.read_only, self.quota = BOT, False, 1000
         self.faults = defaultdict(list)  # by operation: Refusals to raise, or functions to call first
         self.calls, self.reruns, self.violations = [], [], []
         self.workflows_elsewhere = set()  # the ids of those that a ruleset requires from another repository
-        self._lenient = {}
+        self._lenient, self._began = {}, time.time() - 3600
         self._ids = itertools.count(50_000_000_000)
         self._servers = serve(self._respond), serve(self._download)
         self.url, self.blob_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
@@ -70,22 +83,33 @@ class StandIn:
             server.shutdown()
             server.server_close()
 
-    def _event(self):
+    def tick(self):
         """An id and a time, both later than all before."""
         number = next(self._ids)
-        return number, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_780_000_000 + number % 10**6))
+        return number, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._began + number % 10**6))
 
     def push(self, number, head, merge_base, base="main", source=REPOSITORY):
         self.merge_bases[base, head] = merge_base
         self.pulls[number] = {
             "number": number,
             "state": "open",
+            "user": {"login": "contributor", "type": "User"},
             "head": {"sha": head, "ref": f"topic-{number}", "repo": {"full_name": source}},
             "base": {"sha": "f" * 40, "ref": base, "repo": {"full_name": REPOSITORY}},
         }
 
+    def merge(self, number, commit):
+        merged = {"state": "closed", "merged_at": self.tick()[1], "merge_commit_sha": commit}
+        self.pulls[number] |= merged
+
+    def upload(self, run, name, archive):
+        identity, now = self.tick()
+        artifact = {"id": identity, "name": name, "expired": False, "created_at": now}
+        self.artifacts.append(artifact | {"workflow_run": {"id": run["id"]}})
+        self.zips[identity] = archive
+
     def say(self, number, author, body):
-        identity, now = self._event()
+        identity, now = self.tick()
         user = author and {"login": author, "type": "Bot" if author.endswith("[bot]") else "User"}
         page = f"{self.url}/{REPOSITORY}/pull/{number}"
         comment = {"id": identity, "user": user, "body": body, "created_at": now, "issue_url": str(number)}
@@ -94,14 +118,19 @@ class StandIn:
 
     def run(self, commit, jobs, workflow="ci", event="pull_request", branch="topic", name="", lenient=()):
         """The jobs in `lenient` have continue-on-error."""
-        identity, now = self._event()
+        identity, now = self.tick()
         run = {"id": identity, "head_sha": commit, "head_branch": branch, "event": event, "run_attempt": 1}
         folder = "dynamic/github-code-scanning" if event == "dynamic" else ".github/workflows"
         run |= {"name": name or workflow.upper(), "workflow_id": zlib.crc32(workflow.encode())}
+        run |= {"head_repository": {"full_name": self._source_of(commit)}}
         self._lenient[identity] = lenient
         self.runs.insert(0, run | {"path": f"{folder}/{workflow}.yml", "created_at": now})
         self.finish(self.runs[0], jobs)
         return self.runs[0]
+
+    def _source_of(self, commit):
+        heads = (pull["head"] for pull in self.pulls.values())
+        return next((head["repo"]["full_name"] for head in heads if head["sha"] == commit), REPOSITORY)
 
     def finish(self, run, jobs):
         """`jobs` maps a name to a conclusion, to None while it runs, or to the error line of a failure."""
@@ -109,7 +138,7 @@ class StandIn:
             self.jobs = [
                 j for j in self.jobs if (j["run_id"], j["name"], j["conclusion"]) != (run["id"], name, None)
             ]
-            identity, now = self._event()
+            identity, now = self.tick()
             failed = result not in (None, "success", "cancelled", "skipped")
             job = {"id": identity, "run_id": run["id"], "run_attempt": run["run_attempt"], "name": name}
             job |= {
@@ -125,10 +154,13 @@ class StandIn:
         ends = [end for name, end in ends.items() if not (end and name in self._lenient[run["id"]])]
         worst = next((end for end in (None, "failure", "cancelled") if end in ends), "success")
         run |= {"status": "completed" if worst else "in_progress", "conclusion": worst}
+        run["updated_at"] = self.tick()[1]
 
     def _download(self, method, target, headers, body):
         if "Authorization" in headers:
             self.violations.append("the token reached another host")
+        if archive := self.zips.get(int(target[1:])):
+            return 200, {}, archive
         log = self.logs.get(int(target[1:]))
         return (200, {}, log.encode()) if log else (410, {}, b"")
 
@@ -151,7 +183,7 @@ class StandIn:
         check_request(operation, query, body)
         name = operation["operationId"].partition("/")[2]
         self.calls.append(name)
-        self._admit(method, headers)
+        self._admit(method, operation["operationId"], headers)
         fault = self.faults[name].pop(0) if self.faults[name] else None
         if callable(fault):
             fault = fault()
@@ -165,9 +197,18 @@ class StandIn:
         found, extra = self._page(found, url.path, query)
         return status, extra, complete_reply(operation, status, found)
 
-    def _admit(self, method, headers):
-        if headers["Authorization"] != f"Bearer {TOKEN}":
+    def _admit(self, method, operation, headers):
+        token = (headers["Authorization"] or "").removeprefix("Bearer ")
+        if token != TOKEN and token not in self.job_tokens:
             raise Refusal(401, "Bad credentials")
+        enough = ("read", "write") if method == "GET" else ("write",)
+        for start, scope in _SCOPES.items():
+            if (
+                token != TOKEN
+                and operation.startswith(start)
+                and self.job_tokens[token].get(scope) not in enough
+            ):
+                raise Refusal(403, "Resource not accessible by integration")
         self.quota -= 1
         if self.quota < 0:
             limit = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": int(time.time()) + 3600}
@@ -176,7 +217,8 @@ class StandIn:
             raise Refusal(403, "Resource not accessible by integration")
 
     def _page(self, found, path, query):
-        key = next((key for key in ("workflow_runs", "jobs", "statuses") if key in (found or ())), None)
+        wrappers = ("workflow_runs", "jobs", "statuses", "artifacts")
+        key = next((key for key in wrappers if key in (found or ())), None)
         items = found[key] if key else found
         if not isinstance(items, list):
             return found, {}
@@ -200,9 +242,11 @@ class StandIn:
         def label(head):
             return f"{head['repo']['full_name'].partition('/')[0]}:{head['ref']}"
 
-        return 200, [
-            p for p in self.pulls.values() if (label(p["head"]), p["state"]) == (asked["head"], "open")
-        ]
+        found = [pull for pull in self.pulls.values() if pull["state"] == asked["state"]]
+        return 200, [pull for pull in found if asked.get("head") in (None, label(pull["head"]))]
+
+    def _list_pull_requests_associated_with_commit(self, asked, body):
+        return 200, [p for p in self.pulls.values() if p.get("merge_commit_sha") == asked["commit_sha"]]
 
     def _compare_commits(self, asked, body):
         base = self.merge_bases.get((asked["base"], asked["head"]))
@@ -245,7 +289,7 @@ class StandIn:
     def _create_commit_status(self, asked, body):
         if len(body["description"]) > 140 or len(self.statuses[asked["sha"]]) >= 1000:
             raise Refusal(422, "Validation Failed")
-        self.statuses[asked["sha"]].append(body)
+        self.statuses[asked["sha"]].append(body | {"updated_at": self.tick()[1]})
         return 201, body
 
     def _get_combined_status_for_ref(self, asked, body):
@@ -266,6 +310,8 @@ class StandIn:
         }
         wanted = {key: asked[name] for name, key in keys.items() if name in asked}
         found = [run for run in self.runs if all(str(run[key]) == value for key, value in wanted.items())]
+        if "status" in asked:
+            found = [run for run in found if asked["status"] in (run["status"], run["conclusion"])]
         return 200, {"workflow_runs": found[:1000]}
 
     def _list_workflow_runs(self, asked, body):
@@ -284,8 +330,19 @@ class StandIn:
     def _download_job_logs_for_workflow_run(self, asked, body):
         return 302, f"{self.blob_url}/{asked['job_id']}"
 
+    def _list_workflow_run_artifacts(self, asked, body):
+        of_run = [a for a in self.artifacts if a["workflow_run"]["id"] == int(asked["run_id"])]
+        return 200, {"artifacts": [a for a in of_run if asked.get("name") in (None, a["name"])]}
+
+    def _download_artifact(self, asked, body):
+        return 302, f"{self.blob_url}/{asked['artifact_id']}"
+
     def _re_run_workflow(self, asked, body, keep=()):
         run = self._run(asked)
+        if run["status"] != "completed":
+            raise Refusal(403, "This workflow is already running")
+        if not keep:
+            self.artifacts = [a for a in self.artifacts if a["workflow_run"]["id"] != run["id"]]
         self.reruns.append(run)
         last = [j for j in self.jobs if (j["run_id"], j["run_attempt"]) == (run["id"], run["run_attempt"])]
         run["run_attempt"] += 1

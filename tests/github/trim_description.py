@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 OPERATIONS = {
+    "actions/download-artifact",
     "actions/download-job-logs-for-workflow-run",
     "actions/list-jobs-for-workflow-run",
+    "actions/list-workflow-run-artifacts",
     "actions/list-workflow-runs",
     "actions/list-workflow-runs-for-repo",
     "actions/re-run-workflow",
@@ -26,6 +28,7 @@ OPERATIONS = {
     "repos/get-collaborator-permission-level",
     "repos/get-combined-status-for-ref",
     "repos/get-content",
+    "repos/list-pull-requests-associated-with-commit",
     "users/get-authenticated",
 }
 PROSE = {"description", "summary", "title", "example", "examples", "externalDocs", "tags"}

@@ -5,26 +5,33 @@ from typing import Annotated
 import typer
 
 from tracker.cli import options
-from tracker.errors import ExitCode
+from tracker.errors import ExitCode, InputError
 
 app = typer.Typer()
 
 
 @app.command()
 def init(
-    github: Annotated[bool, typer.Option("--github", help="Write the GitHub workflows too.")] = False,
+    github: Annotated[bool, typer.Option("--github", help="Write the GitHub workflow too.")] = False,
+    forks: Annotated[
+        bool, typer.Option("--forks", help="With --github: measure forks' pull requests, once approved.")
+    ] = False,
 ) -> None:
     """Write tracker.toml for the benchmark scripts here, or for an example suite."""
     from tracker.cli.project import open_project
     from tracker.config import FILE_NAME
     from tracker.project.find_scripts import find_scripts
-    from tracker.project.github_workflows import NEXT_STEPS, write_workflows
+    from tracker.project.github_workflows import next_steps, write_workflows
     from tracker.project.init import scaffold
+    from tracker.project.package_source import package_source
     from tracker.units import counted
 
+    if forks and not github:
+        raise InputError("--forks adds to the GitHub workflow, so it goes with --github.")
     project = open_project()
     if github:
-        print(*write_workflows(project), sep="\n")
+        source = package_source()
+        print(*write_workflows(project, source, forks=forks), sep="\n")
     if not (github and (project.root / FILE_NAME).exists()):
         found = find_scripts(project)
         written = scaffold(project, found)
@@ -34,7 +41,7 @@ def init(
             print(f"Wrote {path}")
         print("Next: `tracker run` measures them. Commit these files, so that results join the history.")
     if github:
-        print(NEXT_STEPS.format(status=project.config.github.status))
+        print(next_steps(project, source, forks=forks))
 
 
 @app.command()
