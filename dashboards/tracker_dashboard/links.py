@@ -3,7 +3,6 @@
 import re
 from urllib.parse import quote, urlencode
 
-from tracker.names.commit_ids import COMMIT_ID
 from tracker.project.trunk import Trunk
 
 
@@ -18,7 +17,4 @@ def web_link(address: str) -> str:
 
 
 def forge_link(trunk: Trunk, commit: str) -> str:
-    if not web_link(trunk.web_address) or not COMMIT_ID.fullmatch(commit):
-        return ""
-    word = "commits" if "//bitbucket.org/" in trunk.web_address else "commit"
-    return f"{trunk.web_address}/{word}/{commit}"
+    return trunk.commit_address(commit)

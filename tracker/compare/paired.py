@@ -14,6 +14,7 @@ from tracker.compare.experiment import Experiment
 from tracker.compare.judge import judge_results
 from tracker.compare.outputs import unexamined, with_outputs
 from tracker.compare.pairing import Pairing
+from tracker.compare.renames import with_renames
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
 from tracker.compare.skipping import Skipping
@@ -208,7 +209,7 @@ class PairedComparison:
         before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
         untouched = self.skipping.untouched(session, target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
-        pairing.pair_up(self.project.config.aliases)
+        pairing.pair_up(self.project.config.aliases, in_pull_request=session.pull_request is not None)
         every = pairing.pairs
         pairs = [pair for pair in every if any(chosen(side.case) for side in pair.sides)]
         pairs = [pair for pair in pairs if pair.case.name not in untouched]
@@ -327,6 +328,8 @@ class PairedComparison:
             lost=lost,
         )
         found = with_outputs(found, self.pairs)
+        renames = {target: pairing.renames for target, pairing in self._pairings.items()}
+        found = with_renames(found, renames, self.project.config)
         notes = list(dict.fromkeys([*notes, *found.notes]))
         return replace(found, notes=tuple(notes), interrupted=self.session.interrupted)
 

@@ -185,6 +185,7 @@ class Comparison:
     without_footprint: _Count = 0  # cases that ran only because nothing showed them to be out of reach
     compared: _Count = 0  # cases, counted once for each target, that were judged on both sides
     notes: tuple[str, ...] = ()  # what holds for the whole comparison, such as another torch
+    aliases_to_add: tuple[tuple[str, str], ...] = ()  # the old and new names of what seems to be renamed
     reproduce: str = ""  # a shell command
     paired: bool = True  # false where stored attempts were judged
     interrupted: bool = False

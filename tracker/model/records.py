@@ -284,6 +284,8 @@ class PullRequestPosted(PullRequestRecord):
     kind = "pr_shown"
     red: list[str]  # the keys of the findings that blocked the merge
     last_comment: int  # the newest comment's id at the time
+    sizes: dict[str, float | None] = field(default_factory=dict, kw_only=True)  # of the slowdowns, by key
+    left_out: list[str] = field(default_factory=list, kw_only=True)  # keys that the comment had no room for
 
 
 @dataclass(frozen=True)
@@ -293,6 +295,7 @@ class PullRequestCommand(PullRequestRecord):
     verb: str
     keys: list[str]  # the findings that it waives or accepts
     refusal: str  # why it was not carried out
+    sizes: dict[str, float | None] = field(default_factory=dict, kw_only=True)  # as they were shown, by key
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,13 @@ class Trunk:
         """Whether the attempt is part of the trunk's history."""
         return attempt.commit in self.positions and not attempt.dirty and attempt.purpose is not Purpose.FORK
 
+    def commit_address(self, commit: str) -> str:
+        """Where it can be browsed. Empty for a label, and where the remote is not on the web."""
+        if not (self.web_address.startswith(("http://", "https://")) and COMMIT_ID.fullmatch(commit)):
+            return ""
+        word = "commits" if "//bitbucket.org/" in self.web_address else "commit"
+        return f"{self.web_address}/{word}/{commit}"
+
     def between(self, older: str, newer: str) -> list[Commit]:
         """The commits strictly between two of the trunk's."""
         return self.commits[self.positions[older] + 1 : self.positions[newer]]

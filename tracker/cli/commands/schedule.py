@@ -28,6 +28,9 @@ def schedule(
     every: Annotated[
         str | None, typer.Option(metavar="TIME", help="Keep running, and start a round this often.")
     ] = None,
+    give_way: Annotated[
+        bool, typer.Option("--give-way", help="In GitHub Actions: stop when a job waits for this runner.")
+    ] = False,
     patterns: options.Patterns = None,
     quick: options.Quick = False,
     no_skip: options.NoSkip = False,
@@ -56,6 +59,7 @@ def schedule(
         budget=seconds,
         address=address,
         skip=not no_skip,
+        give_way=give_way,
     )
     for done in run_rounds(project, options, interval) if interval else [run_round(project, options)]:
         if json:
