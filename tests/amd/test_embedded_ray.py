@@ -61,6 +61,11 @@ def test_a_run_outlives_the_profiler_and_blames_no_case(subject, tmp_path, fault
     assert (result["outcome"], result["flaky"]) == ("passed", False)
 
 
+def test_workers_start_afresh_where_importing_torch_starts_rocm(subject, tmp_path):
+    subject.tracker("run", env=Machine(tmp_path, MI300X).env() | {"TEST_TORCH": "starts at import"})
+    assert [attempt.target for attempt in passes(subject)] == ["mi300x"]
+
+
 def test_a_torch_that_is_not_rocms_is_named_as_the_cause(subject, tmp_path):
     env = Machine(tmp_path, MI300X).env() | {"TEST_TORCH": "as installed"}
     assert "this torch is not built for ROCm" in subject.tracker("debug", "add", code=3, env=env).stdout

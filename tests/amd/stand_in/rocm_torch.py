@@ -4,6 +4,7 @@ TEST_PROFILER makes the profiler go wrong in one of the ways that ROCm's has.
 """
 
 import os
+import threading
 import time
 import uuid
 from types import SimpleNamespace
@@ -49,6 +50,9 @@ def install(torch):
             is_lost = self._fault == "loses records" and "add" in self.launches
             return [] if is_lost else [_kernel(*launch) for launch in enumerate(self.launches)]
 
+    if os.environ.get("TEST_TORCH") == "starts at import":
+        start()
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
     torch.version.hip, torch._C._cuda_getDeviceCount = "6.2.41134", start
     torch.autograd.profiler.profile = Profile
     for name in ("ones", "empty", "full", "randn"):

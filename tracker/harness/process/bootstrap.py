@@ -1,6 +1,7 @@
 """Starts the fork server in the subject's interpreter, where Kernel Tracker may not be installed.
 
 Usage: python bootstrap.py CONTROL_FD [FOLDER_TO_IMPORT_FROM...]
+       python bootstrap.py worker CHANNEL_FD [FOLDER_TO_IMPORT_FROM...]
        python bootstrap.py debug REQUEST
 """
 
@@ -31,8 +32,13 @@ if __name__ == "__main__":
         from tracker.harness.process.debug import debug
 
         debug(decode(sys.argv[2]))
+    is_worker = sys.argv[1] == "worker"
+    if is_worker:
+        del sys.argv[1]
     sys.path[:0] = sys.argv[2:]
 
-    from tracker.harness.process.fork_server import serve
+    from tracker.harness.process.fork_server import serve, serve_as_worker
 
+    if is_worker:
+        serve_as_worker(int(sys.argv[1]))
     serve(int(sys.argv[1]))

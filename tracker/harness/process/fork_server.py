@@ -11,6 +11,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NoReturn
 
 from tracker.gpus import kfd
@@ -32,18 +33,25 @@ _COMPILER_MODULES = (
 
 def serve(control_fd: int) -> None:
     control = socket.socket(fileno=control_fd)
-    _preload()
+    may_fork = _preload()
     if control.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):  # it was started ahead of its node
         with control as listener:
             control = listener.accept()[0]
-    _Server(control).serve()
+    _Server(control, may_fork=may_fork).serve()
+
+
+def serve_as_worker(channel_fd: int) -> NoReturn:
+    """In a worker that was started afresh."""
+    os.set_inheritable(channel_fd, False)
+    _preload()
+    _serve_worker(Channel(socket.socket(fileno=channel_fd)))
 
 
 class _Server:
     """Forks a worker for each request, and reports each worker's end on that worker's own socket."""
 
-    def __init__(self, control: socket.socket) -> None:
-        self._control = control
+    def __init__(self, control: socket.socket, *, may_fork: bool = True) -> None:
+        self._control, self._may_fork = control, may_fork
         self._ended, self._wake = socket.socketpair()
         self._workers: dict[int, Channel] = {}
         self._successor = 0  # a copy with more libraries imported, which then takes the requests
@@ -99,7 +107,10 @@ class _Server:
     def _fork_worker(self, channel: Channel) -> None:
         if not (pid := self._fork()):
             self._control.close()
-            _become_worker(channel)
+            os.setsid()
+            if not self._may_fork:
+                _start_afresh(channel)
+            _serve_worker(channel)
         self._workers[pid] = channel
         Channel(self._control).send(Forked(pid))
 
@@ -126,7 +137,8 @@ class _Server:
         self._successor, self._verdict = pid, verdict
 
 
-def _preload() -> None:
+def _preload() -> bool:
+    """Returns whether a fork of this process can use the GPU."""
     gc.disable()  # collections are a third of these imports' time
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check starts CUDA, which a fork breaks
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # we compile in parallel by process
@@ -138,6 +150,7 @@ def _preload() -> None:
         if error.name != "torch":
             raise
         sys.exit(f"torch is not installed for {sys.executable}. {torch_advice()}.")
+    has_threads = bool(torch.version.hip) and len(list(Path("/proc/self/task").iterdir())) > 1
     with _counting_gpus_without_rocm(torch), ThreadPoolExecutor(1) as thread:
         with contextlib.suppress(Exception):
             thread.submit(importlib.import_module("triton.runtime.cache").triton_key)  # hashes its binaries
@@ -151,6 +164,8 @@ def _preload() -> None:
     importlib.import_module("tracker.harness.process.worker")
     gc.freeze()  # collections in a worker then skip, and do not copy, all of the above
     gc.enable()
+    # Some of ROCm's builds start their runtime as they are imported, and a fork has none of its threads.
+    return not has_threads
 
 
 @contextlib.contextmanager
@@ -177,11 +192,21 @@ def _reap(workers: dict[int, Channel]) -> None:
             channel.close()
 
 
-def _become_worker(channel: Channel) -> NoReturn:
+def _start_afresh(channel: Channel) -> NoReturn:
+    bootstrap, _, *import_folders = sys.argv
+    try:
+        os.set_inheritable(channel.fileno(), True)
+        os.execv(
+            sys.executable, [sys.executable, bootstrap, "worker", str(channel.fileno()), *import_folders]
+        )
+    finally:
+        os._exit(1)
+
+
+def _serve_worker(channel: Channel) -> NoReturn:
     from tracker.harness.process.worker import Worker
 
     try:
-        os.setsid()
         Worker(channel).serve()
     except EOFError:  # before its settings came
         pass

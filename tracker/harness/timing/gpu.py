@@ -13,6 +13,7 @@ import torch
 from tracker.errors import InfraError
 from tracker.gpus import kfd
 from tracker.gpus.amd_names import name_by_shape, name_of_gpu
+from tracker.gpus.nvidia_driver import too_old_for
 from tracker.gpus.this_host import denied_access, is_amd_host, torch_advice
 from tracker.harness.process.messages import MemoryUse
 from tracker.harness.timing.gpu_timers import DroppedRecordsError, EventTimer, Pacer, TraceTimer, best_timer
@@ -158,6 +159,8 @@ def _amd_identity(card: Any) -> tuple[str, kfd.AmdGpu | None]:
 def _why(error: Exception) -> str:
     if is_amd_host() and not torch.version.hip:
         return f"the GPU is AMD's, and this torch is not built for ROCm. {torch_advice()}"
+    if old_driver := too_old_for(torch.version.cuda or ""):
+        return old_driver
     return denied_access() or str(error).strip().splitlines()[0]
 
 
