@@ -110,7 +110,7 @@ class ScriptedDevice:
     def describe(self, spec):
         return DeviceInfo(self.target, {"device": self.target.upper()})
 
-    def list_cases(self, specs, target):
+    def list_cases(self, specs, target, spared):
         return [Listing([Case(str(n), "suite", file="suite.py") for n in range(self.cases)]) for _ in specs]
 
     def measure(self, request):
@@ -122,6 +122,7 @@ class ScriptedDevice:
                 self.emit(AttemptEnded(index, report))
                 if outcome is Outcome.PASSED:
                     break
+        return []
 
 
 def broken(message="No space left on device"):

@@ -65,7 +65,7 @@ def lab(subject, monkeypatch, caplog):
     caplog.set_level("INFO")
     subject.commit()
     monkeypatch.setattr(
-        session, "list_without_device", lambda *_: ScriptedDevice(0, 0, 2, 0).list_cases([0], 0)[0]
+        session, "list_without_device", lambda *_: ScriptedDevice(0, 0, 2, 0).list_cases([0], 0, ())[0]
     )
     return Lab(Project.open(None, subject.root), monkeypatch)
 
@@ -206,6 +206,7 @@ def test_progress_counts_the_attempts_that_were_made(lab, monkeypatch):
             for outcome in outcomes:
                 attempts.append(AttemptReport(case=item.case.name, suite="suite", outcome=outcome))
                 device.emit(AttemptEnded(index, attempts[-1]))
+        return []
 
     monkeypatch.setattr(ScriptedDevice, "measure", measure)
     run_revisions(lab.project, "HEAD", Selection(processes=3), targets=None, address="fake", suites_from=None)

@@ -49,7 +49,7 @@ class Gpu(ScriptedDevice):
     def install(self, spec, archive):
         self.installed[spec] = self.commits[int(archive.partition(b"position ")[2].partition(b";")[0])]
 
-    def list_cases(self, specs, target):
+    def list_cases(self, specs, target, spared):
         return [
             Listing([Case(name, "suite", file="suite.py") for name in self.installed[spec]]) for spec in specs
         ]
@@ -70,6 +70,7 @@ class Gpu(ScriptedDevice):
                 self.emit(
                     AttemptEnded(index, self.report(name, self.installed[item.revision][name], details))
                 )
+        return []
 
     def report(self, case, does, details):
         values = {

@@ -48,7 +48,7 @@ def test_a_night_confirms_bisects_closes_noise_and_announces_once(local_stage, m
     origin.write("suite.py", SUITE.format(cues=str(stage.cues)))
     early = [commit(f"Early {number}") for number in range(5)]
     clone.git("clone", "-q", origin.root, ".")
-    report, _ = stage.tracker("schedule", env=webhook.env)
+    report, _ = stage.tracker("schedule", "--no-skip", env=webhook.env)
     assert report["targets"][0]["measured"][:2] == [early[-1], early[0]]
     assert sorted(report["targets"][0]["measured"]) == sorted(early)
     assert (report["incidents"], webhook.messages) == ([], [])
@@ -122,7 +122,7 @@ def test_an_idle_trunk_is_measured_again_daily_and_after_an_upgrade(local_stage,
     newest = stage.subject.commit()
     report, said = stage.tracker(*night, "3", "--store", store.location)
     assert "cpu-m now has torch" in said
-    assert report["targets"][0]["measured"] == [tip, newest]
+    assert (report["targets"][0]["measured"], report["targets"][0]["untouched"]) == ([tip], [newest])
     assert not store.attempts(commits=[older])
 
 

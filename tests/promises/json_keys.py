@@ -11,7 +11,7 @@ _RESULTS = {
 _DIFFERENCE = (
     "case target metric verdict change low high base head unit timer better threshold gates "
     "base_attempts head_attempts note why significant same_code screened probable "
-    "baseline speedup base_speedup"
+    "baseline speedup base_speedup untouched outputs"
 )
 _FAILURE = "case target outcome class evidence signature message log url doubtful side unresolved debug"
 _GAP = "case target reason missing lost metric"

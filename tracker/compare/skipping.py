@@ -71,7 +71,7 @@ class Skipping:
                 if case not in choice.skipped:
                     untouched.append(untouched_case(case, target))
         if not untouched:
-            return comparison
+            return replace(comparison, touched_through=tuple(sorted(through)))
         findings: list[Difference | Gap] = [*comparison.differences, *comparison.gaps]
         run = {(finding.case, finding.target) for finding in findings}
         unknown = sum(case not in self.choices.get(target, Choice()).touched for case, target in run)

@@ -54,7 +54,11 @@ class CaseFootprints:
 
     def _take_segment(self) -> dict[Node, int]:
         segment = self.tracer.cut()
-        nodes = self._unseen_in(segment) | segment.nodes
+        try:
+            nodes = self._unseen_in(segment) | segment.nodes
+        except Exception:  # the search looks into the benchmark's own objects, and must not fail it
+            nodes = segment.nodes
+            self.tracer.lasting.add(PARTIAL)
         self._everything.update(nodes, segment.repeated)
         for function in filter(_is_not_module, _functions(segment.nodes)):
             effects = self._effects(function)

@@ -8,7 +8,8 @@ import re
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
@@ -58,11 +59,12 @@ class Tracer:
         self._segment = Segment()
         self._moments = itertools.count(1)
         self._calls: dict[int, _Call] = {}  # by the id of the frame, which must not be kept alive
-        self._cached: dict[Any, int] = {}  # functools' wrappers, with their hits
+        self._cached: MutableMapping[Any, int] = (
+            weakref.WeakKeyDictionary()
+        )  # functools' caches, and their hits
         self._is_on = self.is_repeating = False
         self._thread = threading.local()
         self._hook = CallHook(self._on_call, gpu=gpu)
-        self._watch_caches()
         self._watch_events()
 
     @contextlib.contextmanager
@@ -101,6 +103,13 @@ class Tracer:
         return call.moment if call and call.function and call.function.code is frame.f_code else None
 
     def _on_call(self, frame: FrameType) -> bool:
+        try:
+            return self._note_call(frame)
+        except Exception:  # it would be raised in the benchmark
+            self.lasting.add(PARTIAL)
+            return True
+
+    def _note_call(self, frame: FrameType) -> bool:
         code = frame.f_code
         if function := self.repository.function(code, frame.f_globals):
             is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
@@ -114,6 +123,9 @@ class Tracer:
             self._segment.runs_dynamo |= code.co_name in ("compile_wrapper", "_fn")
         elif _OTHER_PROCESS in file:
             self.lasting.add(PARTIAL)
+        elif frame.f_globals is vars(functools):
+            if code.co_name == "update_wrapper":
+                self._note_wrapper(frame.f_locals)
         elif frame.f_globals is vars(os):
             if code.co_qualname == "_Environ.__getitem__" and self.repository.path_of(_asker(frame)):
                 self._note(variable_entry(str(frame.f_locals["key"])), frame)
@@ -141,19 +153,16 @@ class Tracer:
         """A kernel may get its helpers as arguments."""
         arguments = [*variables.get("args", ()), *variables.get("kwargs", {}).values()]
         for value in filter(callable, [variables.get("self"), *arguments]):
-            self._segment.launched.setdefault(id(value), (self.now(), value))
+            if hasattr(value, "fn"):  # a grid's function may hold tensors, which must not be kept alive
+                self._segment.launched.setdefault(id(value), (self.now(), value))
 
-    def _watch_caches(self) -> None:
+    def _note_wrapper(self, variables: dict[str, Any]) -> None:
         """A call that `functools` answers from its cache starts no Python function."""
-        update_wrapper = functools.update_wrapper
-
-        def noting(wrapper: Any, wrapped: Any, *args: Any, **kwargs: Any) -> Any:
-            is_cache = type(wrapper).__name__ == "_lru_cache_wrapper"
-            if is_cache and self.repository.file_of_module(sys.modules.get(wrapped.__module__)):
-                self._cached[wrapper] = 0
-            return update_wrapper(wrapper, wrapped, *args, **kwargs)
-
-        functools.update_wrapper = noting
+        wrapper, module = variables["wrapper"], getattr(variables["wrapped"], "__module__", "")
+        if type(wrapper).__name__ == "_lru_cache_wrapper" and self.repository.file_of_module(
+            sys.modules.get(module)
+        ):
+            self._cached[wrapper] = 0
 
     def _watch_events(self) -> None:
         handlers: dict[str, Callable[..., None]] = {

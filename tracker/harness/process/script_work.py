@@ -95,10 +95,10 @@ class ScriptWork:
         self._work.enter_phase("setup")
         self._work.enter_phase("first_call")
         if command.goal == Goal.CALL:
-            if not reached.is_called_by_timer:
-                self.call(case, needs_time=reached.needs_time)
-            elif self._work.footprints:
+            if self._work.footprints and not reached.needs_time:
                 self._observe(case)
+            elif not reached.is_called_by_timer:
+                self.call(case, needs_time=reached.needs_time)
             return messages.Prepared(0, 0)
         if command.goal in EXAMINING:
             return self._work.examine(command, case)
