@@ -166,3 +166,44 @@ def test_a_later_call_whose_input_changes_is_measured_after_all(subject):
     subject.write("ops.py", "def size():\n    return 5\n")
     found = subject.json("compare", "main", code=None)
     assert (found["compared"], untouched(found)) == (2, set())
+
+
+def test_every_doubt_runs(subject):
+    subject.env |= WITHOUT_RAY | {"TEST_WITH_TRITON": "1", "TRITON_INTERPRET": "1"}
+    subject.write("tracker.toml", CONFIG.partition("[scripts")[0])
+    kernels = "import triton, triton.language as tl\n"
+    for name in ("launched", "idle"):
+        kernels += f"@triton.jit\ndef {name}(x):\n    tl.store(x, len('{name}') * 1.0)\n"
+    subject.write("kernels.py", kernels + "KERNELS = {'a': launched, 'b': idle}\n")
+    subject.write(
+        "suite.py",
+        """
+        import subprocess, sys, torch, kernels
+        from tracker import Workload, benchmark
+        @benchmark(grid={"habit": ["plain", "kernel", "subprocess", "debugger"]})
+        def case(device, habit):
+            x = torch.zeros(1)
+            if habit == "kernel":
+                kernels.KERNELS["a"][(1,)](x)
+            if habit == "subprocess":
+                subprocess.run(["true"])
+            if habit == "debugger":
+                sys.monitoring.set_events(4, 0) if hasattr(sys, "monitoring") else sys.settrace(None)
+            return Workload(lambda: x + 1)
+        """,
+    )
+    subject.commit()
+    subject.tracker("run", "--processes", 1)
+    always = {"case[habit=subprocess]", "case[habit=debugger]"}
+
+    edited = (subject.root / "kernels.py").read_text()
+    subject.write("kernels.py", edited.replace("'idle'", "'unused'"))
+    assert untouched(subject.json("compare", "main", code=None)) == {
+        "case[habit=plain]",
+        "case[habit=kernel]",
+    }
+    subject.write("kernels.py", edited.replace("'launched'", "'run'"))
+    assert untouched(subject.json("compare", "main", code=None)).isdisjoint({*always, "case[habit=kernel]"})
+    subject.write("kernels.py", edited)
+    subject.write("native.cu", "// Some build may compile this.\n")
+    assert not untouched(subject.json("compare", "main", code=None))
