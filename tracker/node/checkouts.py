@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import secrets
 import shutil
 import sys
 import tarfile
@@ -23,7 +24,9 @@ from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE
 from tracker.model.work import CheckoutSpec
 from tracker.node.case_files import find_case_files
+from tracker.node.kept_builds import KeptBuilds
 from tracker.node.shell import ShellEnding, run_shell
+from tracker.node.toolchain import compilers_digest, is_build_file, toolchain_digest, variables_named_in
 
 OWN_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
 _KEPT_CHECKOUTS = 40
@@ -45,18 +48,28 @@ class Checkout:
     def __init__(self, spec: CheckoutSpec, stop: threading.Event) -> None:
         self.spec, self._stop = spec, stop
         self._home = cache_folder() / "checkouts" / spec.key
-        self.tree = Path(spec.in_place) if spec.in_place else self._home / "tree"
-        self.root = self.tree / spec.folder
-        self._claim = self._claim_home()
-        self._compiled = self._home / "compiled"
-        self.started_cold = not any((self._home / name).exists() for name in ("inductor", "compiled"))
+        self._named_variables = self._home.with_suffix(".variables")  # those that its build files name
+        self._toolchain = ""
+        self._claim: io.BufferedReader | None = None
+        self.started_cold = True
+        if not spec.build or self._named_variables.exists():
+            self._move_in()
         self.needs_own_server = False  # it sets variables, so no library may be imported ahead of it
         # By target and case. Not kept on disk: what is installed beside the checkout may change.
         self.fingerprints: dict[tuple[str, str], Fingerprint | None] = {}
         self.script_habits: dict[str, ScriptHabits] = defaultdict(ScriptHabits)  # by file
 
     def close(self) -> None:
-        self._claim.close()
+        if self._claim:
+            self._claim.close()
+
+    @property
+    def tree(self) -> Path:
+        return Path(self.spec.in_place) if self.spec.in_place else self._home / "tree"
+
+    @property
+    def root(self) -> Path:
+        return self.tree / self.spec.folder
 
     @property
     def name(self) -> str:
@@ -65,7 +78,9 @@ class Checkout:
 
     @property
     def is_ready(self) -> bool:
-        return bool(self.spec.in_place) or (self._home / "ready").exists()
+        if self.spec.in_place:
+            return True
+        return self._claim is not None and (self._home / "ready").exists()
 
     @property
     def import_folders(self) -> list[str]:
@@ -79,9 +94,18 @@ class Checkout:
         triton = (
             cache_folder() / "triton" / (hashlib.sha256(repr(own).encode()).hexdigest()[:20] if own else "")
         )
-        folders = map(str, (self._home / "inductor", triton, self._home / "extensions"))
+        folders = map(str, (self._home / "inductor", triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
         return own | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}
+
+    @cached_property
+    def _extensions(self) -> Path:
+        """torch would go on loading an extension that an earlier compiler built."""
+        return self._home / "extensions" / compilers_digest(self._all_variables)
+
+    @property
+    def _all_variables(self) -> dict[str, str]:
+        return os.environ | dict(self.spec.environment.variables)
 
     @property
     def python(self) -> str:
@@ -112,17 +136,18 @@ class Checkout:
 
     def install(self, archive: bytes, host: Mapping[str, str]) -> AttemptReport | None:
         """Unpacks and builds. Returns the failure of a build that fails, which is not cached."""
-        with self.held_alone():
-            if self.is_ready:
-                return None
-            shutil.rmtree(self.tree, ignore_errors=True)
-            self.root.mkdir(parents=True)
-            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-                files.extractall(self.tree, filter="tar")
-            failure = self._build(self.spec.build, host) if self.spec.build else None
-            if failure is None:
-                (self._home / "ready").touch()
-            return failure
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            if self._claim is None:
+                self._note_named_variables(files)
+                self._move_in()
+            with self.held_alone():
+                if self.is_ready:
+                    return None
+                self._unpack(files)
+                failure = self._build_or_reuse(files, host)
+                if failure is None:
+                    (self._home / "ready").touch()
+                return failure
 
     def memory_need(self, target: str, case: str) -> int | None:
         """The memory that a case needed when it was compiled here; None if it has not been."""
@@ -133,14 +158,61 @@ class Checkout:
     def mark_compiled(self, target: str, case: str, memory_need: int) -> None:
         if self.spec.known_kernels:  # the first real run must still count as cold
             return
-        self._compiled.mkdir(exist_ok=True)
+        (self._home / "compiled").mkdir(exist_ok=True)
         self._marker(target, case).write_text(str(memory_need))
 
     def _marker(self, target: str, case: str) -> Path:
-        return (
-            self._compiled
-            / hashlib.sha256(json.dumps([self.spec.version, target, case]).encode()).hexdigest()
-        )
+        name = hashlib.sha256(json.dumps([self.spec.version, target, case]).encode()).hexdigest()
+        return self._home / "compiled" / name
+
+    def _note_named_variables(self, files: tarfile.TarFile) -> None:
+        command, texts = self.spec.build or "", []
+        for member in files:
+            if (
+                member.isfile()
+                and is_build_file(member.name, command)
+                and (file := files.extractfile(member))
+            ):
+                texts.append(file.read())
+        self._home.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._home.with_suffix(f".{secrets.token_hex(4)}")  # another device may be reading
+        draft.write_text(" ".join(variables_named_in(command, texts)))
+        draft.rename(self._named_variables)
+
+    def _move_in(self) -> None:
+        """Each toolchain's build has a home of its own, so no job replaces one that another is using."""
+        spec = self.spec
+        if spec.build:
+            named = set(self._named_variables.read_text().split())
+            own = [cache_folder(), Path(spec.working_tree or cache_folder())]
+            self._toolchain = toolchain_digest(spec.build, named, self.python, self._all_variables, own)
+            name = hashlib.sha256(f"{spec.key} {self._toolchain}".encode()).hexdigest()[:20]
+            self._home = self._home.with_name(name)
+        self._claim = self._claim_home()
+        self.started_cold = not any((self._home / name).exists() for name in ("inductor", "compiled"))
+
+    def _unpack(self, files: tarfile.TarFile) -> None:
+        """The files are dated now, or `make` would take another commit's product for a newer one."""
+        shutil.rmtree(self.tree, ignore_errors=True)
+        self.root.mkdir(parents=True)
+        now = time.time()
+        for member in files:
+            member.mtime = now
+        files.extractall(self.tree, filter="tar")
+
+    def _build_or_reuse(self, files: tarfile.TarFile, host: Mapping[str, str]) -> AttemptReport | None:
+        if not self.spec.build:
+            return None
+        if self.spec.build_inputs is None:
+            return self._build(self.spec.build, host)
+        builds = KeptBuilds(self.spec, self._toolchain, self.tree, files)
+        with builds.held_alone(self._stop):
+            if builds.restore():
+                return None
+            failure = self._build(self.spec.build, host)
+            if failure is None:
+                builds.keep()
+            return failure
 
     def _build(self, command: str, host: Mapping[str, str]) -> AttemptReport | None:
         ending = self.run(command, self.spec.build_timeout)
