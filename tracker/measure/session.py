@@ -174,7 +174,10 @@ class Session:
         # The device is the same whatever the commit, and this way nothing needs to be built.
         if probe.config.build or not probe.is_working_tree:
             config = replace(
-                probe.config, build=None, python=None if probe.config.build else probe.config.python
+                probe.config,
+                build=None,
+                build_inputs=None,
+                python=None if probe.config.build else probe.config.python,
             )
             probe = Revision("", "", config, probe.root, tuple, "no files", probe.environment)
         try:

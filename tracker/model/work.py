@@ -80,6 +80,7 @@ class CheckoutSpec:
     pythonpath: tuple[str, ...]
     environment: Environment
     build: str | None
+    build_inputs: tuple[str, ...] | None = None  # globs; None if the build may read any file
     build_timeout: float
     known_kernels: bool = False  # `tracker doctor`'s, in place of the suites and scripts
 

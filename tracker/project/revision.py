@@ -16,6 +16,7 @@ from tracker.model.work import CheckoutSpec, Environment, ScriptSpec
 from tracker.names.aliases import former_names
 from tracker.names.path_patterns import path_matcher
 from tracker.project.archive import Entry, commit_entries, pack, working_tree_entries
+from tracker.project.build_inputs import checked_build_inputs, warn_of_unmatched
 from tracker.project.git_folder import git_folder_entries
 from tracker.project.project import Project
 
@@ -39,12 +40,17 @@ class Revision:
         return not self.identity
 
     def archive(self) -> bytes:
-        return self._working_tree_archive if self.is_working_tree else pack(self.entries())
+        return self._working_tree_archive if self.is_working_tree else self._pack()
 
     @cached_property
     def _working_tree_archive(self) -> bytes:
         """Packed once, so that every node gets the same files while the user goes on editing."""
-        return pack(self.entries())
+        return self._pack()
+
+    def _pack(self) -> bytes:
+        entries = list(self.entries())
+        warn_of_unmatched(self.config, self.folder, [path for path, _, _ in entries])
+        return pack(entries)
 
     def environment_on(self, target: str) -> Environment:
         """The revision's own settings win over the target's, and those over the project's."""
@@ -119,6 +125,7 @@ class Revision:
             pythonpath=tuple(config.pythonpath),
             environment=environment,
             build=config.build,
+            build_inputs=checked_build_inputs(config, self.folder),
             build_timeout=config.build_timeout,
         )
 
