@@ -1,5 +1,6 @@
 """Every git command that we run. None changes the user's working tree, index or local branches."""
 
+import contextlib
 import hashlib
 import logging
 import os
@@ -11,13 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tracker.errors import InputError
+from tracker.machine.leftovers import is_leftover, without_own_output
 from tracker.model.facts import Commit
 from tracker.names.commit_ids import short_commit
 
 USUAL_BRANCHES = ("main", "master", "trunk")
 _COMMIT_FORMAT = "--format=%H%x1f%P%x1f%ct%x1f%an%x1f%s"
-# The untracked files that can change a measurement, unlike the logs and reports that CI leaves behind.
-_UNTRACKED_SOURCES = ("*.py", "*.cu", "*.cuh", "*.cpp", "*.h", "*.hip", "*tracker.toml")
+_LARGEST_HASHED = 16 << 20
 _FETCH_SECONDS = 600
 _NO_WORKING_TREE = re.compile(r"not a git repository \(or any|must be run in a work tree")
 # In English, since some messages are matched.
@@ -200,13 +201,33 @@ class Repository:
         changed = self.run(
             "diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=none", "HEAD", "--"
         ).split(b"\0")
-        return [*map(os.fsdecode, filter(None, changed)), *self.list_files("--others", "--exclude-standard")]
+        return [*map(os.fsdecode, filter(None, changed)), *self.untracked_files()]
+
+    def untracked_files(self) -> list[str]:
+        """Those that git would add, less what we wrote ourselves."""
+        names = self.list_files("--others", "--exclude-standard")
+        return without_own_output(self.root, names) if names else []
+
+    def untracked_inputs(self) -> list[str]:
+        """Those that can change a measurement, unlike the logs and reports that CI leaves behind."""
+        return [name for name in self.untracked_files() if not is_leftover(self.root, name)]
 
     def snapshot(self) -> str:
         """A fingerprint of the uncommitted changes; empty for a clean tree."""
         options = ("--binary", "--no-ext-diff", "--no-textconv")
         changes = self.run("diff", *options, "HEAD", "--") if self.lookup("HEAD") else b"no commit yet"
-        for name in self.list_files("--others", "--exclude-standard", "--", *_UNTRACKED_SOURCES):
-            if (self.root / name).is_file():
-                changes += os.fsencode(name) + b"\0" + (self.root / name).read_bytes()
-        return hashlib.sha256(changes).hexdigest()[:12] if changes else ""
+        untracked = self.untracked_inputs()
+        digest = hashlib.sha256(changes)
+        for name in untracked:
+            digest.update(os.fsencode(name) + b"\0" + _version_of(self.root / name))
+        return digest.hexdigest()[:12] if changes or untracked else ""
+
+
+def _version_of(path: Path) -> bytes:
+    """A data set is too large to read for every command."""
+    with contextlib.suppress(OSError):
+        facts = path.stat()
+        if path.is_file() and facts.st_size <= _LARGEST_HASHED:
+            return path.read_bytes()
+        return f"{facts.st_size} {facts.st_mtime_ns}".encode()
+    return b""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tracker.config import CommandConfig
-from tracker.errors import InfraError
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case, CheckoutSpec, CommandOutput, CommandSpec, Listing, WorkItem
 from tracker.node.calls import RunCommand
@@ -33,7 +32,7 @@ class CommandRuns:
         for name in revision.config.commands:
             for _ in range(1 + revision.config.retries):
                 self._unused[spec, name].append(run := self._run(revision, spec, name))
-                if run.report.outcome in (Outcome.PASSED, Outcome.TIMED_OUT):
+                if run.report.outcome in (Outcome.PASSED, Outcome.TIMED_OUT, Outcome.INFRA):
                     break
             if not run.cases:
                 listing.problems.append(run.report)
@@ -75,6 +74,4 @@ class CommandRuns:
         config = revision.config.commands[name]
         command = CommandSpec(name, config.run, tuple(map(checked_pattern, config.results)), config.timeout)
         output = self._call(RunCommand(spec, command))
-        if output.report.outcome is Outcome.INFRA:
-            raise InfraError(output.report.message)
         return self._read(config, output)

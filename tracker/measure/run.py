@@ -12,6 +12,7 @@ from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
 from tracker.model.facts import AttemptReport, Outcome, Plan
 from tracker.model.work import Case, FirstLook, Listing, WorkItem
+from tracker.output.text import printable
 from tracker.project.project import Project
 from tracker.project.results import Result
 from tracker.project.revision import Revision, revision_at, working_tree
@@ -31,6 +32,7 @@ class RunReport:
     run: str
     results: list[Result]
     interrupted: bool
+    is_stored: bool
 
 
 def run_revisions(
@@ -57,7 +59,7 @@ def run_revisions(
         if not any(session.results(revision) for revision in revisions):
             raise nothing_to_run(revisions[-1], unmatched, selection.patterns)
     results = [result for revision in revisions for result in session.results(revision)]
-    return RunReport(session.run, results, session.interrupted)
+    return RunReport(session.run, results, session.interrupted, session.is_stored)
 
 
 def measure_revision(session: Session, target: str, revision: Revision, selection: Selection) -> list[Case]:
@@ -123,7 +125,10 @@ def _revisions(project: Project, name: str | None, suites_from: str | None) -> l
             raise InputError("--suites-from needs a commit or a range to run the suites on.")
         revision = working_tree(project)
         if revision.snapshot:
-            _log.info("The working tree has uncommitted changes, so these results stay out of the history.")
+            untracked = project.require_repository("A snapshot").untracked_inputs()
+            example = f", such as the untracked {printable(untracked[0])}" if untracked else ""
+            words = "The working tree has uncommitted changes%s, so these results stay out of the history."
+            _log.info(words, example)
         return [revision]
     repository = project.require_repository(f"Measuring '{name}'")
     if "..." in name:

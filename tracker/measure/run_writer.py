@@ -37,6 +37,7 @@ class RunWriter:
         self._writing, self._sending, self._closing_plans = (threading.Lock() for _ in range(3))
         self._arrived, self._written, self._closed = (threading.Event() for _ in range(3))
         self._warned = False
+        self.is_stored = True  # settled by `close`
         self._written.set()  # an earlier run may have left something in the outbox
         for job in ((self._write, self._arrived, _WRITE_INTERVAL), (self._send, self._written, 0)):
             threading.Thread(target=self._repeat, args=job, daemon=True).start()
@@ -118,9 +119,12 @@ class RunWriter:
         try:
             self._send()
         except InfraError as error:
+            self.is_stored = False
             if self._outbox.waiting():
                 words = "%s The results wait in %s, and the next command on this machine sends them."
                 _log.warning(words, error, self._outbox.path)
+            else:
+                _log.warning("%s", error)
 
     def _write(self) -> None:
         with self._writing:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from tracker.errors import InfraError
 from tracker.harness.process.messages import CaseFile, Fingerprint
 from tracker.machine.cache_folder import cache_folder
 from tracker.machine.locks import open_lock, take_lock
@@ -24,9 +25,11 @@ from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE
 from tracker.model.work import CheckoutSpec
 from tracker.node.case_files import find_case_files
+from tracker.node.full_disk import lack_of_room
 from tracker.node.kept_builds import KeptBuilds
+from tracker.node.outside_products import OutsideProducts, places_named, programs_written
 from tracker.node.shell import ShellEnding, run_shell
-from tracker.node.toolchain import compilers_digest, is_build_file, toolchain_digest, variables_named_in
+from tracker.node.toolchain import build_files_in, compilers_digest, toolchain_digest, variables_named_in
 
 OWN_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
 _KEPT_CHECKOUTS = 40
@@ -52,6 +55,9 @@ class Checkout:
         self._toolchain = ""
         self._claim: io.BufferedReader | None = None
         self.started_cold = True
+        self._was_overwritten = (
+            False  # before it was opened, by another build that writes outside its checkout
+        )
         if not spec.build or self._named_variables.exists():
             self._move_in()
         self.needs_own_server = False  # it sets variables, so no library may be imported ahead of it
@@ -80,7 +86,16 @@ class Checkout:
     def is_ready(self) -> bool:
         if self.spec.in_place:
             return True
-        return self._claim is not None and (self._home / "ready").exists()
+        return self._claim is not None and (self._home / "ready").exists() and not self._was_overwritten
+
+    @property
+    def outside_products(self) -> OutsideProducts:
+        return OutsideProducts(self._home / "outside.json")
+
+    @property
+    def headers_file(self) -> Path:
+        """See result_files.py."""
+        return self._home / "headers.json"
 
     @property
     def import_folders(self) -> list[str]:
@@ -121,13 +136,31 @@ class Checkout:
             take_lock(lock, until=self._stop)
             yield
 
-    def run(self, command: str, timeout: float, lock: int | None = None) -> ShellEnding:
+    @contextlib.contextmanager
+    def with_own_products(self) -> Iterator[None]:
+        """Only while it is held alone. What its build writes outside it is its own within the block."""
+        if not self.outside_products.exist:
+            yield
+            return
+        with _outside_lock(self._stop, shared=False):
+            if self.outside_products.replaced():
+                self._build_again()
+            yield
+            self.outside_products.note_again()  # the block may have run `make` itself
+
+    def run(
+        self,
+        command: str,
+        timeout: float,
+        lock: int | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> ShellEnding:
         """Only while it is held alone."""
         return run_shell(
             command,
             folder=self.root,
             python=self.python,
-            variables=self.variables,
+            variables={**self.variables, **(variables or {})},
             log=self._home / "shell.log",
             timeout=timeout,
             stop=self._stop,
@@ -141,7 +174,9 @@ class Checkout:
                 self._note_named_variables(files)
                 self._move_in()
             with self.held_alone():
-                if self.is_ready:
+                if (self._home / "ready").exists():
+                    with self.with_own_products():
+                        self._was_overwritten = False
                     return None
                 self._unpack(files)
                 failure = self._build_or_reuse(files, host)
@@ -166,17 +201,10 @@ class Checkout:
         return self._home / "compiled" / name
 
     def _note_named_variables(self, files: tarfile.TarFile) -> None:
-        command, texts = self.spec.build or "", []
-        for member in files:
-            if (
-                member.isfile()
-                and is_build_file(member.name, command)
-                and (file := files.extractfile(member))
-            ):
-                texts.append(file.read())
+        command = self.spec.build or ""
         self._home.parent.mkdir(parents=True, exist_ok=True)
         draft = self._home.with_suffix(f".{secrets.token_hex(4)}")  # another device may be reading
-        draft.write_text(" ".join(variables_named_in(command, texts)))
+        draft.write_text(" ".join(variables_named_in(command, build_files_in(files, command))))
         draft.rename(self._named_variables)
 
     def _move_in(self) -> None:
@@ -189,6 +217,7 @@ class Checkout:
             name = hashlib.sha256(f"{spec.key} {self._toolchain}".encode()).hexdigest()[:20]
             self._home = self._home.with_name(name)
         self._claim = self._claim_home()
+        self._was_overwritten = bool(self.outside_products.replaced())
         self.started_cold = not any((self._home / name).exists() for name in ("inductor", "compiled"))
 
     def _unpack(self, files: tarfile.TarFile) -> None:
@@ -204,25 +233,42 @@ class Checkout:
         if not self.spec.build:
             return None
         if self.spec.build_inputs is None:
-            return self._build(self.spec.build, host)
+            return self._build(self.spec.build, files, host)
         builds = KeptBuilds(self.spec, self._toolchain, self.tree, files)
         with builds.held_alone(self._stop):
             if builds.restore():
                 return None
-            failure = self._build(self.spec.build, host)
-            if failure is None:
+            failure = self._build(self.spec.build, files, host)
+            if failure is None and not self.outside_products.exist:
                 builds.keep()
             return failure
 
-    def _build(self, command: str, host: Mapping[str, str]) -> AttemptReport | None:
-        ending = self.run(command, self.spec.build_timeout)
-        code, tail = ending.code, ending.log
-        if code == 0:
-            return None
-        if code is None:
+    def _build_again(self) -> None:
+        assert self.spec.build
+        now = time.time_ns()
+        for path in self.tree.rglob("*"):  # newer than the other build's products
+            os.utime(path, ns=(now, now), follow_symlinks=False)
+        ending = self.run(self.spec.build, self.spec.build_timeout)
+        if ending.code != 0:
+            raise InfraError(f"the build failed when it was repeated: {ending.deciding_line}")
+
+    def _build(self, command: str, files: tarfile.TarFile, host: Mapping[str, str]) -> AttemptReport | None:
+        with _outside_lock(self._stop, shared=True):
+            self._home.touch()  # file times lag behind the clock
+            began = self._home.stat().st_ctime_ns
+            ending = self.run(command, self.spec.build_timeout)
+            code, tail = ending.code, ending.log
+            if code == 0:
+                texts = [command, *map(os.fsdecode, build_files_in(files, command))]
+                places = places_named(texts, self._all_variables)
+                self.outside_products.note(programs_written(places, began, self.python))
+                return None
+        if reason := lack_of_room(tail):
+            outcome, message = Outcome.INFRA, f"the build failed: {reason}"
+        elif code is None:
             outcome, message = Outcome.TIMED_OUT, f"the build took over {self.spec.build_timeout:g} s"
         else:
-            outcome = Outcome.INFRA if "No space left on device" in tail else Outcome.COMPILE_ERROR
+            outcome = Outcome.COMPILE_ERROR
             message = f"the build failed: {ending.deciding_line or f'exit code {code}'}"
         return AttemptReport(
             case=BUILD_CASE,
@@ -249,6 +295,14 @@ class Checkout:
                     shutil.rmtree(home, ignore_errors=True)
                     _prune_triton_cache()
         return claim
+
+
+@contextlib.contextmanager
+def _outside_lock(stop: threading.Event, *, shared: bool) -> Iterator[None]:
+    """Any new build may write outside its checkout, so none runs while such products are in use."""
+    with open_lock(cache_folder() / "outside.lock") as lock:
+        take_lock(lock, shared=shared, until=stop)
+        yield
 
 
 def import_folders_of(spec: CheckoutSpec, root: Path) -> list[str]:

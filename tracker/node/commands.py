@@ -1,39 +1,49 @@
 """Runs one of tracker.toml's `[commands]` once, and collects the files that it wrote."""
 
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from tracker.errors import InfraError
 from tracker.gpus.this_host import describe_gpu
 from tracker.harness.process.faults import telling_line
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import CommandOutput, CommandSpec
 from tracker.node.checkouts import Checkout
+from tracker.node.command_imports import foreign_import, watching_variables
+from tracker.node.full_disk import lack_of_room
+from tracker.node.result_files import MOST_BYTES, ResultFiles
 from tracker.node.shell import ShellEnding
-
-_MOST_BYTES = 256 << 20
 
 
 def run_command(
     checkout: Checkout, command: CommandSpec, environment: Mapping[str, str], lock: int | None
 ) -> CommandOutput:
-    def results() -> list[Path]:
-        found = (path for pattern in command.results for path in sorted(checkout.root.glob(pattern)))
-        return list(dict.fromkeys(filter(Path.is_file, found)))
-
-    with checkout.held_alone():  # another device of this node would write the same files
-        earlier = {path: _stamp(path) for path in results()}
-        ending = checkout.run(command.run, command.timeout, lock)
-        fresh = [path for path in results() if earlier.get(path) != _stamp(path)]
-        is_too_large = sum(path.stat().st_size for path in fresh) > _MOST_BYTES
-        files = (
-            {} if is_too_large else {str(own.relative_to(checkout.root)): own.read_bytes() for own in fresh}
-        )
-        for path in fresh:  # a program may append, or refuse to overwrite
-            path.unlink()
+    # Another device of this node would write the same files.
+    with checkout.held_alone(), checkout.with_own_products(), tempfile.TemporaryDirectory() as notes:
+        variables = watching_variables(checkout, Path(notes))
+        results = ResultFiles(checkout.root, command.results, checkout.headers_file)
+        ending = checkout.run(command.run, command.timeout, lock, variables)
+        if results.may_hold_older_results:  # once for each checkout, since those files then go
+            results.remove()
+            results = ResultFiles(checkout.root, command.results, checkout.headers_file)
+            ending = checkout.run(command.run, command.timeout, lock, variables)
+        # A program may not notice that its file was cut short, so its exit code proves nothing.
+        if reason := lack_of_room(ending.log if ending.code else ""):
+            results.remove()
+            raise InfraError(reason)
+        foreign = foreign_import(checkout, Path(notes))
+        is_too_large = results.are_too_large
+        files = {} if is_too_large else results.read()
+        results.remove()
     outcome, message = _outcome(ending, command)
+    if outcome is Outcome.INFRA:
+        raise InfraError(message)
+    if foreign:  # it says nothing against the node, so the device goes on
+        outcome, message, files = Outcome.INFRA, foreign, {}
     if outcome is Outcome.PASSED and not files:
-        lack = f"over {_MOST_BYTES >> 20} MiB of results" if is_too_large else "no fresh file"
+        lack = f"over {MOST_BYTES >> 20} MiB of results" if is_too_large else "no fresh file"
         outcome, message = Outcome.FAILED, f"the command wrote {lack} at {', '.join(command.results)}"
     report = AttemptReport(
         case=command.case,
@@ -46,11 +56,6 @@ def run_command(
         environment=environment,
     )
     return CommandOutput(replace(report, signal=ending.signal), files)
-
-
-def _stamp(path: Path) -> tuple[int, int, int]:
-    facts = path.stat()
-    return facts.st_ino, facts.st_ctime_ns, facts.st_size
 
 
 def _outcome(ending: ShellEnding, command: CommandSpec) -> tuple[Outcome, str]:

@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import json
 import os
+import posixpath
 import re
 import shutil
 import subprocess
+import tarfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -42,10 +44,15 @@ def words_of(command: str) -> list[str]:
     return re.findall(r"""[^\s;&|()<>'"`=]+""", command)
 
 
-def is_build_file(path: str, command: str) -> bool:
-    """Whether the file may tell the build to read a variable."""
-    named = {Path(word).name for word in words_of(command)}
-    return bool(_BUILD_FILE.fullmatch(path)) or Path(path).name in named
+def build_files_in(archive: tarfile.TarFile, command: str) -> list[bytes]:
+    """The texts that tell the build what to do."""
+    named = {posixpath.basename(word) for word in words_of(command)}
+    texts = []
+    for member in archive:
+        is_build_file = _BUILD_FILE.fullmatch(member.name) or posixpath.basename(member.name) in named
+        if is_build_file and member.isfile() and (file := archive.extractfile(member)):
+            texts.append(file.read())
+    return texts
 
 
 def variables_named_in(command: str, build_files: Iterable[bytes]) -> list[str]:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from tracker.errors import InfraError
 from tracker.harness.process.messages import Exited, MemoryUse, WorkerSettings
 from tracker.machine.cache_folder import cache_folder
 from tracker.node.checkouts import Checkout
@@ -60,6 +61,16 @@ class WorkerProcess:
             self.checkout.needs_own_server = True
         else:
             self._server.offer(modules)
+
+    def check_libraries(self) -> None:
+        """Raises InfraError if it has loaded what another checkout's build put in the place of its own."""
+        for library in self.checkout.outside_products.replaced():
+            with contextlib.suppress(OSError):
+                if os.fsencode(Path(library).resolve()) in Path(f"/proc/{self._pid}/maps").read_bytes():
+                    raise InfraError(
+                        f"the build writes {library}, so the sides would share one copy of it. "
+                        "Let `build` write inside its checkout"
+                    )
 
     def begin_log(self) -> None:
         """For a new case. A script's output stays, since it leads up to the case."""

@@ -1,13 +1,16 @@
 """Packs a version of the subject for a node, leaving the user's checkout as it is."""
 
+import contextlib
 import io
 import os
+import re
 import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tracker.errors import InputError
 from tracker.git import Repository
+from tracker.machine.leftovers import without_own_output
 from tracker.names.commit_ids import short_commit
 
 # A path, git's mode for it, and its bytes (a link's are its destination).
@@ -15,6 +18,8 @@ Entry = tuple[str, int, bytes]
 
 _LINK, _SUBMODULE = 0o120000, 0o160000
 _MOST_LOOSE_BYTES = 2 << 30
+_CACHES = (".git", ".cache", ".ccache", ".local", ".triton", "__pycache__", "node_modules")
+_COMPILED = re.compile(r".*\.(so(\.\d+)*|cubin|fatbin|hsaco|co)")
 
 
 def pack(entries: Iterable[Entry]) -> bytes:
@@ -75,7 +80,7 @@ def working_tree_entries(root: Path, repository: Repository | None, *, built: bo
     """What git would add, and with `built` the compiled extensions that it ignores."""
     names = working_tree_files(root, repository)
     if repository and built:
-        names += built_files(root)
+        names += built_files(repository)
     total = 0
     for name in sorted(set(names)):
         path = root / name
@@ -90,22 +95,46 @@ def working_tree_entries(root: Path, repository: Repository | None, *, built: bo
             yield name, path.stat().st_mode & 0o777, path.read_bytes()
 
 
-def built_files(root: Path) -> list[str]:
-    return [name for name in _walk(root) if name.endswith(".so")]
+def built_files(repository: Repository) -> list[str]:
+    """The libraries and kernels that git ignores, less those of environments and compile caches."""
+    root = repository.root
+    found: set[str] = set()
+    for name in repository.list_files("--others", "--ignored", "--exclude-standard", "--directory"):
+        if any(_is_others(root / folder) for folder in Path(name, "file").parents[:-1]):
+            continue
+        if name.endswith("/"):
+            found.update(name + inner for inner in _walk(root / name, _is_others))
+        else:
+            found.add(name)
+    if (root / ".gitmodules").exists() and repository.lookup("HEAD"):
+        for path, inner, _ in submodules(repository, "HEAD"):
+            found.update(f"{path}/{name}" for name in built_files(inner))
+    return without_own_output(root, sorted(filter(_COMPILED.fullmatch, found)))
 
 
 def working_tree_files(root: Path, repository: Repository | None, *, submodules: bool = True) -> list[str]:
     if repository is None:
-        return list(_walk(root))
+        return list(_walk(root, _is_clutter))
     tracked = repository.list_files("--cached", *["--recurse-submodules"] * submodules)
-    return tracked + repository.list_files("--others", "--exclude-standard")
+    return tracked + repository.untracked_files()
 
 
-def _walk(root: Path) -> Iterator[str]:
+def _walk(root: Path, is_left_out: Callable[[Path], bool]) -> Iterator[str]:
     for folder, subfolders, files in os.walk(root):
-        subfolders[:] = [name for name in subfolders if not _is_clutter(Path(folder, name))]
+        subfolders[:] = [name for name in subfolders if not is_left_out(Path(folder, name))]
         yield from (str(Path(folder, name).relative_to(root)) for name in files)
 
 
 def _is_clutter(folder: Path) -> bool:
     return folder.name.startswith(".") or folder.name == "__pycache__" or (folder / "pyvenv.cfg").exists()
+
+
+def _is_others(folder: Path) -> bool:
+    """Installed, or compiled as a benchmark runs: each side gets such files for itself."""
+    names = set()
+    with contextlib.suppress(OSError):
+        names = {entry.name for entry in folder.iterdir()}
+    is_torch_extension = "build.ninja" in names and not names & {"CMakeCache.txt", "meson-info"}
+    is_triton_kernel = any(name.startswith("__grp__") for name in names)
+    is_environment = bool(names & {"pyvenv.cfg", "conda-meta"})
+    return is_environment or is_torch_extension or is_triton_kernel or folder.name in _CACHES

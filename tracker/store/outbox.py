@@ -39,8 +39,13 @@ class Outbox:
     def send(self) -> None:
         """Safe beside another sender, and when killed."""
         for path in self.waiting():
-            with contextlib.suppress(OSError):  # another sender was quicker
+            try:
                 content = path.read_bytes()
-                with self._folder.create(f"{path.parent.name}/{path.name}") as sink:
-                    sink.write(content)
+            except FileNotFoundError:  # another sender was quicker
+                continue
+            except OSError as error:
+                raise InfraError(f"Cannot read {path}: {error.strerror}.") from None
+            with self._folder.create(f"{path.parent.name}/{path.name}") as sink:
+                sink.write(content)
+            with contextlib.suppress(OSError):
                 path.unlink()

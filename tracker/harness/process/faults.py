@@ -7,12 +7,13 @@ from pathlib import Path
 from tracker.errors import InfraError, TrackerError
 from tracker.model.facts import Outcome
 
+_FULL_DISK = r"No space left on device|Disk quota exceeded|File too large|File size limit exceeded"
 # In order: the first that matches decides. CUDA's wording, then ROCm's.
 _MESSAGES = (
     (
         Outcome.INFRA,
         r"uncorrectable (ECC|NVLink)|fallen off the bus|GPU is lost|busy or unavailable"
-        r"|No space left on device|hipErrorECCNotCorrectable|hipErrorNoDevice|uncorrectable hardware error",
+        rf"|{_FULL_DISK}|hipErrorECCNotCorrectable|hipErrorNoDevice|uncorrectable hardware error",
     ),
     (
         Outcome.OUT_OF_MEMORY,
@@ -40,6 +41,13 @@ def telling_line(text: str) -> tuple[Outcome, str] | None:
         if found := re.search(rf"^.*?(?:{pattern}).*$", text, re.MULTILINE | re.IGNORECASE):
             return outcome, found[0].strip()[:500]
     return None
+
+
+def full_disk_line(text: str) -> str:
+    for line in text.splitlines():
+        if re.search(_FULL_DISK, line, re.IGNORECASE):
+            return line.strip()[:500]
+    return ""
 
 
 def outcome_of(error: BaseException) -> Outcome:
