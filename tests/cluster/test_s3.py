@@ -72,7 +72,7 @@ def test_results_wait_while_the_server_is_away_even_if_the_driver_is_killed(loca
         (outbox,) = cache.glob("outbox/*")
         wait_for(lambda: len(Store(str(outbox)).attempts()) == 2, "results to wait on the disk")
         killed.kill()
-        report, said = stage.finish(lasting)
+        report, said = stage.finish(lasting, code=3)
         assert outcomes_of(report) == ["passed"] * 2 and "The results wait in" in said
         assert "Cannot read the store" in stage.subject.tracker("show", code=3).stderr
     finally:

@@ -22,6 +22,8 @@ _LONGEST_NAME = 150
 
 
 def check_artifacts_folder(folder: Path) -> None:
+    if not folder.exists():  # or its files would make the working tree dirty
+        _write(folder / ".gitignore", "*\n")
     _write(folder / ".writable", "")
     (folder / ".writable").unlink()
 

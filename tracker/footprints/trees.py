@@ -61,7 +61,7 @@ class Trees:
         root, versions = self._repository.root, dict(self.at(revision.commit, "", revision).versions)
         changed = self._repository.changed_files()
         if not revision.config.build:
-            changed += [path for path in built_files(root) if path not in versions]
+            changed += [path for path in built_files(self._repository) if path not in versions]
         for name in changed:
             path = root / name
             if path.is_symlink() or path.is_dir():

@@ -40,6 +40,7 @@ from tracker.model.work import Case, DeviceId, FirstLook, Listing, Spared
 from tracker.node.calls import Answer
 from tracker.output.progress import RunProgress
 from tracker.output.text import printable
+from tracker.project.ignored_extensions import blame_lacking, require_like_sides
 from tracker.project.project import Project
 from tracker.project.renames import record_renames
 from tracker.project.results import Result
@@ -132,6 +133,11 @@ class Session:
 
     def store_footprints(self, revision: Revision) -> None:
         self._recorder.write(revision, self.attempts(revision))
+
+    @property
+    def is_stored(self) -> bool:
+        """Once it is closed: whether the store has all its plans and attempts."""
+        return self._writer.is_stored
 
     @property
     def interrupted(self) -> bool:
@@ -239,7 +245,10 @@ class Session:
         for revision in revisions:
             check_settings(revision)
         try:
+            require_like_sides(self.project.repository, revisions)
             listings = self.listings_on_device(target, revisions, look)
+            for revision, listing in zip(revisions, listings, strict=True):
+                blame_lacking(self.project.repository, revision, listing)
             is_trusted = self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT)
             for revision, listing in zip(revisions, listings, strict=True):
                 self._recorder.note_listing(revision, target, listing, is_trusted=is_trusted)

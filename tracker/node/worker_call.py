@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -17,6 +18,7 @@ from tracker.model.details import Details
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case
 from tracker.node.fork_servers import START_SECONDS
+from tracker.node.full_disk import lack_of_room
 from tracker.node.receive import next_message
 from tracker.node.spawn import signal_name
 from tracker.node.worker_process import WorkerProcess
@@ -88,8 +90,15 @@ class WorkerCall:
             case messages.Pause():
                 return True
             case _:
+                self.process.check_libraries()
                 self.reply = message
+        if self.fault and self.fault.outcome.is_failure:
+            self._blame_full_disk(self.fault)
         return self.has_ended
+
+    def _blame_full_disk(self, fault: Fault) -> None:
+        if fault.outcome is not Outcome.WRONG_RESULT and (reason := lack_of_room(fault.text)):
+            self.fault = replace(fault, outcome=Outcome.INFRA, message=reason, is_misuse=False)
 
     @property
     def failure_message(self) -> str:

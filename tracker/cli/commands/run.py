@@ -9,7 +9,7 @@ import typer
 
 from tracker.baselines import Baselines
 from tracker.cli import options
-from tracker.errors import ExitCode
+from tracker.errors import ExitCode, InfraError
 from tracker.names.patterns import is_chosen
 
 app = typer.Typer()
@@ -50,6 +50,8 @@ def run(
             print(strict_json({"run": report.run} | results_document(report.results, ratios)))
         elif report.results:
             print_results(report.results, project.store.commits(), ratios, logs=no_store)
+    if not (report.is_stored or no_store):
+        raise InfraError(f"Run {report.run} is not stored in {project.store.location}.")
     if report.results and not no_store:
         hint = (
             " `tracker show --logs` has the failures' logs." if any(r.blocks for r in report.results) else ""

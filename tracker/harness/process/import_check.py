@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -32,7 +32,14 @@ def top_level_names(folders: Iterable[str]) -> set[str]:
 
 
 class ImportCheck:
-    def __init__(self, checkout: str, import_folders: Sequence[str], working_tree: str) -> None:
+    def __init__(
+        self,
+        checkout: str,
+        import_folders: Sequence[str],
+        working_tree: str,
+        modules: Mapping[str, object] = sys.modules,
+    ) -> None:
+        self._modules = modules
         self._checkout = Path(checkout).resolve()
         self._working_tree = Path(working_tree).resolve() if working_tree else self._checkout
         self._own_names = top_level_names(import_folders) - sys.stdlib_module_names
@@ -46,15 +53,19 @@ class ImportCheck:
         return self._own_modules
 
     def verify(self) -> None:
-        for name in sorted(sys.modules.keys() - self._seen):
+        for name in sorted(self._modules.keys() - self._seen):
             parent = name.rpartition(".")[0]
-            if parent in self._own_modules or not _file_of(parent):  # a namespace package has no file
+            if parent in self._own_modules or not self._file_of(parent):  # a namespace package has no file
                 self._verify_module(name)
             self._seen.add(name)
 
     def _verify_module(self, name: str) -> None:
         top = name.partition(".")[0]
-        if not (found := _file_of(name)) or top in ("tracker", "__main__") or top in sys.stdlib_module_names:
+        if (
+            not (found := self._file_of(name))
+            or top in ("tracker", "__main__")
+            or top in sys.stdlib_module_names
+        ):
             return
         file = Path(found).resolve()
         if self.private_copy and file.is_relative_to(self.private_copy):
@@ -89,7 +100,8 @@ class ImportCheck:
             files = map(
                 Path,
                 filter(
-                    None, (_file_of(own) for own in list(sys.modules) if f"{own}.".startswith(f"{name}."))
+                    None,
+                    (self._file_of(own) for own in list(self._modules) if f"{own}.".startswith(f"{name}.")),
                 ),
             )
             used = [
@@ -122,7 +134,6 @@ class ImportCheck:
                 found[name].append(folder / name)
         return found
 
-
-def _file_of(module: str) -> str:
-    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
-    return file if isinstance(file, str) and os.path.isabs(file) else ""  # noqa: PTH117 (ten times quicker)
+    def _file_of(self, module: str) -> str:
+        file = getattr(self._modules.get(module), "__dict__", {}).get("__file__")
+        return file if isinstance(file, str) and os.path.isabs(file) else ""  # noqa: PTH117 (ten times quicker)
