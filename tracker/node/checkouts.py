@@ -27,7 +27,7 @@ from tracker.model.work import CheckoutSpec
 from tracker.node.case_files import find_case_files
 from tracker.node.full_disk import lack_of_room
 from tracker.node.kept_builds import KeptBuilds
-from tracker.node.outside_products import OutsideProducts, places_named, programs_written
+from tracker.node.outside_products import OutsideProducts, programs_written
 from tracker.node.shell import ShellEnding, run_shell
 from tracker.node.toolchain import build_files_in, compilers_digest, toolchain_digest, variables_named_in
 
@@ -260,8 +260,7 @@ class Checkout:
             code, tail = ending.code, ending.log
             if code == 0:
                 texts = [command, *map(os.fsdecode, build_files_in(files, command))]
-                places = places_named(texts, self._all_variables)
-                self.outside_products.note(programs_written(places, began, self.python))
+                self.outside_products.note(programs_written(texts, self._all_variables, began, self.python))
                 return None
         if reason := lack_of_room(tail):
             outcome, message = Outcome.INFRA, f"the build failed: {reason}"

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import os
-import stat
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,8 +14,9 @@ from tracker.machine.cache_folder import cache_folder
 from tracker.node.toolchain import words_of
 
 _MOST_ENTRIES = 2000  # that are looked at in each place, the shallowest first
-_TOO_BROAD = ("HOME", "PWD", "OLDPWD", "TMPDIR", "TMP", "TEMP")
-_SYSTEM = ("/", "/tmp", "/usr", "/dev", "/proc", "/sys")
+_BROAD_VARIABLES = ("HOME", "PWD", "OLDPWD", "TMPDIR", "TMP", "TEMP")
+_BROAD_FOLDERS = ("/", "/tmp", "/usr")
+_NO_FILES = ("/dev/fd", "/proc", "/sys")
 
 
 class OutsideProducts:
@@ -46,30 +47,44 @@ class OutsideProducts:
         return dict(json.loads(self._file.read_text()))
 
 
-def places_named(texts: Iterable[str], variables: Mapping[str, str]) -> set[Path]:
-    """Where a build may write: what its command, its files or any variable names."""
-    words = []
-    for text in texts:
-        in_shell_style = (
-            text.replace("$(", "${").replace(")", "} ").replace("} /", "}/")
-        )  # as `make` has them
-        for word in words_of(Template(in_shell_style).safe_substitute(variables)):
-            words.append(os.path.expanduser(word.replace("\0", "")))  # noqa: PTH111 (Path's may raise)
-    for value in variables.values():
-        words += value.split(os.pathsep)
-    too_broad = {Path(place) for place in _SYSTEM}
-    too_broad.update(Path(variables[name]) for name in _TOO_BROAD if name in variables)
-    return {Path(word) for word in words if word.startswith("/")} - too_broad
-
-
-def programs_written(places: Iterable[Path], since: int, python: str) -> list[str]:
-    """pip's scripts beside the interpreter are left out: each install writes them again, all alike."""
-    found, cache = set(), cache_folder()
-    for place in places:
-        for path in itertools.islice(_entries(place), _MOST_ENTRIES):
-            if _stamp(path) >= since and not path.is_relative_to(cache) and _is_program(path, python):
-                found.add(str(path))
+def programs_written(
+    texts: Iterable[str], variables: Mapping[str, str], since: int, python: str
+) -> list[str]:
+    """Sought where the build's `texts`, or any variable, point. A script counts only where the texts do."""
+    found = set()
+    for path in _written(_words_in(texts, variables), variables, since):
+        is_script = os.access(path, os.X_OK) or path.suffix == ".py"
+        is_pips = path.parent == Path(python).parent.resolve()  # each install writes those again, all alike
+        if _is_compiled(path) or (is_script and not is_pips):
+            found.add(str(path))
+    values = os.pathsep.join(variables.values()).split(os.pathsep)
+    for path in _written(values, variables, since):
+        if _is_compiled(path):
+            found.add(str(path))
     return sorted(found)
+
+
+def _words_in(texts: Iterable[str], variables: Mapping[str, str]) -> Iterator[str]:
+    for text in texts:
+        in_shell_style = re.sub(r"\$\((\w+)\)", r"${\1}", text.replace("\0", " "))  # from that of `make`
+        for word in words_of(Template(in_shell_style).safe_substitute(variables)):
+            yield os.path.expanduser(word)  # noqa: PTH111 (Path's may raise)
+
+
+def _written(words: Iterable[str], variables: Mapping[str, str], since: int) -> Iterator[Path]:
+    places = _real_paths(words) - _real_paths(_BROAD_FOLDERS)
+    places -= _real_paths(variables.get(name, "") for name in _BROAD_VARIABLES)
+    left_out = _real_paths([*_NO_FILES, str(cache_folder())])
+    for place in places:
+        if any(map(place.is_relative_to, left_out)):
+            continue
+        for path in itertools.islice(_entries(place), _MOST_ENTRIES):
+            if _stamp(path) >= since and path.is_file() and not any(map(path.is_relative_to, left_out)):
+                yield path
+
+
+def _real_paths(words: Iterable[str]) -> set[Path]:
+    return {Path(os.path.realpath(word)) for word in set(words) if word.startswith("/")}
 
 
 def _entries(place: Path) -> Iterator[Path]:
@@ -82,14 +97,9 @@ def _entries(place: Path) -> Iterator[Path]:
                 waiting.extend(path.iterdir())
 
 
-def _is_program(path: Path, python: str) -> bool:
-    with contextlib.suppress(OSError):
-        mode = path.stat().st_mode
-        if not stat.S_ISREG(mode):
-            return False
-        is_script = mode & stat.S_IXUSR or path.suffix == ".py"
-        with path.open("rb") as file:
-            return file.read(4) == b"\x7fELF" or bool(is_script and path.parent != Path(python).parent)
+def _is_compiled(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
     return False
 
 
