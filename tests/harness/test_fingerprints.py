@@ -2,8 +2,10 @@
 
 import importlib.util
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 triton = pytest.importorskip("triton")
 
@@ -16,7 +18,7 @@ from tracker.harness.fingerprint.evidence import assembly_of  # noqa: E402
 from tracker.harness.fingerprint.instructions import count_instructions, disassemble  # noqa: E402
 from tracker.harness.fingerprint.launches import Launch  # noqa: E402
 from tracker.harness.fingerprint.take import digest_of_launches, stable_part  # noqa: E402
-from tracker.harness.fingerprint.triton_hook import launch_of  # noqa: E402
+from tracker.harness.fingerprint.triton_hook import TritonRecorder, launch_of  # noqa: E402
 
 TARGETS = {"sm_90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
 KERNEL = """
@@ -42,6 +44,13 @@ EDITS = {
 }
 
 
+def load(path, text, name="kernel"):
+    path.write_text(text)
+    spec = importlib.util.spec_from_file_location("library", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return getattr(module, name)
+
+
 @pytest.fixture(scope="module")
 def compiled(tmp_path_factory):
     """Each edit in a checkout of its own, through one cache, as on a node."""
@@ -49,14 +58,11 @@ def compiled(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
         for edit, (old, new) in EDITS.items():
-            path = tmp_path_factory.mktemp(edit) / "library.py"
-            path.write_text(KERNEL.replace(old, new, 1))
-            spec = importlib.util.spec_from_file_location("library", path)
-            spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+            kernel = load(tmp_path_factory.mktemp(edit) / "library.py", KERNEL.replace(old, new, 1))
             aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
             for arch, target in TARGETS.items():
                 found[edit, arch] = triton.compile(
-                    ASTSource(module.kernel, {"x": "*fp32", "y": "*fp32"}, {}, aligned), target
+                    ASTSource(kernel, {"x": "*fp32", "y": "*fp32"}, {}, aligned), target
                 )
         yield found
 
@@ -89,6 +95,29 @@ def test_assembly_differs_only_with_the_code(compiled, arch, kinds):
     )
     assert plain.keys() == kinds and plain == moved
     assert all(plain[kind] != changed[kind] and "library.py" not in plain[kind] for kind in kinds)
+
+
+def test_an_amd_kernels_descriptor_counts_and_its_name_does_not(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+
+    def code(name, waves):
+        kernel = load(tmp_path / f"{name}.py", KERNEL.replace("def kernel", f"def {name}"), name)
+        source = ASTSource(kernel, {"x": "*fp32", "y": "*fp32"})
+        return launch_of(triton.compile(source, TARGETS["gfx942"], {"waves_per_eu": waves}), (1,), []).code
+
+    assert code("short", 1) == code("long" * 35, 1) != code("short", 4)
+
+
+@pytest.mark.parametrize(("key", "is_known"), [("BLOCK", True), ("absent", False)])
+def test_the_hook_gives_a_grid_its_defaults_and_never_raises(compiled, tmp_path, monkeypatch, key, is_known):
+    kernel = load(tmp_path / "library.py", KERNEL.replace("x, y)", "x, y, BLOCK: tl.constexpr = 64)"))
+    on_card = SimpleNamespace(n_regs=8, name="kernel", asm=(own := compiled["none", "gfx942"]).asm)
+    on_card.metadata = own.metadata
+    monkeypatch.setattr(type(kernel), "run", lambda *_, **__: on_card)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=0, priority=0))
+    with TritonRecorder().recording() as launches:
+        kernel[lambda meta: (128 // meta[key],)](None, y=None, num_warps=4)
+    assert [own.grid for own in stable_part(launches, launches) or ()] == [(2,)] * is_known
 
 
 KERNELS = [Launch("a", b"a", 7, (4,), (128,), scalars={1: 100}), Launch("b", b"b", 7, (4,), (128,))]

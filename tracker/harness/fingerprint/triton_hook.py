@@ -14,6 +14,8 @@ from tracker.harness.fingerprint.elf import cubin_kernels, hsaco_digest
 from tracker.harness.fingerprint.launches import Launch
 from tracker.harness.timing.kernels import watching_triton
 
+_LAUNCH_OPTIONS = ("launch_cooperative_grid", "launch_pdl")
+
 
 class TritonRecorder:
     def __init__(self) -> None:
@@ -24,14 +26,28 @@ class TritonRecorder:
         launches: list[Launch] = []
 
         def note(function: Any, compiled: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            arguments = dict(zip(function.arg_names, args, strict=False)) | kwargs
-            grid = kwargs["grid"](arguments) if callable(kwargs["grid"]) else kwargs["grid"]
-            launch = launch_of(compiled, tuple(map(int, grid)), list(map(arguments.get, function.arg_names)))
-            launch.stream = torch.cuda.current_stream().cuda_stream
+            try:
+                arguments = _bound_arguments(function, args, kwargs)
+                grid = kwargs["grid"](arguments) if callable(kwargs["grid"]) else kwargs["grid"]
+                launch = launch_of(compiled, tuple(map(int, grid)), list(arguments.values()))
+                stream = torch.cuda.current_stream()
+                launch.stream = stream.cuda_stream
+                if stream.priority:
+                    launch.attributes += (f"priority {stream.priority}".encode(),)
+            except Exception as error:  # the user's call has worked, and only the fingerprint is lost
+                launch = Launch(repr(error), None)
             launches.append(launch)
 
         with watching_triton(note):
             yield launches
+
+
+def _bound_arguments(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """As Triton gives them to a grid: in order, with the defaults, and no options such as `num_warps`."""
+    named = {name: value for name, value in kwargs.items() if name in function.signature.parameters}
+    bound = function.signature.bind(*args, **named)
+    bound.apply_defaults()
+    return dict(bound.arguments)
 
 
 def launch_of(compiled: Any, grid: tuple[int, ...], arguments: list[Any]) -> Launch:
@@ -46,6 +62,9 @@ def launch_of(compiled: Any, grid: tuple[int, ...], arguments: list[Any]) -> Lau
         grid=grid,
         block=(compiled.metadata.num_warps * compiled.metadata.target.warp_size,),
         shared_memory=compiled.metadata.shared,
+        attributes=tuple(
+            name.encode() for name in _LAUNCH_OPTIONS if getattr(compiled.metadata, name, False)
+        ),
         scalars={
             at: int.from_bytes(struct.pack("d", v)) if isinstance(v, float) else v
             for at, v in numbers.items()
