@@ -17,6 +17,7 @@ from tracker.project.revision import Revision, working_tree
 from tracker.units import counted, format_value
 
 _LOW_DISK = 2 << 30
+_OTHER_VERSIONS = "Use a torch and Triton that the README names, or a newer Kernel Tracker."
 
 
 def examine(project: Project, targets: Sequence[str] | None, address: str | None) -> list[Check]:
@@ -105,6 +106,8 @@ def _devices(session: Session, asked: Sequence[str] | None, *, embedded: bool) -
             yield Check("device", "warning", described, f"No GPU is used, because {why}.")
         else:
             yield Check("device", "ok", described)
+        if lacking := found.get("lacks"):
+            yield Check("internals", "warning", f"{target} lacks {lacking}", _OTHER_VERSIONS)
         if listing.complaints or not listing.cases:
             found_wrong = revision.masking_secrets("; ".join(listing.complaints), target) or "no cases"
             yield Check("suites", "problem", found_wrong, f"Mend the suite, or `suites` in {FILE_NAME}.")

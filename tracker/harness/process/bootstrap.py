@@ -1,7 +1,7 @@
 """Starts the fork server in the subject's interpreter, where Kernel Tracker may not be installed.
 
 Usage: python bootstrap.py CONTROL_FD [FOLDER_TO_IMPORT_FROM...]
-       python bootstrap.py worker CHANNEL_FD [FOLDER_TO_IMPORT_FROM...]
+       python bootstrap.py worker CONNECTION_FD [FOLDER_TO_IMPORT_FROM...]
        python bootstrap.py debug REQUEST
 """
 
@@ -37,8 +37,8 @@ if __name__ == "__main__":
         del sys.argv[1]
     sys.path[:0] = sys.argv[2:]
 
-    from tracker.harness.process.fork_server import serve, serve_as_worker
+    from tracker.harness.process.fork_server import serve, work
 
     if is_worker:
-        serve_as_worker(int(sys.argv[1]))
+        work(int(sys.argv[1]))
     serve(int(sys.argv[1]))

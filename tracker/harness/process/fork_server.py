@@ -1,4 +1,7 @@
-"""The parent of all measured processes. It imports torch once, and never touches the GPU."""
+"""The parent of all measured processes. It imports torch once, and never touches the GPU.
+
+Where that import leaves it unfit to fork, each worker is a new interpreter, which imports torch itself.
+"""
 
 import contextlib
 import gc
@@ -11,13 +14,13 @@ import sys
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tracker.gpus import kfd
 from tracker.gpus.this_host import torch_advice
 from tracker.harness.process.channel import Channel
-from tracker.harness.process.messages import PRELOAD, Exited, Forked, Preload, ServerReady
+from tracker.harness.process.fork_safety import is_safe_to_fork
+from tracker.harness.process.messages import PRELOAD, Exited, Forked, Preload, ServerReady, WorkerSettings
 from tracker.harness.process.versions import too_old
 
 _PRELOAD_SECONDS = 120
@@ -33,25 +36,42 @@ _COMPILER_MODULES = (
 
 def serve(control_fd: int) -> None:
     control = socket.socket(fileno=control_fd)
-    may_fork = _preload()
+    new_interpreter = _NewInterpreter(dict(os.environ))
+    _preload()
+    must_spawn = not is_safe_to_fork()
     if control.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):  # it was started ahead of its node
         with control as listener:
             control = listener.accept()[0]
-    _Server(control, may_fork=may_fork).serve()
+    _Server(control, new_interpreter if must_spawn else None).serve()
 
 
-def serve_as_worker(channel_fd: int) -> NoReturn:
-    """In a worker that was started afresh."""
-    os.set_inheritable(channel_fd, False)
-    _preload()
-    _serve_worker(Channel(socket.socket(fileno=channel_fd)))
+def work(connection_fd: int) -> NoReturn:
+    """In a worker that is a new interpreter."""
+    connection = socket.socket(fileno=connection_fd)
+    connection.set_inheritable(False)
+    _become_worker(Channel(connection), is_new_interpreter=True)
+
+
+class _NewInterpreter(NamedTuple):
+    variables: dict[str, str]  # from before the server's own imports
+
+    def start(self, channel: Channel) -> int:
+        """It inherits the device's lock, as a fork does."""
+        os.set_inheritable(channel.fileno(), True)
+        bootstrap, _, *import_folders = sys.argv
+        command = [sys.executable, bootstrap, "worker", str(channel.fileno()), *import_folders]
+        try:
+            return os.posix_spawn(sys.executable, command, self.variables)
+        finally:
+            os.set_inheritable(channel.fileno(), False)
 
 
 class _Server:
     """Forks a worker for each request, and reports each worker's end on that worker's own socket."""
 
-    def __init__(self, control: socket.socket, *, may_fork: bool = True) -> None:
-        self._control, self._may_fork = control, may_fork
+    def __init__(self, control: socket.socket, new_interpreter: _NewInterpreter | None = None) -> None:
+        self._control, self._new_interpreter = control, new_interpreter
+        control.set_inheritable(False)
         self._ended, self._wake = socket.socketpair()
         self._workers: dict[int, Channel] = {}
         self._successor = 0  # a copy with more libraries imported, which then takes the requests
@@ -105,12 +125,11 @@ class _Server:
         return pid
 
     def _fork_worker(self, channel: Channel) -> None:
-        if not (pid := self._fork()):
+        if self._new_interpreter:
+            pid = self._new_interpreter.start(channel)
+        elif not (pid := self._fork()):
             self._control.close()
-            os.setsid()
-            if not self._may_fork:
-                _start_afresh(channel)
-            _serve_worker(channel)
+            _become_worker(channel)
         self._workers[pid] = channel
         Channel(self._control).send(Forked(pid))
 
@@ -121,9 +140,13 @@ class _Server:
         """
         from tracker.harness.process.preload import preload
 
-        wanted, (verdict, tell) = channel.receive(), os.pipe()
+        wanted = channel.receive()
         assert isinstance(wanted, Preload)
         channel.close()
+        if self._new_interpreter:  # it would inherit nothing
+            self._say_ready()
+            return
+        verdict, tell = os.pipe()
         if not (pid := self._fork()):
             try:
                 signal.alarm(_PRELOAD_SECONDS)
@@ -137,8 +160,7 @@ class _Server:
         self._successor, self._verdict = pid, verdict
 
 
-def _preload() -> bool:
-    """Returns whether a fork of this process can use the GPU."""
+def _preload() -> None:
     gc.disable()  # collections are a third of these imports' time
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the other check starts CUDA, which a fork breaks
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # we compile in parallel by process
@@ -150,7 +172,6 @@ def _preload() -> bool:
         if error.name != "torch":
             raise
         sys.exit(f"torch is not installed for {sys.executable}. {torch_advice()}.")
-    has_threads = bool(torch.version.hip) and len(list(Path("/proc/self/task").iterdir())) > 1
     with _counting_gpus_without_rocm(torch), ThreadPoolExecutor(1) as thread:
         with contextlib.suppress(Exception):
             thread.submit(importlib.import_module("triton.runtime.cache").triton_key)  # hashes its binaries
@@ -164,8 +185,6 @@ def _preload() -> bool:
     importlib.import_module("tracker.harness.process.worker")
     gc.freeze()  # collections in a worker then skip, and do not copy, all of the above
     gc.enable()
-    # Some of ROCm's builds start their runtime as they are imported, and a fork has none of its threads.
-    return not has_threads
 
 
 @contextlib.contextmanager
@@ -192,22 +211,25 @@ def _reap(workers: dict[int, Channel]) -> None:
             channel.close()
 
 
-def _start_afresh(channel: Channel) -> NoReturn:
-    bootstrap, _, *import_folders = sys.argv
+def _choose_devices(settings: WorkerSettings) -> None:
+    """Before torch is imported, since that may start the GPU."""
+    for name, value in settings.variables.items():
+        if name.endswith("_VISIBLE_DEVICES"):
+            os.environ[name] = value
+
+
+def _become_worker(channel: Channel, *, is_new_interpreter: bool = False) -> NoReturn:
     try:
-        os.set_inheritable(channel.fileno(), True)
-        os.execv(
-            sys.executable, [sys.executable, bootstrap, "worker", str(channel.fileno()), *import_folders]
-        )
-    finally:
-        os._exit(1)
+        os.setsid()
+        settings = channel.receive()
+        assert isinstance(settings, WorkerSettings)
+        if is_new_interpreter:
+            _choose_devices(settings)
+            _preload()
 
+        from tracker.harness.process.worker import Worker
 
-def _serve_worker(channel: Channel) -> NoReturn:
-    from tracker.harness.process.worker import Worker
-
-    try:
-        Worker(channel).serve()
+        Worker(channel, settings).serve()
     except EOFError:  # before its settings came
         pass
     except BaseException:
