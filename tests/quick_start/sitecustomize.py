@@ -24,3 +24,7 @@ if version := os.environ.get("TEST_RAY_VERSION"):
     import ray
 
     ray.__version__ = version
+if (statement := os.environ.get("TEST_AFTER_TORCH")) and "bootstrap.py" in " ".join(sys.orig_argv[1:2]):
+    import torch
+
+    exec(statement, {"torch": torch})  # as if its import did that

@@ -277,6 +277,8 @@ class RemoteDevice:
             raise UnfitError(f"its device is {name} (target {found.target}), not {self.target}")
         if unpinned := found.environment.get("unpinned"):
             _warn_of_unpinned(self.target, unpinned)
+        if lacking := found.environment.get("lacks"):
+            _warn_of_lacking(self.target, lacking)
 
     def _note_result(self, item: WorkItem[CheckoutSpec], attempts: Sequence[Attempt]) -> None:
         case = item.case.name
@@ -320,6 +322,11 @@ class RemoteDevice:
 def _warn_of_unpinned(target: str, autotuners: str) -> None:
     words = "%s: the choices of %s cannot be pinned in this version, so identical code may look changed."
     _log.warning(words, target, autotuners)
+
+
+@functools.cache
+def _warn_of_lacking(target: str, names: str) -> None:
+    _log.warning("%s: this torch or Triton lacks %s.", target, names)
 
 
 def _unmeasurable(case: Case, listing: Listing) -> AttemptReport:

@@ -37,7 +37,10 @@ def debug(request: DebugRequest) -> NoReturn:
         sys.exit(ExitCode.BAD_INPUT)
     os.environ.update(TORCHINDUCTOR_COMPILE_THREADS="1", MPLBACKEND="Agg")  # as in the fork server
     scratch = tempfile.mkdtemp(prefix="tracker-")
-    Worker(_Node(replace(request, settings=replace(request.settings, scratch=scratch)))).serve()
+    node = _Node(replace(request, settings=replace(request.settings, scratch=scratch)))
+    settings = node.receive()
+    assert isinstance(settings, messages.WorkerSettings)
+    Worker(node, settings).serve()
     raise AssertionError("only a script is told to go on")
 
 

@@ -6,21 +6,17 @@ import os
 import resource
 import sys
 
-import torch
-
-from tracker.errors import InfraError
 from tracker.harness.process import messages
 from tracker.harness.process.case_work import CaseWork
 from tracker.harness.process.channel import Peer
 from tracker.harness.process.messages import Message
+from tracker.harness.process.private_names import lacking_names
 from tracker.harness.process.script_work import ScriptWork
 from tracker.harness.process.suite_work import SuiteWork
 
 
 class Worker:
-    def __init__(self, channel: Peer) -> None:
-        settings = channel.receive()
-        assert isinstance(settings, messages.WorkerSettings)
+    def __init__(self, channel: Peer, settings: messages.WorkerSettings) -> None:
         _enter_checkout(settings)
         self._work = CaseWork(channel, settings)
         self._suite = SuiteWork(self._work)
@@ -40,7 +36,9 @@ class Worker:
     def _carry_out(self, command: Message) -> Message | None:
         match command:
             case messages.Describe():
-                return messages.Description(self._work.environment, *self._work.device.memory())
+                return messages.Description(
+                    self._work.environment | lacking_names(), *self._work.device.memory()
+                )
             case messages.ProbeContention():
                 return messages.Contention(self._work.device.is_contended())
             case messages.ListCases(file):
@@ -78,5 +76,3 @@ def _enter_checkout(settings: messages.WorkerSettings) -> None:
         sys.dont_write_bytecode = True
     sys.path[:0] = settings.import_folders
     importlib.invalidate_caches()
-    if settings.log and torch.cuda.is_initialized():
-        raise InfraError("importing torch started CUDA, which does not survive a fork")
