@@ -66,7 +66,9 @@ def programs_written(
 
 def _words_in(texts: Iterable[str], variables: Mapping[str, str]) -> Iterator[str]:
     for text in texts:
-        in_shell_style = re.sub(r"\$\((\w+)\)", r"${\1}", text.replace("\0", " "))  # from that of `make`
+        in_shell_style = re.sub(r"\$\((\w+)\)", r"${\1}", re.sub(r"[\0:,]", " ", text))  # from that of `make`
+        for name in Template(in_shell_style).get_identifiers():
+            yield variables.get(name, "")
         for word in words_of(Template(in_shell_style).safe_substitute(variables)):
             yield os.path.expanduser(word)  # noqa: PTH111 (Path's may raise)
 
