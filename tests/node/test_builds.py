@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.conftest import NO_COMPILERS
+from tests.conftest import NO_COMPILERS, WITHOUT_RAY
 from tracker.project.build_inputs import propose_build_inputs
 
 INPUTS = ["csrc/**"]
@@ -187,3 +187,13 @@ def test_bad_inputs_are_refused(subject, setting, says):
 )
 def test_inputs_are_proposed_from_what_can_be_compiled(paths, proposed):
     assert propose_build_inputs(paths.split()) == proposed.split()
+
+
+def test_no_case_is_skipped_where_the_build_copies_python(subject):
+    suite = "import lib.op, tracker\ntracker.benchmark(name='op')(lambda _: tracker.Workload(int))"
+    settings = 'suites = ["suite.py"]\npythonpath = ["out"]\nprocesses = 1\nretries = 0'
+    configure(subject, "mkdir out; cp -r lib out", files=FILES | {"suite.py": suite}, more=settings)
+    subject.env |= WITHOUT_RAY | {"NOTES": os.devnull}
+    subject.tracker("run", "--target", "cpu")
+    subject.write("lib/op.py", "raise KeyError")
+    assert subject.json("compare", "HEAD", "--target", "cpu", code=1)["failures"][0]["class"] == "new"

@@ -93,6 +93,11 @@ class Checkout:
         return OutsideProducts(self._home / "outside.json")
 
     @property
+    def may_run_copies(self) -> bool:
+        """Of Python files that are not among its `build_inputs`. No footprint would name the originals."""
+        return (self._home / "copies").exists()
+
+    @property
     def headers_file(self) -> Path:
         """See result_files.py."""
         return self._home / "headers.json"
@@ -236,12 +241,14 @@ class Checkout:
             return self._build(self.spec.build, files, host)
         builds = KeptBuilds(self.spec, self._toolchain, self.tree, files)
         with builds.held_alone(self._stop):
-            if builds.restore():
-                return None
-            failure = self._build(self.spec.build, files, host)
-            if failure is None and not self.outside_products.exist:
-                builds.keep()
-            return failure
+            if not builds.restore():
+                if failure := self._build(self.spec.build, files, host):
+                    return failure
+                if not self.outside_products.exist:
+                    builds.keep()
+        if builds.copies_python or self.outside_products.exist:
+            (self._home / "copies").touch()
+        return None
 
     def _build_again(self) -> None:
         assert self.spec.build

@@ -50,6 +50,7 @@ class KeptBuilds:
         self._tree, self._folder = tree, cache_folder() / "builds"
         self._members = {own.name: own for own in archive if ".git" not in own.name.split("/")}
         self._archive, self._unbuilt = archive, _stamps(tree)
+        self.copies_python = False  # known once it has been restored or kept
         self._inputs = self._find_inputs(spec.build, spec.build_inputs, spec.folder)
         recipe = spec.build, spec.folder, spec.environment.python, spec.environment.variables
         facts = recipe, toolchain, self._digest(self._inputs)
@@ -76,6 +77,7 @@ class KeptBuilds:
                 products + removed, _as_text(record.copied)
             ):
                 kept.touch()
+                self._note_copies(_as_text(record.copied))
                 for name in removed:
                     _remove(self._tree / name)
                 _copy(products, kept / "files", self._tree, record.home, self._tree.parent.name)
@@ -89,8 +91,10 @@ class KeptBuilds:
         removed = sorted(self._unbuilt.keys() - built.keys())
         others = {name: self._content(name) for name in self._members if name not in self._inputs}
         kept, home = self._folder / f"{self._key}-{secrets.token_hex(4)}", self._tree.parent.name
+        self.copies_python = True  # unless its products can be read
         try:
             copied = copied_patterns(self._tree, others, products)
+            self._note_copies(copied)
             digest = self._digest_of_used(products + removed, copied)
             record = _Record(home, _as_bytes(products), _as_bytes(removed), _as_bytes(copied), digest)
             (kept / "files").mkdir(parents=True)
@@ -118,6 +122,10 @@ class KeptBuilds:
             inputs |= reached
             links += [name for name in reached if self._members[name].issym()]
         return inputs
+
+    def _note_copies(self, copied: Sequence[str]) -> None:
+        sources = filter(path_matcher(copied, ""), self._members)
+        self.copies_python = any(name.endswith(".py") for name in sources)
 
     def _digest_of_used(self, paths: Collection[str], copied: Sequence[str]) -> str:
         """A file of the checkout's own where a product would go makes it differ too."""
