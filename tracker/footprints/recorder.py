@@ -11,7 +11,7 @@ from tracker.footprints.known import Footprints, NearFootprints
 from tracker.footprints.table import FootprintTable
 from tracker.footprints.taken import tables_of
 from tracker.model.facts import Attempt, Outcome
-from tracker.model.footprints import Footprint
+from tracker.model.footprints import COPIES_PYTHON, Footprint
 from tracker.model.records import FootprintsTaken, FootprintTableStored, Record, TableTaken
 from tracker.model.work import Listing
 from tracker.project.revision import Revision
@@ -64,7 +64,7 @@ class FootprintRecorder:
     def _write(self, revision: Revision, target: str, listing: Listing, attempts: Sequence[Attempt]) -> None:
         footprints = self._cases[revision, target]
         environment = next((attempt.environment for attempt in attempts if attempt.process), None)
-        if environment is None:
+        if environment is None or environment.get("build") == COPIES_PYTHON:
             return
         near = self._footprints.near(revision, target, environment)
         failed = {attempt.case for attempt in attempts if attempt.outcome.is_failure}

@@ -6,6 +6,7 @@ PARTIAL = "partial"  # something ran that could not be watched, such as another 
 LOOKS_UP_NAMES = "looks up names"  # that its source does not spell out, so a new function may matter
 IMPORTS_BY_NAME = "imports by name"  # the same for modules
 AT_IMPORT = ""  # the name of a module's own statements
+COPIES_PYTHON = "copies Python files"  # an environment's `build`, under which no footprint is kept
 _VARIABLE = "variable "
 
 

@@ -9,6 +9,7 @@ from tracker.errors import InfraError
 from tracker.harness.process.messages import Describe, Description
 from tracker.machine.locks import open_host_lock, take_lock
 from tracker.model.facts import AttemptReport
+from tracker.model.footprints import COPIES_PYTHON
 from tracker.model.outputs import OutputsCompared
 from tracker.model.variables import variables_text
 from tracker.model.work import (
@@ -87,6 +88,8 @@ class Device:
             self._environments[spec] = (
                 self._host | (facts or self._description(spec).environment) | _setup(spec)
             )
+            if self._checkout(spec).may_run_copies:
+                self._environments[spec]["build"] = COPIES_PYTHON
         environment = self._environments[spec]
         return DeviceInfo("cpu" if self._gpu is None else name_of_device(environment["device"]), environment)
 
