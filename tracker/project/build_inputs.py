@@ -1,6 +1,7 @@
 """Checks `build_inputs`, and proposes them for `tracker init`."""
 
 import glob
+import json
 import logging
 import posixpath
 import re
@@ -11,6 +12,8 @@ from pathlib import PurePosixPath
 from tracker.config import FILE_NAME, Config
 from tracker.errors import InputError
 from tracker.names.path_patterns import path_matcher
+from tracker.project.archive import working_tree_files
+from tracker.project.project import Project
 
 _log = logging.getLogger(__name__)
 _COMPILED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|hip|inc|inl|ptx|pyx|pxd|pxi|rs|cmake|mk)")
@@ -55,12 +58,21 @@ def _warn_once(pattern: str) -> None:
     _log.warning(words, FILE_NAME, pattern)
 
 
+def proposal_line(project: Project) -> str:
+    """For a new tracker.toml. It is a comment, as `build` is there."""
+    patterns = propose_build_inputs(working_tree_files(project.root, project.repository))
+    if not patterns:
+        return ""
+    listed = json.dumps(patterns, ensure_ascii=False)
+    return f"# build_inputs = {listed}   # the build is reused until one of these changes\n"
+
+
 def propose_build_inputs(paths: Iterable[str]) -> list[str]:
     """Globs for the project's files that a build may read. Empty if it has nothing to compile.
 
     A folder is taken whole, with its generators and templates, unless it holds a Python package.
     """
-    files = [PurePosixPath(path) for path in paths if not path.startswith(".")]
+    files = [PurePosixPath(path) for path in paths if path.isprintable() and not path.startswith(".")]
     if not any(_COMPILED.fullmatch(file.suffix) for file in files):
         return []
     with_packages: set[PurePosixPath] = set()

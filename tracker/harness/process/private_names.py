@@ -74,7 +74,7 @@ def _is_expected(private: Private) -> bool:
     library = sys.modules.get(private.module.partition(".")[0])
     if library is None:  # Triton is optional
         return False
-    version = tuple(map(int, re.findall(r"\d+", getattr(library, "__version__", ""))[:2]))
+    version = tuple(map(int, re.findall(r"\d+", str(getattr(library, "__version__", "")))[:2]))
     torch = sys.modules["torch"]
     return version >= private.since and bool(torch.version.cuda or torch.version.hip or not private.needs_gpu)
 
@@ -99,8 +99,9 @@ def _has(module: ModuleType, name: str) -> bool:
 
 def _source_of(module: str) -> str | None:
     library, *parts = module.split(".")
-    path = Path(sys.modules[library].__path__[0], *parts)
-    for file in (path.with_suffix(".py"), path / "__init__.py"):
-        if file.is_file():
-            return file.read_text(encoding="utf-8", errors="replace")
+    for folder in getattr(sys.modules[library], "__path__", ()):
+        path = Path(folder, *parts)
+        for file in (path.with_suffix(".py"), path / "__init__.py"):
+            if file.is_file():
+                return file.read_text(encoding="utf-8", errors="replace")
     return None
