@@ -4,6 +4,7 @@ import json
 import os
 import random
 import sys
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -197,3 +198,12 @@ def test_no_case_is_skipped_where_the_build_copies_python(subject):
     subject.tracker("run", "--target", "cpu")
     subject.write("lib/op.py", "raise KeyError")
     assert subject.json("compare", "HEAD", "--target", "cpu", code=1)["failures"][0]["class"] == "new"
+
+
+def test_init_proposes_inputs_that_can_be_switched_on(subject):
+    subject.write("setup.py", "")
+    subject.write("csrc/op.cu", "")
+    subject.commit()
+    subject.tracker("init")
+    text = (subject.root / "tracker.toml").read_text().replace("# build", "build")
+    assert tomllib.loads(text)["build_inputs"] == ["csrc/**", "setup.py"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tracker.config import FILE_NAME
 from tracker.errors import InputError
+from tracker.project.build_inputs import proposal_line
 from tracker.project.find_scripts import FoundScripts
 from tracker.project.project import Project
 
@@ -46,6 +47,7 @@ def scaffold(project: Project, found: FoundScripts) -> list[Path]:
     branch = project.trunk_branch()
     suites = found.suites if found.files else ["benchmarks/*.py"]
     config = _CONFIG.format(branch=_toml(branch), suites=f"suites = {_toml(suites)}\n" if suites else "")
+    config += proposal_line(project)
     if found.files:
         config += _SCRIPTS.format(files=_toml(found.patterns))
         config += f"timers = {_toml(found.timers)}\n" if found.timers else ""
