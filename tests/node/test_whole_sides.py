@@ -210,9 +210,8 @@ def test_a_full_cache_is_no_failure_however_it_is_worded(subject, settings, head
 
 def test_results_that_the_store_refuses_are_not_called_stored(subject):
     attempts = subject.root / ".tracker/attempts"
-    configure(
-        subject, f"test -f '{attempts}' || (rm -rf '{attempts}'; touch '{attempts}'); {TABLE} 1 > op.csv"
-    )
+    attempts.parent.mkdir()
+    configure(subject, f"touch '{attempts}'; {TABLE} 1 > op.csv")  # after the store was found writable
     subject.commit()
     said = subject.tracker("run", "--target", "cpu", code=3).stderr
     assert "is not stored" in said and "The results wait in" in said and "Stored as" not in said
