@@ -2,8 +2,6 @@
 
 import contextlib
 import logging
-import math
-import signal
 import threading
 import time
 from collections import defaultdict
@@ -11,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from tracker.cluster.batching import Batch, CaseTimings, split_among
+from tracker.cluster.batching import Batch
 from tracker.cluster.device_pool import DevicePool
 from tracker.cluster.dispatcher import BatchWork, Dispatcher
 from tracker.cluster.every_device import Survey, ask_every_device
@@ -23,6 +21,8 @@ from tracker.config import TargetConfig
 from tracker.errors import InfraError, InputError, Interrupted
 from tracker.footprints.known import Footprints
 from tracker.footprints.recorder import FootprintRecorder
+from tracker.machine.signals import stopping_on_signals
+from tracker.measure.case_placement import CasePlacement
 from tracker.measure.command_output import read_output
 from tracker.measure.environments import check_interpreter
 from tracker.measure.listing import (
@@ -48,7 +48,6 @@ from tracker.project.revision import Revision, working_tree
 
 _log = logging.getLogger(__name__)
 _ANY_GPU = "gpu"  # a target's name until its device has been asked
-_BATCH_SECONDS = 20  # for one attempt at each case; a more urgent run waits for the batch to end
 
 
 @contextlib.contextmanager
@@ -80,7 +79,7 @@ def open_session(
     with contextlib.closing(RunProgress()) as progress, open_cluster(address, priority, stop) as cluster:
         footprints = footprints or Footprints(project, is_local=cluster.is_embedded)
         session = Session(project, cluster, progress, purpose, pull_request, footprints)
-        with _stopping_on_signals(stop), contextlib.closing(session), contextlib.suppress(Interrupted):
+        with stopping_on_signals(stop), contextlib.closing(session), contextlib.suppress(Interrupted):
             yield session
 
 
@@ -105,11 +104,10 @@ class Session:
         self.footprints, self.footprint_of = footprints, self._recorder.footprint_of
         self.spared: dict[tuple[Revision, str], Spared] = {}  # by target. Set before the revision is listed
         self._purposes: dict[str, Purpose] = defaultdict(lambda: purpose)
-        self._timings: dict[str, CaseTimings] = defaultdict(CaseTimings)
+        self._placements: dict[str, CasePlacement] = defaultdict(
+            lambda: CasePlacement(cluster, project.store)
+        )
         self._passed_scripts: PassedScripts = defaultdict(dict)
-        self._first_devices: dict[str, dict[str, DeviceId]] = defaultdict(
-            dict
-        )  # of scripts' cases, by target
         self._pools: dict[str, DevicePool] = {}
         self._held = threading.local()
         self._troubles: dict[str, InfraError] = {}  # why a target has no device
@@ -284,7 +282,7 @@ class Session:
         def pass_some(device: RemoteDevice, batch: list[Case]) -> None:
             tried = device.pass_scripts(revisions, [script.file for script in batch], look)
             assert device.id
-            self._first_devices[target] |= dict.fromkeys(tried, device.id)
+            self._placements[target].first_devices |= dict.fromkeys(tried, device.id)
 
         self.spread(target, list(scripts.values()), pass_some)
         return self.ask(target, lambda device: device.list_cases(revisions))
@@ -314,7 +312,9 @@ class Session:
         try:
             self.require_device(target)
             pool = self._pool(target)
-            Dispatcher(pool, self._batches(pool, cases), work, self.project.config.retries).run()
+            is_history = self._purposes[target] is Purpose.RUN
+            batches = self._placements[target].batches(pool, cases, is_history=is_history)
+            Dispatcher(pool, batches, work, self.project.config.retries).run()
         except InfraError as error:
             self._give_up(target, error)
 
@@ -336,7 +336,7 @@ class Session:
         # Another commit's benchmark is no part of this one's history.
         purpose = Purpose.EXPERIMENT if revision.borrowed else self._purposes[target]
         attempt = self._writer.add_attempt(report, revision, target, purpose, device)
-        self._timings[target].note(attempt)
+        self._placements[target].timings.note(attempt)
         return attempt
 
     def results(self, revision: Revision) -> list[Result]:
@@ -366,22 +366,6 @@ class Session:
             spared=self.spared,
         )
 
-    def _batches(self, pool: DevicePool, cases: Sequence[Case]) -> list[Batch]:
-        nodes, timings, priority = pool.nodes(), self._timings[pool.target], self._cluster.priority
-        devices = sum(map(pool.capacity, nodes))
-        may_yield = priority is Priority.SCHEDULE or (priority is Priority.COMMAND and not self._embedded)
-        if len(cases) > 1 and (devices > 1 or may_yield):
-            timings.recall(self.project.store, pool.target)
-        timings.add_up_scripts([case for case in cases if case.is_whole_script])
-        # A comparison has both its sides on one device, and may as well use whichever is free.
-        is_history = self._purposes[pool.target] is Purpose.RUN and devices > 1
-        usual = timings.usual_devices({node.name for node in nodes}) if is_history else {}
-        if devices > 1:  # a comparison goes on where its first attempts were made
-            usual |= self._first_devices[pool.target]
-        return split_among(
-            cases, devices, timings.durations, usual, _BATCH_SECONDS if may_yield else math.inf
-        )
-
     def _listed(self, device: RemoteDevice, revisions: Sequence[Revision]) -> list[Listing]:
         for revision in revisions:
             if not revision.commit:
@@ -399,18 +383,3 @@ class Session:
         if trouble := self._troubles.get(target):
             return Outcome.MISSING if isinstance(trouble, NoNodeError) else Outcome.INFRA, str(trouble)
         return (Outcome.CANCELLED, self._why_stopped) if self.interrupted else None
-
-
-@contextlib.contextmanager
-def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = {
-        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -120,7 +120,7 @@ class Tracer:
             if code.co_name == "run":
                 self._note_launch(frame.f_locals)
         elif file.endswith(_DYNAMO_CALL):
-            self._segment.runs_dynamo |= code.co_name in ("compile_wrapper", "_fn")
+            self._segment.runs_dynamo = True
         elif _OTHER_PROCESS in file:
             self.lasting.add(PARTIAL)
         elif frame.f_globals is vars(functools):

@@ -24,6 +24,7 @@ _ISOLATION = "keeping one case's settings from the next"
 _TIMING = "timing on a GPU"
 _TUNING = "pinning autotuners' choices"
 _FINGERPRINTS = "fingerprints"
+_FOOTPRINTS = "seeing which kernels and compiled functions a case uses"
 _SCRIPTS = "scripts' timing calls"
 _RESULTS = "checking results"
 _FAILURES = "telling a compiler's error from a case's"
@@ -41,6 +42,8 @@ PRIVATE_NAMES = (
     Private("torch._dynamo", "reset", _ISOLATION),
     Private("torch._dynamo.config", "suppress_errors", _ISOLATION),
     Private("torch._dynamo.config", "fail_on_recompile_limit_hit", _ISOLATION, since=(2, 8)),
+    Private("torch._dynamo.convert_frame", "", _FOOTPRINTS),
+    Private("torch._dynamo.eval_frame", "", _FOOTPRINTS),
     Private("torch._functorch.config", "", _ISOLATION),
     Private("torch._inductor.config", "", _ISOLATION),
     Private("torch._inductor.codecache", "torch_key", _QUICK_START),
@@ -55,6 +58,7 @@ PRIVATE_NAMES = (
     Private("triton.runtime.autotuner", "Autotuner.run Autotuner.prune_configs Autotuner._bench", _TUNING),
     Private("triton.runtime.cache", "FileCacheManager.get_group", "telling a cold compilation"),
     Private("triton.runtime.cache", "triton_key", _QUICK_START, since=(3, 6)),
+    Private("triton.runtime.interpreter", "InterpretedFunction.run", _FOOTPRINTS),
     Private("triton.runtime.jit", "JITFunction.run", _FINGERPRINTS),
     Private("triton.testing", "Mark._run", _SCRIPTS),
 )
