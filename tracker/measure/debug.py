@@ -12,7 +12,7 @@ from tracker.harness.process.messages import CaseFile, DebugRequest, WorkerSetti
 from tracker.machine.cache_folder import cache_folder
 from tracker.measure.listing import check_settings, check_targets, local_target, require_local_torch
 from tracker.names.case_names import benchmark_of
-from tracker.node.case_files import find_case_files
+from tracker.node.case_files import find_case_files, with_the_args_of
 from tracker.node.checkouts import import_folders_of, python_of
 from tracker.project.project import Project
 from tracker.project.revision import working_tree
@@ -35,7 +35,10 @@ def debug_case(project: Project, case: str, seed: int | None, target: str | None
             else "`tracker list` shows them all."
         )
         raise InputError(f"There is no case '{case}' in a suite or script. {hint}")
-    os.environ.update(spec.environment.variables)  # before torch is imported
+    variables = dict(spec.environment.variables)
+    if files[0].script:
+        variables |= files[0].script.env
+    os.environ.update(variables)  # before torch is imported
     settings = WorkerSettings(
         checkout=str(root),
         import_folders=import_folders_of(spec, root),
@@ -48,7 +51,7 @@ def debug_case(project: Project, case: str, seed: int | None, target: str | None
         gpu=target_named(target).is_gpu,
     )
     request, python = DebugRequest(settings, files, case, seed), python_of(spec, root)
-    if python != sys.executable or spec.environment.variables:  # some are read only as Python starts
+    if python != sys.executable or variables:  # some are read only as Python starts
         start_again(python, request)
     from tracker.harness.process.debug import debug
 
@@ -60,6 +63,7 @@ def _likely_files(files: list[CaseFile], case: str) -> list[CaseFile]:
     benchmark = benchmark_of(case).partition("*")[0].removesuffix(".")
     scripts = [file for file in files if file.script and f"{benchmark}.".startswith(f"{file.script.name}.")]
     scripts = [file for file in scripts if file.script and f"script={file.script.table}" in case] or scripts
+    scripts = with_the_args_of(case, scripts)
     if scripts := scripts or [file for file in files if file.script and file.name == case]:
         return [max(scripts, key=lambda file: len(file.suite))]
     suites = [file for file in files if not file.script]

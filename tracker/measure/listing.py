@@ -82,6 +82,8 @@ def check_settings(revision: Revision) -> None:
             raise InputError(f"[commands.{name}]: {error}") from None
     for name, target in revision.config.targets.items():
         check_variables(target.env, f"{FILE_NAME}: targets.{name}.env")
+    for name, table in revision.config.scripts.items():
+        check_variables(table.env, f"{FILE_NAME}: scripts.{name}.env")
     if revision.is_working_tree and revision.config.scripts:
         check_script_files(revision.checkout_spec_in_place("").scripts, revision.root / revision.folder)
 
@@ -91,6 +93,12 @@ def choose(cases: Sequence[Case], patterns: Sequence[str] | None, *, quick: bool
 
 
 def nothing_to_run(revision: Revision, cases: Sequence[Case], patterns: Sequence[str] | None) -> InputError:
+    if not cases and revision.config.scripts:
+        return InputError(
+            f"Every script was skipped, or has no case. Check `files` and `args` in {FILE_NAME}."
+        )
+    if not cases and revision.config.suites == []:
+        return InputError(f"{FILE_NAME} names no script and no suite.")
     if not cases:
         suites = ", ".join(revision.config.suites or ["the bundled suites"])
         return InputError(f"There is no @benchmark with cases in {suites}. Check `suites` in {FILE_NAME}.")

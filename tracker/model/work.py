@@ -44,6 +44,10 @@ class ScriptSpec:
     left_out: tuple[str, ...]  # globs too
     args: tuple[str, ...]
     timers: tuple[str, ...]
+    sweep: tuple[tuple[str, ...], ...] = ()  # in place of `args`: each file runs once with each of these
+    runner: str = "python"
+    env: tuple[tuple[str, str], ...] = ()
+    timeout: float | None = None
 
 
 @dataclass(frozen=True)

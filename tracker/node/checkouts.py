@@ -108,13 +108,18 @@ class Checkout:
 
     @property
     def variables(self) -> dict[str, str]:
-        own = dict(self.spec.environment.variables)
+        return self.variables_with({})
+
+    def variables_with(self, env: Mapping[str, str]) -> dict[str, str]:
+        """For a script that has variables of its own."""
+        own = dict(self.spec.environment.variables) | dict(env)
         inherited = own.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")).split(os.pathsep)
         # Triton's keys are hashes of the source, and of only some of the variables that change the code.
         triton = (
             cache_folder() / "triton" / (hashlib.sha256(repr(own).encode()).hexdigest()[:20] if own else "")
         )
-        folders = map(str, (self._home / "inductor", triton, self._extensions))
+        inductor = self._home / "inductor" / (triton.name if env else "")
+        folders = map(str, (inductor, triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
         return own | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}
 

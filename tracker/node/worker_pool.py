@@ -15,6 +15,7 @@ from tracker.errors import InfraError
 from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
 from tracker.harness.process.import_check import top_level_names
+from tracker.harness.process.messages import ScriptSettings
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer, ServerSpec, open_server
 from tracker.node.scratch import Scratch
@@ -29,6 +30,7 @@ _AMD_STREAM_QUEUES = 4  # the most that a process opens for its streams, unless 
 _USABLE_SHARE = 0.8
 _SCRIPTS_SHARE = 0.9  # their processes tell what they use, so less is held back
 _CORES_TO_PRELOAD_AHEAD = 4
+_Variables = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,9 @@ class WorkerPool:
             (process for process in self.alive if process not in busy and _suits(process, need)), None
         )
 
-    def start(self, checkout: Checkout) -> WorkerProcess:
+    def start(self, checkout: Checkout, script: ScriptSettings | None) -> WorkerProcess:
         """A new process, for a script."""
-        process = self._fork(checkout)
-        process.runs_script = True
-        return process
+        return self._fork(checkout, script)
 
     @property
     def room(self) -> int:
@@ -132,7 +132,11 @@ class WorkerPool:
 
     def keep_only(self, checkouts: Collection[Checkout]) -> None:
         self.retire([process for process in self.alive if process.checkout not in checkouts])
-        for spec in self._servers.keys() - {spec for own in checkouts for spec in _server_specs(own)}:
+        kept: set[ServerSpec] = set()
+        for checkout in checkouts:
+            for env in ((), *(table.env for table in checkout.spec.scripts)):
+                kept.update(_server_specs(checkout, env))
+        for spec in self._servers.keys() - kept:
             self._servers.pop(spec).end()
 
     def close(self) -> None:
@@ -144,19 +148,18 @@ class WorkerPool:
         self.alive.clear()
         self._scratch.close()
 
-    def _fork(self, checkout: Checkout) -> WorkerProcess:
-        if self.server_spec(checkout) == (shared := _server_specs(checkout)[0]):
+    def _fork(self, checkout: Checkout, script: ScriptSettings | None = None) -> WorkerProcess:
+        env = tuple(script.env.items()) if script else ()
+        if (spec := self.server_spec(checkout, env)) == (shared := _server_specs(checkout, env)[0]):
             self._server(shared).preload()  # the worker would take as long over these imports itself
         self.alive.append(
-            WorkerProcess(
-                self._server(self.server_spec(checkout)), checkout, self.gpu, self._scratch.path, self.stop
-            )
+            WorkerProcess(self._server(spec), checkout, self.gpu, self._scratch.path, self.stop, script)
         )
         return self.alive[-1]
 
-    def server_spec(self, checkout: Checkout) -> ServerSpec:
+    def server_spec(self, checkout: Checkout, env: _Variables = ()) -> ServerSpec:
         """Commits share a server, unless one brings its own copy of something that the server imports."""
-        names, (shared, own) = top_level_names(checkout.import_folders), _server_specs(checkout)
+        names, (shared, own) = top_level_names(checkout.import_folders), _server_specs(checkout, env)
         clashes = names & {"torch", "triton"} or names & self._server(shared).modules(self.stop)
         return own if clashes or checkout.needs_own_server else shared
 
@@ -168,9 +171,9 @@ class WorkerPool:
         return self._servers[spec]
 
 
-def _server_specs(checkout: Checkout) -> tuple[ServerSpec, ServerSpec]:
-    """The server that commits may share, and the checkout's own."""
-    shared = ServerSpec(checkout.python, checkout.spec.environment.variables)
+def _server_specs(checkout: Checkout, env: _Variables = ()) -> tuple[ServerSpec, ServerSpec]:
+    """The server that commits may share, and the checkout's own. `env` is a script's."""
+    shared = ServerSpec(checkout.python, checkout.spec.environment.variables + env)
     return shared, shared._replace(import_folders=tuple(checkout.import_folders))
 
 

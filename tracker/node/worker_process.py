@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tracker.errors import InfraError
-from tracker.harness.process.messages import Exited, MemoryUse, WorkerSettings
+from tracker.harness.process.messages import Exited, MemoryUse, ScriptSettings, WorkerSettings
 from tracker.machine.cache_folder import cache_folder
 from tracker.node.checkouts import Checkout
 from tracker.node.fork_servers import ForkServer
@@ -30,13 +30,19 @@ class WorkerProcess:
     """A worker, which serves one checkout."""
 
     def __init__(
-        self, server: ForkServer, checkout: Checkout, gpu: bool, scratch: Path, stop: threading.Event
+        self,
+        server: ForkServer,
+        checkout: Checkout,
+        gpu: bool,
+        scratch: Path,
+        stop: threading.Event,
+        script: ScriptSettings | None = None,
     ):
         self.checkout, self._server = checkout, server
         self.name = secrets.token_hex(6)
         self.measured: set[str] = set()  # the cases that it has timed
         self.is_new = True
-        self.runs_script = False
+        self.script = script
         self.memory = MemoryUse()  # as a script's worker last told it
         self._freed_so_far = 0
         self.file = ""  # the only suite that it serves, since importing one may change the process
@@ -48,7 +54,7 @@ class WorkerProcess:
             tree=str(checkout.tree),
             import_folders=checkout.import_folders,
             working_tree=checkout.spec.working_tree,
-            variables=_visible_devices() | checkout.variables,
+            variables=_visible_devices() | checkout.variables_with(script.env if script else {}),
             cache=str(cache_folder()),
             log=str(self._log),
             scratch=str(self._log.with_suffix("")),
@@ -74,7 +80,7 @@ class WorkerProcess:
 
     def begin_log(self) -> None:
         """For a new case. A script's output stays, since it leads up to the case."""
-        if not self.runs_script:
+        if not self.script:
             self._log.write_bytes(b"")
 
     def take_freed(self) -> int:

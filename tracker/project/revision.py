@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 
 from tracker import __version__
-from tracker.config import FILE_NAME, Config, TargetConfig
+from tracker.config import FILE_NAME, Config, ScriptConfig, TargetConfig
 from tracker.errors import InputError
 from tracker.model.script_folders import has_helpers_beside_it
 from tracker.model.variables import with_secrets_masked
@@ -73,6 +73,8 @@ class Revision:
 
     def masking_secrets(self, text: str, target: str) -> str:
         """For what its processes have said."""
+        for table in self.config.scripts.values():
+            text = with_secrets_masked(text, table.env)
         return text and with_secrets_masked(text, os.environ | dict(self.environment_on(target).variables))
 
     def checkout_spec(self, target: str, *, same_machine: bool) -> CheckoutSpec:
@@ -110,16 +112,7 @@ class Revision:
             working_tree=str(self.root),
             folder=self.folder,
             suites=None if config.uses_bundled_suites else tuple(map(checked_pattern, config.suites or ())),
-            scripts=tuple(
-                ScriptSpec(
-                    name,
-                    tuple(map(checked_pattern, own.chosen)),
-                    tuple(map(checked_pattern, own.left_out)),
-                    tuple(own.args),
-                    tuple(own.timers),
-                )
-                for name, own in config.scripts.items()
-            ),
+            scripts=tuple(_script_spec(name, table) for name, table in config.scripts.items()),
             patterns=tuple(self.patterns) if config.scripts else (),
             borrowed=tuple(self.borrowed.items()),
             pythonpath=tuple(config.pythonpath),
@@ -128,6 +121,20 @@ class Revision:
             build_inputs=checked_build_inputs(config, self.folder),
             build_timeout=config.build_timeout,
         )
+
+
+def _script_spec(name: str, table: ScriptConfig) -> ScriptSpec:
+    return ScriptSpec(
+        table=name,
+        files=tuple(map(checked_pattern, table.chosen)),
+        left_out=tuple(map(checked_pattern, table.left_out)),
+        args=tuple(table.plain_args),
+        timers=tuple(table.timers),
+        sweep=tuple(map(tuple, table.sweep)),
+        runner=table.runner,
+        env=tuple(sorted(table.env.items())),
+        timeout=table.timeout,
+    )
 
 
 def working_tree(project: Project) -> Revision:

@@ -136,6 +136,7 @@ class OutputsShared(Message):
 class TracedCall(Message):
     footprint: int  # its place in the script's list
     seen: str  # a digest of its inputs, its outputs and its GPU code
+    is_skipped: bool = False
 
 
 @dataclass
@@ -212,6 +213,10 @@ class ScriptSettings(Message):
     timers: list[str]
     table: str = ""  # set where several tables of tracker.toml run this file
     borrowed: dict[str, str] = field(default_factory=dict)  # another commit's texts of its files, by path
+    sweep_label: str = ""  # its arguments as its cases' names have them, if they are one list of a sweep
+    runner: str = "python"
+    env: dict[str, str] = field(default_factory=dict)
+    timeout: float | None = None  # seconds for its own set-up and tuning
 
 
 @dataclass

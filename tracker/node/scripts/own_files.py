@@ -35,4 +35,7 @@ def digest_of_script(file: CaseFile, texts: Mapping[str, str]) -> str:
     """Comments and layout do not count."""
     assert file.script
     sources = [ast.unparse(parse_source(text)) for text in texts.values()]
-    return hashlib.sha256(ascii((sources, file.script.args)).encode()).hexdigest()[:12]
+    facts: list[object] = [sources, file.script.args]
+    if file.script.env:  # stored attempts have the digest without it
+        facts.append(file.script.env)
+    return hashlib.sha256(ascii(tuple(facts)).encode()).hexdigest()[:12]

@@ -169,7 +169,7 @@ class ScriptPass(ABC):
 
     def _walk(self, sides: Sequence[Side]) -> Steps:
         self._announce("starting", sides[0].file.name)
-        self._walkers = [Walker(side, self._pool.start(side.checkout)) for side in sides]
+        self._walkers = [Walker(side, self._pool.start(side.checkout, side.file.script)) for side in sides]
         yield from self._move({walker: self._run_command(walker.side) for walker in self._walkers})
         while self._walkers and not self._is_crowded:
             for group in self._hindmost():
