@@ -22,6 +22,7 @@ from tracker.targets import canonical_target
 FILE_NAME = "tracker.toml"
 MAX_BYTES = 1024 * 1024
 _OWN_METRICS = ("time", *SIDE_METRICS)
+_RUNNERS = ("python", "pytest")
 _log = logging.getLogger(__name__)
 
 
@@ -43,8 +44,19 @@ class TargetConfig:
 @dataclass(frozen=True)
 class ScriptConfig:
     files: list[str]
-    args: list[str] = field(default_factory=list)
-    timers: list[str] = field(default_factory=list)  # more functions whose first argument is the call to time
+    args: list[str | list[str]] = field(default_factory=list)  # a list of lists is a sweep
+    timers: list[str] = field(default_factory=list)  # more functions that are handed calls to time
+    runner: str = "python"
+    env: dict[str, str] = field(default_factory=dict)
+    timeout: Annotated[float, Meta(ge=1, le=1_000_000)] | None = None  # seconds for set-up and tuning
+
+    @property
+    def plain_args(self) -> list[str]:
+        return [word for word in self.args if isinstance(word, str)]
+
+    @property
+    def sweep(self) -> list[list[str]]:
+        return [words for words in self.args if isinstance(words, list)]
 
     @property
     def chosen(self) -> list[str]:
@@ -127,6 +139,7 @@ def parse_config(data: bytes, origin: str) -> Config:
         config: Config = _convert(tomllib.loads(text), Config, "")
         _check_thresholds(config)
         _check_baselines(config)
+        _check_scripts(config)
     except RecursionError:
         raise InputError(f"{origin} is nested too deeply.") from None
     except tomllib.TOMLDecodeError as error:
@@ -155,6 +168,21 @@ def _check_baselines(config: Config) -> None:
                 f"each of 'baselines' is one parameter with its value, such as \"provider=torch\", "
                 f"not {baseline!r:.60}."
             )
+
+
+def _check_scripts(config: Config) -> None:
+    for name, table in config.scripts.items():
+        if table.runner not in _RUNNERS:
+            raise InputError(
+                f'\'scripts.{name}.runner\' must be "python" or "pytest", not {table.runner!r:.60}.'
+            )
+        if table.sweep and table.plain_args:
+            raise InputError(
+                f"'scripts.{name}.args' mixes words and lists. Write a list of words, or a list of lists."
+            )
+        for place, words in enumerate(table.sweep):
+            if words in table.sweep[:place]:
+                raise InputError(f"'scripts.{name}.args' has {words!r:.60} twice.")
 
 
 def _faulty_line(text: str, complaint: str) -> str:

@@ -1,6 +1,9 @@
 """Finds a checkout's suites and scripts."""
 
+import hashlib
 import itertools
+import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -8,8 +11,11 @@ from pathlib import Path, PurePosixPath
 from tracker.bundled import bundled_folder
 from tracker.errors import InputError
 from tracker.harness.cases import known_kernels
+from tracker.harness.cases.scripts.call_names import SWEEP_KEY, clean
 from tracker.harness.process.messages import CaseFile, ScriptSettings
 from tracker.model.work import CheckoutSpec, ScriptSpec
+
+_ARGS_IN_A_NAME = re.compile(rf"[\[,]{SWEEP_KEY}=([^,\]*]*)([,\]]?)")
 
 
 def find_case_files(spec: CheckoutSpec, root: Path) -> dict[str, CaseFile]:
@@ -53,10 +59,35 @@ def _scripts(spec: CheckoutSpec, root: Path) -> Iterator[CaseFile]:
     for (table, path), short in found.items():
         name = short if namesakes[short] == 1 else str(path.with_suffix(""))
         label = table.table if uses[path] > 1 else ""
-        suffix = f" in [scripts.{label}]" if label else ""
         borrowed = {name: text for name, text in spec.borrowed if Path(name).parent == path.parent}
-        settings = ScriptSettings(name, list(table.args), list(table.timers), label, borrowed)
-        yield CaseFile(str(root / path), f"{path}{suffix}", name + suffix, script=settings)
+        for args in table.sweep or [table.args]:
+            settings = ScriptSettings(
+                name=name,
+                args=list(args),
+                timers=list(table.timers),
+                table=label,
+                borrowed=borrowed,
+                runner=table.runner,
+                env=dict(table.env),
+                timeout=table.timeout,
+            )
+            suffix = ""
+            if table.sweep and args:
+                settings.sweep_label = _sweep_label(args)
+                suffix += f" {shlex.join(args)}"
+            if label:
+                suffix += f" in [scripts.{label}]"
+            yield CaseFile(str(root / path), f"{path}{suffix}", name + suffix, script=settings)
+
+
+def _sweep_label(args: Sequence[str]) -> str:
+    """It depends on no other list, so that adding one renames nothing, and no two lists have the same."""
+    label = clean(" ".join(args))
+    words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+    if label.split() == words:
+        return label
+    digest = hashlib.sha256(ascii(list(args)).encode()).hexdigest()[:6]
+    return f"{label} #{digest}".lstrip()
 
 
 def _short_name(path: Path, pattern: str) -> str:
@@ -80,5 +111,32 @@ def files_to_list(files: Collection[CaseFile], patterns: Sequence[str]) -> list[
     named = [[name for name in scripts if own.startswith((f"{name}.", f"{name}["))] for own in patterns]
     if not (patterns and all(named)):
         return list(files)
-    endings = tuple(itertools.chain(*named))
-    return [file for file in files if not file.script or file.script.name.endswith(endings)]
+    chosen = []
+    for file in files:
+        if not file.script:
+            chosen.append(file)
+            continue
+        for pattern, names in zip(patterns, named, strict=True):
+            if file.script.name.endswith(tuple(names)) and _fits_args(pattern, file.script):
+                chosen.append(file)
+                break
+    return chosen
+
+
+def _fits_args(pattern: str, script: ScriptSettings) -> bool:
+    """False if the pattern spells out another list of a sweep. Outside one, `args` may be any variable."""
+    spelt = _ARGS_IN_A_NAME.search(pattern)
+    if not (spelt and script.sweep_label):
+        return True
+    text, end = spelt.groups()
+    return script.sweep_label == text if end else script.sweep_label.startswith(text)
+
+
+def with_the_args_of(case: str, files: Sequence[CaseFile]) -> list[CaseFile]:
+    """Those of a sweep's runs that are likeliest to have this case. Its name may be partial."""
+    swept = [file for file in files if file.script and file.script.sweep_label]
+    if _ARGS_IN_A_NAME.search(case):
+        fitting = [file for file in swept if file.script and _fits_args(case, file.script)]
+        if fitting:
+            return fitting
+    return [file for file in files if file not in swept] or swept

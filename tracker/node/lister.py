@@ -106,7 +106,8 @@ def problem_of(call: WorkerCall, file: CaseFile, environment: Mapping[str, str])
         call.fault = replace(fault, message=f"{file.name}: {fault.message}")
     elif file.script and fault.outcome is Outcome.TIMED_OUT:
         message = (
-            f"{file.name} failed: its set-up did not end within {call.limit:g} s. The log says where it was"
+            f"{file.name} failed: its set-up did not end within {call.limit:g} s. "
+            "The log says where it was, and `timeout` gives it longer"
         )
         call.fault = replace(fault, message=message)
     elif fault.outcome.is_failure:

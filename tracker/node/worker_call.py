@@ -37,6 +37,7 @@ class WorkerCall:
         self.fault: Fault | None = None
         self._started, self._duration = time.time(), 0.0
         self._timeout = timeout
+        self._set_up_timeout = process.script.timeout if process.script else None
         self._left: float = START_SECONDS  # until the case's own code starts
         self._left_to_case = 0.0  # put by while an autotuner's candidate runs
         self._since = time.monotonic()
@@ -56,6 +57,8 @@ class WorkerCall:
 
     def send(self, message: Message) -> None:
         self._since, self.reply = time.monotonic(), None
+        if isinstance(message, messages.GoOn):
+            self._left = self.limit
         self.process.channel.send(message)
 
     def excuse(self, seconds: float) -> None:
@@ -72,9 +75,7 @@ class WorkerCall:
             case None:
                 self.fault = self._time_out()
             case messages.Phase(name):
-                self.phase = name
-                if name == "setup":
-                    self._left, self._duration = self._timeout, 0.0
+                self._enter_phase(name)
             case messages.Doing():
                 self._note_candidate(message)
             case messages.ExpectsFailure(known):
@@ -145,6 +146,13 @@ class WorkerCall:
             details=facts.stored,
         )
 
+    def _enter_phase(self, name: str) -> None:
+        self.phase = name
+        if name == "setup":
+            self._left, self._duration = self.limit, 0.0
+        elif self._set_up_timeout:  # what is left of it must not pass to the next phase
+            self._left = self.limit
+
     def _note_candidate(self, doing: messages.Doing) -> None:
         """Each of an autotuner's candidates has a limit of its own: dozens may compile, with none hanging."""
         earlier, self._doing = self._doing, doing
@@ -155,9 +163,14 @@ class WorkerCall:
 
     @property
     def limit(self) -> float:
-        if self.phase in ("import", "timer"):
+        if self.phase == "timer":
             return START_SECONDS
-        return self._timeout * (_COMPILE_TIMEOUTS if self._doing.is_compiling else 1)
+        if self.phase == "import":
+            return self._set_up_timeout or START_SECONDS
+        limit = self._timeout * (_COMPILE_TIMEOUTS if self._doing.is_compiling else 1)
+        if self.phase == "first_call":  # in which a library may tune
+            return max(limit, self._set_up_timeout or 0)
+        return limit
 
     def _time_out(self) -> Fault:
         self.process.kill(signal.SIGABRT)  # faulthandler writes where it hung into the log

@@ -1,8 +1,17 @@
 """A timing call's name, and how those that would share one are told apart. It needs no torch."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+SWEEP_KEY = "args"
+_LONGEST_TEXT = 80
+
+
+def clean(text: str) -> str:
+    """Without the marks that a case's name is built of."""
+    return re.sub(r"[\[\](),=\s]+", " ", text).strip()[:_LONGEST_TEXT]
 
 
 @dataclass(frozen=True)

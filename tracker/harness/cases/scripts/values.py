@@ -14,20 +14,15 @@ from typing import Any
 import torch
 
 from tracker.harness.cases.definition import dtype_name
+from tracker.harness.cases.scripts.call_names import clean
 from tracker.harness.checking.outputs import reachable_from
 
 Params = dict[str, str]
 
-_LONGEST_TEXT = 80
 _MOST_ITEMS = 8
 _MOST_DEPTH = 3
 _PATH_OR_ADDRESS = re.compile(r"^\.{0,2}/|0x[0-9a-f]{6}")
 _DEVICE = re.compile(r"(cpu|cuda)(:\d+)?")
-
-
-def clean(text: str) -> str:
-    """Without the marks that a case's name is built of."""
-    return re.sub(r"[\[\](),=\s]+", " ", text).strip()[:_LONGEST_TEXT]
 
 
 def spell(value: Any) -> str:
@@ -101,7 +96,7 @@ def flattened(values: Mapping[str, Any], depth: int = 0) -> Params:
     """The fields of a dataclass or a dictionary stand for it."""
     found: Params = {}
     for name, value in values.items():
-        if name.startswith("_"):
+        if name.startswith(("_", "@")):  # pytest keeps the parts of an `assert` under the second
             continue
         fields = _fields(value) if depth < _MOST_DEPTH else None
         for key, text in (
@@ -110,6 +105,10 @@ def flattened(values: Mapping[str, Any], depth: int = 0) -> Params:
             if text:
                 found[key if found.get(key, text) == text else f"{name}.{key}"] = text
     return found
+
+
+def has_fields(value: Any) -> bool:
+    return _fields(value) is not None
 
 
 def _fields(value: Any) -> Mapping[str, Any] | None:
