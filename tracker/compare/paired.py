@@ -315,7 +315,7 @@ class PairedComparison:
         config, lost, notes = self.project.config, {}, []
         for target, pairing in self._pairings.items():
             config = replace(config, aliases={**pairing.renamed, **config.aliases})
-            notes += pairing.notes
+            notes += [self.head.masking_secrets(note, target) for note in pairing.notes]
             for case, reason in pairing.lost.items():
                 lost[case, target] = self.head.masking_secrets(reason, target)
         found = judge_results(

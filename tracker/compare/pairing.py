@@ -56,6 +56,9 @@ class Pairing:
             head_side = CaseSide(self.head, new) if new else None
             self.pairs.append(CasePair(base_side, head_side))
         self._note_vanished()
+        for file, script in self.after.scripts.items():
+            if script.problem and script.problem.outcome.is_failure and script.log and not script.cases:
+                self.notes.append(f"{file} gave no case. {_last_words(script.log)}")
 
     def _follow_renames(
         self, bases: dict[str, Case], heads: Mapping[str, Case], aliases: Mapping[str, str]
@@ -89,7 +92,7 @@ class Pairing:
     def _note_vanished(self) -> None:
         unchanged = set(self._scripts(edited=False))
         for pair in self.pairs:
-            if not pair.head and pair.case.file in unchanged:
+            if not pair.head and pair.case.file in unchanged and _works(pair.case):
                 output = _last_words(self.after.scripts[pair.case.file].log)
                 self.lost[pair.case.name] = (
                     f"{pair.case.file} is unchanged, but no longer reaches this case. {output}".strip()

@@ -46,6 +46,10 @@ class CaseFootprints:
             self._in_scope = own | self._in_scope
         return footprint
 
+    def keep_set_up(self) -> None:
+        """For one whose result outlives the function that asked for it, as a shared fixture's does."""
+        self.tracer.lasting.update(self._in_scope, self._take_segment())
+
     def end_listing(self) -> Footprint:
         """All that has run so far, which has decided what cases there are: a suite's import, or a script."""
         self._take_segment()

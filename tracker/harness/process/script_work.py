@@ -3,7 +3,8 @@
 import contextlib
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+import unittest
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tracker.api import Workload
@@ -19,7 +20,7 @@ from tracker.harness.process.messages import Goal, Message
 from tracker.harness.timing.brief_samples import brief_samples
 from tracker.harness.timing.gpu_timers import NothingRanError
 from tracker.harness.timing.measurement import CaseMeasurement
-from tracker.model.footprints import Footprint
+from tracker.model.footprints import Footprint, file_entry, variable_entry
 from tracker.model.kernel_code import short_kernel_name
 
 
@@ -63,7 +64,9 @@ class ScriptWork:
             footprint = footprints.end_case(
                 feeds_later_calls=case.writes_inputs or reached.is_called_by_timer
             )
-        if case.seen:
+        if isinstance(case.error, unittest.SkipTest):  # for a reason that may lie anywhere in the script
+            self._traced[reached.locator] = messages.TracedCall(-1, "", is_skipped=True)
+        elif case.seen:
             place = self._footprints.setdefault(footprint, len(self._footprints))
             self._traced[reached.locator] = messages.TracedCall(place, case.seen + case.fingerprint)
         return go_on
@@ -138,6 +141,18 @@ class ScriptWork:
         finally:
             if tracer:
                 tracer.is_repeating = False
+
+    def keep_set_up(self) -> None:
+        if self._work.footprints:
+            with self._work.tracing(on=False):
+                self._work.footprints.keep_set_up()
+
+    def depend_on(self, files: Iterable[Path], variables: Iterable[str]) -> None:
+        if not self._work.footprints:
+            return
+        tracer = self._work.footprints.tracer
+        paths = filter(None, (tracer.repository.path_of(str(file)) for file in files))
+        tracer.lasting.update(map(file_entry, paths), map(variable_entry, variables))
 
     def _capture_graph(self, case: ScriptCase) -> None:
         """A kernel that runs at once, on another stream, is in no replay, and would seem to cost nothing."""

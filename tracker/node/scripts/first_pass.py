@@ -101,7 +101,8 @@ def _add_footprints(listing: ScriptListing, ended: ScriptEnded, folder: str) -> 
     footprints = list(map(benchmark.union, ended.footprints))
     listing.footprint = footprints[-1]
     for case in listing.cases:
-        if case.call and case.call.works and (traced := ended.calls.get(case.call.locator)):
+        traced = ended.calls.get(case.call.locator) if case.call else None
+        if case.call and traced and (case.call.works or traced.is_skipped):
             listing.case_footprints[case.name] = footprints[traced.footprint]
 
 
