@@ -1,12 +1,12 @@
-"""Replaces a function by its dotted name, whenever and however its module is imported."""
+"""Replaces a function or method by its dotted name, whenever and however its module is imported."""
 
 import importlib.abc
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 Wrap = Callable[[Any], Any]
@@ -20,9 +20,9 @@ class Replacements(importlib.abc.MetaPathFinder):
         self._finding: set[str] = set()
         sys.meta_path.insert(0, self)
 
-    def add(self, name: str, wrap: Wrap) -> None:
-        self.pending[name] = wrap
-        self._replace_all()
+    def add(self, wraps: Mapping[str, Wrap]) -> None:
+        self.pending.update(wraps)
+        self.replace_loaded()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -39,29 +39,66 @@ class Replacements(importlib.abc.MetaPathFinder):
 
             def execute_and_replace(module: ModuleType) -> None:
                 execute(module)
-                self._replace_all()
+                self.replace_loaded()
 
             spec.loader.exec_module = execute_and_replace  # type: ignore[method-assign]
         return spec
 
-    def _replace_all(self) -> None:
+    def replace_loaded(self) -> None:
+        """Of those that are pending, all that have been defined by now."""
+        replaced: dict[int, tuple[Any, Any]] = {}  # by the original's id
         for name in list(self.pending):
             *path, attribute = name.split(".")
             owner = _loaded(path)
-            if callable(original := getattr(owner, "__dict__", {}).get(attribute)):
-                replacement = self.pending.pop(name)(original)
-                setattr(owner, attribute, replacement)
+            original = _member(owner, attribute)
+            if not (callable(original) or isinstance(original, classmethod)):
+                continue
+            wrap = self.pending.pop(name)
+            if _is_callable_instance(original):  # its other attributes must stay
+                _replace_method(type(original), "__call__", wrap)
+            elif inspect.isclass(owner):
+                _replace_method(owner, attribute, wrap)
+            elif attribute not in getattr(owner, "__dict__", {}):
+                _replace_method(type(owner), attribute, wrap)
+            else:
+                setattr(owner, attribute, replacement := wrap(original))
                 if inspect.ismodule(owner):
-                    _replace_aliases(original, replacement)
+                    replaced[id(original)] = original, replacement
+        if replaced:
+            _replace_aliases(replaced)
 
 
-def _replace_aliases(original: Any, replacement: Any) -> None:
+def _is_callable_instance(value: Any) -> bool:
+    return not inspect.isclass(value) and inspect.isfunction(_member(type(value), "__call__"))
+
+
+def _replace_method(kind: type, attribute: str, wrap: Wrap) -> None:
+    original = _member(kind, attribute)
+    if isinstance(original, staticmethod | classmethod):
+        setattr(kind, attribute, type(original)(wrap(original.__func__)))
+        return
+    setattr(kind, attribute, replacement := wrap(original))
+    # Its module may have bound it already, as in `measure = clock.measure`.
+    names = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+    for alias, value in list(names.items()):
+        if type(value) is MethodType and value.__func__ is original:
+            names[alias] = MethodType(replacement, value.__self__)
+
+
+def _replace_aliases(replaced: Mapping[int, tuple[Any, Any]]) -> None:
     for names in map(vars, filter(inspect.ismodule, list(sys.modules.values()))):
-        names.update({alias: replacement for alias, value in list(names.items()) if value is original})
+        for alias, value in list(names.items()):
+            if id(value) in replaced:
+                names[alias] = replaced[id(value)][1]
+
+
+def _member(owner: Any, name: str) -> Any:
+    """Without running a lazy module's or a property's code."""
+    return None if owner is None else inspect.getattr_static(owner, name, None)
 
 
 def _loaded(path: Sequence[str]) -> Any:
-    """A module, or a class in one."""
+    """A module, or a class or an instance in one."""
     if not path:
         return None
-    return sys.modules.get(".".join(path)) or getattr(_loaded(path[:-1]), "__dict__", {}).get(path[-1])
+    return sys.modules.get(".".join(path)) or _member(_loaded(path[:-1]), path[-1])

@@ -13,6 +13,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from tracker.source.time_flow import names_in
+
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _NOT_USERS = (str(Path(__file__).parents[3]) + "/", str(Path(ast.__file__).parent) + "/", "<")
@@ -136,10 +138,6 @@ def _children(node: ast.AST) -> Iterator[ast.AST]:
 
 def _contains(node: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:
     return (node.lineno, node.col_offset) <= start and end <= (node.end_lineno, node.end_col_offset)
-
-
-def names_in(node: ast.AST) -> list[str]:
-    return [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
 
 
 def _indices(loop: ast.For) -> list[str]:

@@ -31,6 +31,8 @@ class TimedCall:
     statement: str = ""  # a `Timer`'s
     timer: Any = None  # the `Timer` itself, whose last use is its case
     holds: Mapping[str, Any] = field(default_factory=dict)  # variables that `function` does not lead to
+    provider: str = ""  # its name among several calls that one timer was handed
+    providers: Sequence[str] = ()  # the names of them all
 
 
 class ScriptCase(CaseDefinition):

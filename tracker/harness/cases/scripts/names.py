@@ -15,14 +15,14 @@ from typing import Any
 
 import torch
 
-from tracker.harness.cases.scripts.call_names import CallName
-from tracker.harness.cases.scripts.callers import Caller, is_index_name, lambda_body, names_in
+from tracker.harness.cases.scripts.call_names import SWEEP_KEY, CallName, clean
+from tracker.harness.cases.scripts.callers import Caller, is_index_name, lambda_body
 from tracker.harness.cases.scripts.case import TimedCall
 from tracker.harness.cases.scripts.inputs import spell_shapes, tensors_among
 from tracker.harness.cases.scripts.values import (
     Params,
-    clean,
     function_name,
+    has_fields,
     holds_tensors,
     is_label,
     is_local_function,
@@ -32,6 +32,7 @@ from tracker.harness.cases.scripts.values import (
 )
 from tracker.harness.checking.outputs import objects_reachable_from
 from tracker.harness.process.messages import ScriptSettings
+from tracker.source.time_flow import names_in
 
 _UNTELLING = ("<module>", "<lambda>", "main")
 
@@ -56,12 +57,13 @@ class FormerNaming:
         if not any(map(is_label, params.values())):
             callee = clean(self._call.statement) or _lasting_callee(self._maker)
             params |= {"call": callee} if callee else {}
-        return _name(self._script, self._maker.code.co_name, params, self._spares())
+        return call_name(self._script, self._maker.code.co_name, params, self._spares())
 
     def name_point(self, function: Any, arguments: Mapping[str, Any], plot: str) -> CallName:
         """For a call within one combination of a `perf_report`'s axes."""
         point = name_point(self._script, function, arguments, plot)
-        return CallName(point.benchmark, point.params, [*point.spares, *self._spares()])
+        spares = call_name(self._script, "", {}, self._spares()).spares
+        return CallName(point.benchmark, self._with_provider(point.params), [*point.spares, *spares])
 
     def source_hash(self) -> str:
         site = self._maker.site
@@ -81,7 +83,7 @@ class FormerNaming:
         return is_local_function(argument) or holds_tensors(argument)
 
     def _params(self) -> Params:
-        params = self._call.labels | params_of(_telling(self._maker, self._maker.arguments))
+        params = self._call.labels | params_of(_telling(self._maker, self._arguments()))
         for index, caller in enumerate(self._callers):
             # A loop further out counts only if it does not hand its variable on, under whatever name.
             passed = self._passed_on(caller.site.call) if index > self._at and caller.site.call else []
@@ -91,6 +93,12 @@ class FormerNaming:
         for helper in self._callers[: self._at]:
             words = {key: value for key, value in helper.arguments.items() if isinstance(value, str)}
             _add_new(params, params_of(words))
+        return params
+
+    def _arguments(self) -> dict[str, Any]:
+        return self._maker.arguments
+
+    def _with_provider(self, params: Params) -> Params:
         return params
 
     def _passed_on(self, call: ast.Call) -> list[str]:
@@ -147,12 +155,29 @@ class Naming(FormerNaming):
         return names_in(call) if call.args or call.keywords or isinstance(call.func, ast.Name) else []
 
     def _params(self) -> Params:
-        params = super()._params()
+        params = self._with_provider(super()._params())
         if not any(map(is_label, params.values())):
             params |= self._local_functions(self._maker.arguments)
         if (indices := self._indices_in(params)) and (shapes := self._shapes()):
             return _without(params, indices) | {"inputs": shapes}
         return params
+
+    def _arguments(self) -> dict[str, Any]:
+        """Without a table of settings from which a loop has taken one: its other rows are other cases."""
+        rows = {id(value) for loop in self._maker.loops for value in loop.values() if has_fields(value)}
+        arguments = {}
+        for name, value in self._maker.arguments.items():
+            if not (isinstance(value, dict) and rows.intersection(map(id, value.values()))):
+                arguments[name] = value
+        return arguments
+
+    def _with_provider(self, params: Params) -> Params:
+        """For one of several calls that a timer was handed. Their names must differ in one key only."""
+        if not self._call.provider:
+            return params
+        words = set(filter(is_label, self._call.providers))
+        params = {key: text for key, text in params.items() if text not in words}
+        return params | {"timed" if "provider" in params else "provider": self._call.provider}
 
     @functools.cached_property
     def _counting(self) -> list[Caller]:
@@ -213,13 +238,21 @@ class Naming(FormerNaming):
 
 def name_point(script: ScriptSettings, function: Any, arguments: Mapping[str, Any], plot: str) -> CallName:
     spares = [spare_params_of(arguments), {"plot": clean(plot)}]
-    return _name(script, getattr(function, "__name__", "main"), params_of(arguments), spares)
+    return call_name(script, getattr(function, "__name__", "main"), params_of(arguments), spares)
 
 
-def _name(script: ScriptSettings, function: str, params: Params, spares: Iterable[Params]) -> CallName:
+def call_name(script: ScriptSettings, function: str, params: Params, spares: Iterable[Params]) -> CallName:
     benchmark = script.name if function in _UNTELLING else f"{script.name}.{function}"
     table = {"script": clean(script.table)} if script.table else {}
+    if script.sweep_label:
+        params = _making_way(params) | {SWEEP_KEY: script.sweep_label}
+        spares = map(_making_way, spares)
     return CallName(benchmark, params | table, list(spares))
+
+
+def _making_way(params: Params) -> Params:
+    """The script's own variable must not hide which list of a sweep it runs with."""
+    return {f"own_{key}" if key == SWEEP_KEY else key: text for key, text in params.items()}
 
 
 def _add_new(params: Params, more: Params) -> None:

@@ -16,6 +16,7 @@ from tracker.errors import TrackerError
 from tracker.harness.cases.random_state import seed_generators
 from tracker.harness.cases.scripts.private_copy import make_copy, write_in_copy, write_metadata
 from tracker.harness.process.messages import ScriptSettings
+from tracker.source.definitions import functions_in
 
 _WRAP = "__tracker_timer__"
 _FREE_SHARE = 0.95
@@ -30,7 +31,8 @@ class Program:
         self._path, self._settings, self._checkout = path, settings, checkout
         self.copy = scratch.resolve() / checkout.name
         self.file = self.copy / path.relative_to(checkout)
-        sys.path[:] = [str(self.file.parent), *map(self._in_copy, sys.path), str(scratch / "metadata")]
+        first_folder = self.copy if settings.runner == "pytest" else self.file.parent
+        sys.path[:] = [str(first_folder), *map(self._in_copy, sys.path), str(scratch / "metadata")]
         write_metadata(checkout, scratch / "metadata")
 
         _report_steady_free_memory()
@@ -39,20 +41,24 @@ class Program:
         is_own = Path(folder).is_relative_to(self._checkout)
         return str(self.copy / Path(folder).relative_to(self._checkout)) if is_own else folder
 
-    def run(self, wrap_timer: Callable[[Any], Any]) -> None:
+    def enter_copy(self) -> None:
         make_copy(self._checkout, self.copy, self._path)
         for name, text in self._settings.borrowed.items():
             write_in_copy(self.copy, name, text)
         os.chdir(self.copy)
         importlib.invalidate_caches()
+        seed_generators(0)
+
+    def run(self, wrap_timer: Callable[[Any], Any]) -> None:
         with tokenize.open(self.file) as source:
             tree = ast.parse(source.read(), str(self.file))
         self._wrap_own_timers(tree, self._settings.timers)
         sys.argv[:] = [str(self.file), *self._settings.args]
         module, earlier = types.ModuleType("__main__"), sys.modules["__main__"]
         vars(module).update({"__file__": str(self.file), _WRAP: wrap_timer})
+        if any(isinstance(node, ast.ImportFrom) and node.level for node in tree.body):
+            module.__package__ = self._package()  # it runs only as `python -m` runs it
         sys.modules["__main__"] = module
-        seed_generators(0)
         try:
             exec(compile(tree, self.file, "exec", dont_inherit=True), vars(module))
         except SystemExit as end:
@@ -61,6 +67,13 @@ class Program:
                 raise ScriptError(f"it exited {said}") from end
         finally:
             sys.modules["__main__"] = earlier
+
+    def _package(self) -> str:
+        """Its folder's name, from the nearest folder above it that is on the import path."""
+        for folder in self.file.parent.parents:
+            if str(folder) in sys.path and not (folder / "__init__.py").exists():
+                return ".".join(self.file.parent.relative_to(folder).parts)
+        return ""
 
     def neighbours(self) -> list[str]:
         """The script and the modules that it has imported from its folder, by their paths in the checkout."""
@@ -73,15 +86,14 @@ class Program:
 
     def _wrap_own_timers(self, tree: ast.Module, timers: Sequence[str]) -> None:
         parts = self.file.relative_to(self.copy).with_suffix("").parts
-        for timer in timers:
-            *module, name = timer.split(".")
-            for node in (
-                tree.body
-                if module == ["__main__"] or parts[len(parts) - len(module) :] == tuple(module)
-                else ()
-            ):
-                if isinstance(node, ast.FunctionDef) and node.name == name:
-                    node.decorator_list.insert(0, ast.copy_location(ast.Name(_WRAP, ast.Load()), node))
+        modules = ["__main__", *(".".join(parts[start:]) for start in range(len(parts)))]
+        for name, function in functions_in(tree):
+            if {name, *(f"{module}.{name}" for module in modules)}.intersection(timers):
+                # `staticmethod` and `classmethod` must stay outermost.
+                place = sum(ast.unparse(node).endswith("method") for node in function.decorator_list[:1])
+                function.decorator_list.insert(
+                    place, ast.copy_location(ast.Name(_WRAP, ast.Load()), function)
+                )
 
 
 def _report_steady_free_memory() -> None:

@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import importlib.util
 import math
 import os
 import sys
 import threading
 import time
+import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, Protocol
 
@@ -21,12 +24,14 @@ from tracker.harness.cases.scripts.callers import Caller, callers_up_to, frames_
 from tracker.harness.cases.scripts.case import ScriptCase, TimedCall
 from tracker.harness.cases.scripts.inputs import describe_inputs, function_names_among, tensors_among
 from tracker.harness.cases.scripts.names import FormerNaming, Naming, name_point
-from tracker.harness.cases.scripts.own_timers import OwnTimers, PassedOver
+from tracker.harness.cases.scripts.own_timers import OwnTimers, PassedOver, TimerSite
 from tracker.harness.cases.scripts.program import Program, ScriptError
-from tracker.harness.cases.scripts.timers import TRITON_TIMERS, watch_timers
+from tracker.harness.cases.scripts.pytest_names import RunningTest, name_in_test
+from tracker.harness.cases.scripts.timers import built_in_timers
 from tracker.harness.cases.scripts.tuners import is_in_pinned_autotuner, is_tuning
 from tracker.harness.checking.outputs import objects_reachable_from
 from tracker.harness.process.messages import GoOn, Reached, ScriptSettings
+from tracker.source.known_timers import is_built_in
 
 MAX_CASES = 20_000
 _NO_TIME = [math.inf]  # as Triton's autotuner has it for a candidate that fails
@@ -48,6 +53,12 @@ class Host(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def keep_set_up(self) -> None:
+        """What has run since the last call is a part of every later case."""
+
+    def depend_on(self, files: Iterable[Path], variables: Iterable[str]) -> None:
+        """Every case depends on these, though no code of the repository may read them."""
+
 
 @dataclass
 class _Point:
@@ -67,8 +78,8 @@ class Script:
         self._owner = os.getpid(), threading.get_ident()
         self._root: FrameType | None = None
         self._point: _Point | None = None
-        self._own_timers_callers: list[Caller] = []  # of the one that is running
-        self._own_timer_is_tuning = False
+        self._test: RunningTest | None = None
+        self._own_timer: TimerSite | None = None  # the one that is running
         self._is_in_call = False  # a timed call is running, or being measured
         self._is_being_timed = False
         self._seen: Counter[str] = Counter()
@@ -76,23 +87,40 @@ class Script:
         self._stops = self._candidates = 0
         self._raised: type[Exception] | None = None  # by the last timed call
 
-        replacements = Replacements()
-        watch_timers(self, replacements)
-        own_timers = set(settings.timers).difference(TRITON_TIMERS)
+        self.keep_set_up = host.keep_set_up
+        own_timers = [name for name in settings.timers if not is_built_in(name)]
         self._own_timers = OwnTimers(self) if own_timers else None
-        for name in own_timers:
-            replacements.add(name, self._wrap_own_timer)
+        self.replacements = Replacements()
+        self.replacements.add(built_in_timers(self))
+        self.replacements.add(dict.fromkeys(own_timers, self._wrap_own_timer))
 
     def run(self) -> None:
         """Raises what the script dies of."""
         self._root = sys._getframe()
-        self._program.run(self._wrap_own_timer)
+        self._program.enter_copy()
+        if self._settings.runner == "pytest":
+            self._run_pytest()
+        else:
+            self._program.run(self._wrap_own_timer)
         if not self._stops:
             raise ScriptError(f"it times nothing. {self._why_nothing_is_timed()}")
+
+    def _run_pytest(self) -> None:
+        if not importlib.util.find_spec("pytest"):
+            raise ScriptError(f"its runner is pytest, which is not installed for {sys.executable}")
+        from tracker.harness.cases.scripts import pytest_runner
+
+        program = self._program
+        self._host.depend_on(
+            pytest_runner.settings_files(program.file, program.copy), pytest_runner.VARIABLES
+        )
+        pytest_runner.run_tests(program.file, self._settings.args, self)
 
     def _why_nothing_is_timed(self) -> str:
         if self._candidates:
             return "Its timing calls only choose among a tuner's candidates; time the winner too"
+        if self._settings.runner == "python" and self._program.file.name.startswith("test_"):
+            return 'If it holds tests, set `runner = "pytest"`. Otherwise it may need `args` or `timers`'
         return (
             "It may need `args`, or its timing function named under `timers`. "
             "Calls in other processes or threads are not seen"
@@ -121,28 +149,47 @@ class Script:
         if self._is_being_timed:
             return [self._by_the_clock(call)]
         callers = self._callers()
-        if self._is_in_call or self._own_timer_is_tuning or is_tuning(frames_up_to(self._root), callers):
+        own_timer = self._own_timer
+        if self._is_in_call or (own_timer and own_timer.is_tuning) or self._is_tuning(callers):
             return self._time_candidate(call, callers)
         if self._own_timers and self._own_timers.use:
             self._own_timers.use.leave_to_inner_timer()
         try:
-            locator, case = self._stop(call, self._own_timers_callers or callers)
+            locator, case = self._stop(call, (own_timer and own_timer.callers) or callers)
         except PassedOver:
             return _NO_TIME
         return self._answer(locator, case)
 
     @contextlib.contextmanager
-    def entering_timer(self) -> Iterator[tuple[str, bool]]:
-        self._own_timers_callers = callers = self._callers()
-        self._own_timer_is_tuning = is_tuning(frames_up_to(self._root), callers)
-        self._candidates += self._own_timer_is_tuning
+    def entering_timer(self) -> Iterator[TimerSite]:
+        callers = self._callers()
+        key = self._numbered(f"timer in {_functions(callers)}")
+        self._own_timer = TimerSite(key, callers, self._is_tuning(callers))
+        self._candidates += self._own_timer.is_tuning
         try:
-            yield self._numbered(f"timer in {_functions(callers)}"), self._own_timer_is_tuning
+            yield self._own_timer
         finally:
-            self._own_timers_callers, self._own_timer_is_tuning = [], False
+            self._own_timer = None
+
+    def _is_tuning(self, callers: Sequence[Caller]) -> bool:
+        """A timer is no tuner, though it may lie in a tuner's package."""
+        timers = self._own_timers.codes if self._own_timers else set()
+        frames = (frame for frame in frames_up_to(self._root) if frame.f_code not in timers)
+        return is_tuning(frames, callers, str(self._program.file))
 
     def stop_in(self, call: TimedCall) -> str:
-        return self._stop(call, self._own_timers_callers, gives_own_time=True)[1].fingerprint
+        assert self._own_timer
+        return self._stop(call, self._own_timer.callers, gives_own_time=True)[1].fingerprint
+
+    def begin_test(self, test: RunningTest) -> None:
+        self._test = test
+
+    def end_test(self, error: Exception | None) -> None:
+        """A test that failed or was skipped is a case, unless one of its timed calls has told of that."""
+        if error and self._test and not self._test.has_failed_call:
+            with contextlib.suppress(type(error), PassedOver):
+                self._stop(TimedCall(functools.partial(_raise, error)), [])
+        self._test = None
 
     def run_point(self, function: Callable[..., Any], arguments: dict[str, Any], plot: str) -> Any:
         """A failure costs only its point."""
@@ -183,6 +230,8 @@ class Script:
         reached.is_called_by_timer = gives_own_time
         reached.needs_time = not gives_own_time and self.answers.recall(reached.locator) is None
         case = ScriptCase(call, self._own_files(callers), reached.inputs)
+        if self._test:
+            self._test.has_failed_call = False
         with self._in_call():
             go_on = self._host.stop_at(reached, case)
         if gives_own_time:
@@ -193,6 +242,8 @@ class Script:
             raise PassedOver
         if error := case.take_error():
             self._raised = type(error)
+            if self._test:
+                self._test.has_failed_call = True
             raise error
         return reached.locator, case
 
@@ -200,6 +251,8 @@ class Script:
         held = objects_reachable_from(call.function, call.holds)
         inputs = tensors_among(held)
         name, former_name, source = self._names(call, callers, inputs)
+        if self._test:
+            self._test.calls += 1
         reached = Reached(self._numbered(str(name)), name, former_name, source, describe_inputs(inputs))
         if self._stops == 1:
             reached.neighbours = self._program.neighbours()
@@ -217,6 +270,9 @@ class Script:
         """Its name, its former name, and the hash of its benchmark's source."""
         if point := self._point:
             point.calls += 1
+        elif self._test:
+            name, source = name_in_test(self._settings, self._test, callers, call, inputs)
+            return name, name, source
         if not callers:
             function, arguments, plot = (
                 (point.function, point.arguments, point.plot) if point else (None, {}, "")
@@ -229,7 +285,7 @@ class Script:
             former_name = former.name_point(point.function, point.arguments, point.plot)
         else:
             name, former_name = naming.name(), former.name()
-        if "pass" in call.labels:  # no release measured it
+        if "pass" in call.labels or call.provider:  # no release measured it
             name = former_name = replace(name, params=name.params | call.labels)
         return name, former_name, former.source_hash()
 
@@ -237,9 +293,14 @@ class Script:
     def _in_call(self) -> Iterator[None]:
         earlier, self._is_in_call = self._is_in_call, True
         try:
-            yield
+            with self._harmless_warnings():
+                yield
         finally:
             self._is_in_call = earlier
+
+    def _harmless_warnings(self) -> contextlib.AbstractContextManager[Any]:
+        """pytest's settings may make errors of them, and our own work must not fail of that."""
+        return warnings.catch_warnings(action="default") if self._test else contextlib.nullcontext()
 
     def _time_candidate(self, call: TimedCall, callers: Sequence[Caller]) -> Sequence[float]:
         self._candidates += 1

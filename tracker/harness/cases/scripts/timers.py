@@ -6,17 +6,17 @@ import functools
 import inspect
 import statistics
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
-from tracker.harness.cases.scripts.after_import import Replacements
+from tracker.harness.cases.scripts.after_import import Wrap
 from tracker.harness.cases.scripts.case import TimedCall
 from tracker.harness.cases.scripts.values import params_of
+from tracker.source.known_timers import INDUCTOR_TIMERS, TRITON_TIMERS
 
-TRITON_TIMERS = ("triton.testing.do_bench", "triton.testing.do_bench_cudagraph")
 _TIMER = "torch.utils.benchmark.utils.timer.Timer"
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,
@@ -40,13 +40,13 @@ class Listener(Protocol):
         """Runs one combination of a `perf_report`'s axes."""
 
 
-def watch_timers(listener: Listener, replacements: Replacements) -> None:
-    stand_ins = dict.fromkeys(TRITON_TIMERS, _do_bench)
+def built_in_timers(listener: Listener) -> dict[str, Wrap]:
+    """By dotted name, what to replace each with."""
+    stand_ins = dict.fromkeys(TRITON_TIMERS, _do_bench) | dict.fromkeys(INDUCTOR_TIMERS, _inductors_timer)
     stand_ins["triton.testing.Mark._run"] = _perf_report
     for method in ("timeit", "blocked_autorange", "adaptive_autorange"):
         stand_ins[f"{_TIMER}.{method}"] = _timer_method
-    for name, stand_in in stand_ins.items():
-        replacements.add(name, functools.partial(_while_listening, listener, stand_in))
+    return {name: functools.partial(_while_listening, listener, own) for name, own in stand_ins.items()}
 
 
 def _while_listening(listener: Listener, stand_in: Timer, real: Timer) -> Timer:
@@ -61,9 +61,25 @@ def _while_listening(listener: Listener, stand_in: Timer, real: Timer) -> Timer:
 
 def _do_bench(listener: Listener, real: Timer, /, *args: Any, **kwargs: Any) -> Any:
     given = inspect.signature(real).bind(*args, **kwargs).arguments
+    return _time(listener, given["fn"], given, as_graph="cudagraph" in real.__name__)
+
+
+def _inductors_timer(listener: Listener, real: Timer, /, *args: Any, **kwargs: Any) -> Any:
+    bound = inspect.signature(real).bind(*args, **kwargs)
+    bound.apply_defaults()
+    given = {"return_mode": "median", **bound.arguments, **kwargs}
+    function = given["fn"] if "fn" in given else given["_callable"]
+    if given.get("fn_args") or given.get("fn_kwargs"):
+        function = functools.partial(function, *(given["fn_args"] or ()), **(given["fn_kwargs"] or {}))
+    if given.get("quantiles"):  # it gives only the first
+        given["quantiles"] = given["quantiles"][:1]
+    return _time(listener, function, given, as_graph="cuda_graph" in real.__name__)
+
+
+def _time(listener: Listener, function: Timer, given: Mapping[str, Any], *, as_graph: bool) -> Any:
+    """Answers in milliseconds, as the options of `do_bench` ask."""
     gradients = given.get("grad_to_none")
-    call = TimedCall(given["fn"], () if gradients is None else list(gradients))
-    call.as_graph = real.__name__.endswith("cudagraph")
+    call = TimedCall(function, () if gradients is None else list(gradients), as_graph)
     milliseconds = sorted(1000 * seconds for seconds in listener.time_call(call))
     if (quantiles := given.get("quantiles")) is None:
         return _SUMMARIES[given.get("return_mode", "mean")](milliseconds)
