@@ -1,12 +1,12 @@
 """`tracker init`: a configuration for the scripts that a project has, or else an example suite."""
 
-import json
 from pathlib import Path
 
 from tracker.config import FILE_NAME
 from tracker.errors import InputError
 from tracker.project.build_inputs import proposal_line
 from tracker.project.find_scripts import FoundScripts
+from tracker.project.found_report import script_tables, toml_value
 from tracker.project.project import Project
 
 _CONFIG = """\
@@ -14,11 +14,8 @@ branch = {branch}
 {suites}
 # build = "python setup.py build_ext --inplace"   # run once for each commit, in a copy of it
 """
-_SCRIPTS = """\
+_BASELINES = """\
 # baselines = ["provider=torch"]   # the cases to hold their siblings against; `tracker list` shows the names
-
-[scripts.benchmarks]
-files = {files}
 """
 
 _SUITE = '''\
@@ -45,13 +42,16 @@ def scaffold(project: Project, found: FoundScripts) -> list[Path]:
     if (project.root / FILE_NAME).exists():
         raise InputError(f"{project.root / FILE_NAME} already exists, so nothing was written.")
     branch = project.trunk_branch()
-    suites = found.suites if found.files else ["benchmarks/*.py"]
-    config = _CONFIG.format(branch=_toml(branch), suites=f"suites = {_toml(suites)}\n" if suites else "")
+    files, suites = {}, found.suites
+    if not found.has_benchmarks:
+        files[project.root / "benchmarks" / "example.py"] = _SUITE
+        suites = ["benchmarks/*.py"]
+    # With neither suites nor scripts, the bundled suites would run.
+    suites_line = f"suites = {toml_value(suites)}\n" if suites or not found.tracks_any else ""
+    config = _CONFIG.format(branch=toml_value(branch), suites=suites_line)
     config += proposal_line(project)
-    if found.files:
-        config += _SCRIPTS.format(files=_toml(found.patterns))
-        config += f"timers = {_toml(found.timers)}\n" if found.timers else ""
-    files = {} if found.files else {project.root / "benchmarks" / "example.py": _SUITE}
+    if tables := script_tables(found):
+        config += _BASELINES + tables
     files[project.root / FILE_NAME] = config
     written = [path for path in files if not path.exists()]
     for path in written:
@@ -61,7 +61,3 @@ def scaffold(project: Project, found: FoundScripts) -> list[Path]:
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     return written
-
-
-def _toml(value: str | list[str]) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=4 if len(str(value)) > 90 else None)

@@ -20,11 +20,12 @@ def init(
     """Write tracker.toml for the benchmark scripts here, or for an example suite."""
     from tracker.cli.project import open_project
     from tracker.config import FILE_NAME
+    from tracker.output.text import printable
     from tracker.project.find_scripts import find_scripts
+    from tracker.project.found_report import closing_report
     from tracker.project.github_workflows import next_steps, write_workflows
     from tracker.project.init import scaffold
     from tracker.project.package_source import package_source
-    from tracker.units import counted
 
     if forks and not github:
         raise InputError("--forks adds to the GitHub workflow, so it goes with --github.")
@@ -35,11 +36,9 @@ def init(
     if not (github and (project.root / FILE_NAME).exists()):
         found = find_scripts(project)
         written = scaffold(project, found)
-        if found.files:
-            print(f"Found {counted(len(found.files), 'benchmark script')}. `tracker list` shows the cases.")
         for path in written:
             print(f"Wrote {path}")
-        print("Next: `tracker run` measures them. Commit these files, so that results join the history.")
+        print(*map(printable, closing_report(found)), sep="\n")
     if github:
         print(next_steps(project, source, forks=forks))
 
