@@ -112,7 +112,11 @@ def statement(tree, function, random):
         "unread = 1",
         "global LAST; LAST = 0",
     ]
-    function.body[:0] = _parsed(random.choice([*texts, "from lib import settings; settings.LEVEL = 0"]))
+    text = random.choice([*texts, "from lib import settings; settings.LEVEL = 0"])
+    has_kernels = re.search(
+        r"triton\.jit|outside\.Kernel", ast.unparse(tree)
+    )  # which cannot set Python's state
+    function.body[:0] = _parsed("return 0" if has_kernels and "settings" in text else text)
 
 
 @_rewriting

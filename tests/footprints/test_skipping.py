@@ -4,7 +4,10 @@ import shutil
 
 import pytest
 
-from tests.conftest import WITHOUT_RAY
+from tests.conftest import WITHOUT_RAY, importing_from
+from tracker.compare import skipping
+from tracker.compare.paired import compare_commits
+from tracker.project.project import Project
 
 OPERATORS = """
     import os, time
@@ -207,3 +210,26 @@ def test_every_doubt_runs(subject):
     subject.write("kernels.py", edited)
     subject.write("native.cu", "// Some build may compile this.\n")
     assert not untouched(subject.json("compare", "main", code=None))
+
+
+def test_a_small_doubt_that_new_footprints_rule_out_gets_no_more_processes(subject, monkeypatch, tmp_path):
+    """The sides' times differ for a reason outside the repository, as a card's do from process to process."""
+    (tmp_path / "site-packages").mkdir()
+    noise = (
+        "import os, time\nwait = lambda share: time.sleep(0.02 * (1 + share * os.stat('NOTICE').st_size))\n"
+    )
+    (tmp_path / "site-packages/noise.py").write_text(noise)
+    for name, value in (importing_from(tmp_path / "site-packages") | {"TEST_WITH_TRITON": "1"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(skipping, "same_code", lambda *_: True)  # a CPU has no fingerprints
+    monkeypatch.setattr(skipping, "_MOST_NOISE", 1.0)  # and its noise is far larger
+    subject.write("tracker.toml", 'max_processes = 4\n[scripts.all]\nfiles = ["bench/*.py"]')
+    calls = "small = do_bench(lambda: noise.wait(0.3))\nlarge = do_bench(lambda: noise.wait(2))\n"
+    subject.write("bench/noisy.py", f"import noise\nfrom triton.testing import do_bench\n{calls}")
+    commits = []
+    for text in ("", "."):
+        subject.write("NOTICE", text)
+        commits.append(subject.commit())
+    found = compare_commits(Project.open(folder=subject.root), *commits, targets=["cpu"])
+    [given_up], [judged] = found.untouched, found.main
+    assert judged.case != given_up.case and judged.change > 1

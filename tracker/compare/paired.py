@@ -244,9 +244,12 @@ class PairedComparison:
         def in_doubt(pair: CasePair) -> bool:
             if pair.base and pair.head and same_code(pair.base.attempts, pair.head.attempts):
                 self._same_code.add((pair.case.name, device.target))
-            return undecided(
+            if not undecided(
                 pair, device.target, self.project.config, self.looks, total, len(self._same_code)
-            )
+            ):
+                return False
+            pair.is_untouched = bool(self.skipping and self.skipping.gives_up(device.target, pair))
+            return not pair.is_untouched
 
         def unexamined_now() -> list[CasePair]:
             self._note_edited_functions(device.target, pairs)
@@ -259,9 +262,8 @@ class PairedComparison:
         footprints = self.session.footprints
         if not (footprints.can_serve(self.base) and footprints.can_serve(self.head)):
             return
-        diff = Diff(
-            footprints.trees, footprints.trees.of(self.base), footprints.trees.of(self.head), self.base, ()
-        )
+        trees = footprints.trees
+        diff = Diff(trees, trees.of(self.base), trees.of(self.head), self.base, installed=())
         is_edited = functools.cache(diff.edits_a_function_in)
         for pair in pairs:
             if base := pair.base:
@@ -290,7 +292,7 @@ class PairedComparison:
         results = []
         for target, pairs in self.pairs.items():
             for pair in pairs:
-                if side := side_of_pair(pair):
+                if not pair.is_untouched and (side := side_of_pair(pair)):
                     result = side.result(target)
                     results.append(
                         result

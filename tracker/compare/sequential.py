@@ -48,6 +48,7 @@ class CasePair:
     head: CaseSide | None
     settled: bool = False
     device: RemoteDevice | None = None  # where it was last measured
+    is_untouched: bool = False  # as its own footprints showed, so it is not judged
     has_edited_function: bool = False  # one that it runs, on the host or on the device
     outputs: OutputsCompared | None = None  # once both sides have been examined
 

@@ -1,9 +1,13 @@
 """Leaves out of a comparison the cases that its change cannot touch."""
 
+import functools
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from tracker.footprints.choice import Choice, choose, reconsider
+from tracker.compare.samples import same_code
+from tracker.compare.sequential import CasePair
+from tracker.footprints.choice import Choice, choose, cleared_by_their_run, reconsider
 from tracker.footprints.known import Footprints, NearFootprints
 from tracker.measure.listing import check_settings, check_targets, local_target
 from tracker.measure.session import Session
@@ -11,6 +15,8 @@ from tracker.model.comparison import FEW_CASES, Comparison, Difference, Gap, unt
 from tracker.model.records import CasesSpared
 from tracker.model.work import Listing
 from tracker.project.revision import Revision
+
+_MOST_NOISE = 0.1  # two processes of one short call have been seen to differ by 7%
 
 
 class Skipping:
@@ -24,6 +30,8 @@ class Skipping:
             is_on and not is_one_commit and footprints.can_serve(base) and footprints.can_serve(head)
         )
         self._near: dict[str, NearFootprints] = {}
+        self._listings: dict[str, list[Listing]] = {}
+        self._cleared = functools.cache(self._find_cleared)
         self.choices: dict[str, Choice] = {}  # by target
 
     def spares_everything(self, asked: Sequence[str] | None) -> bool:
@@ -57,11 +65,33 @@ class Skipping:
         """Once the sides are listed."""
         if not (choice := self.choices.get(target)):
             return ()
+        self._listings[target] = listings
         reconsider(choice, self._near[target], self._head, listings)
         if choice.untouched:
             commits = [side.commit for side in (self._base, self._head) if not side.snapshot]
             session.project.store.add_records(CasesSpared(target, session.run, commit) for commit in commits)
         return choice.untouched
+
+    def gives_up(self, target: str, pair: CasePair) -> bool:
+        """For a case in doubt that had no stored footprint. If its new ones rule the change out, the doubt is
+        noise, and it counts as untouched: more processes would be spent on nothing.
+        """
+        assert pair.base and pair.head
+        if not (
+            same_code(pair.base.attempts, pair.head.attempts) and pair.case.name in self._cleared(target)
+        ):
+            return False
+        measured = [attempt.measurement("time") for side in pair.sides for attempt in side.attempts]
+        times = [time.value if time else math.inf for time in measured]
+        if max(times) >= min(times) * (1 + _MOST_NOISE):
+            return False
+        self.choices[target].untouched[pair.case.name] = pair.case.file
+        return True
+
+    def _find_cleared(self, target: str) -> set[str]:
+        if not self.choices.get(target, Choice()).may_skip:
+            return set()
+        return cleared_by_their_run(self._near[target], self._head, self._listings[target])
 
     def noted_in(self, comparison: Comparison) -> Comparison:
         untouched, through = [], set()

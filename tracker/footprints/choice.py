@@ -22,6 +22,7 @@ class Choice:
     touched: set[str] = field(default_factory=set)  # those others, less the ones that have no footprint
     known: int = 0  # how many cases were asked for, as far as is known
     spares_everything: bool = False
+    may_skip: bool = False  # the sides have one setting
 
 
 def choose(
@@ -34,6 +35,7 @@ def choose(
     choice = Choice()
     if Setting(head, near.target, is_local=near.footprints.is_local).digest != near.setting.digest:
         return choice
+    choice.may_skip = True
     diff = near.diff_to(head)
     for file, stored in near.tables.items():
         table = stored.table
@@ -44,9 +46,8 @@ def choose(
         ]
         wanted = table.named(asked) | LISTING
         safe = wanted & table.known & ~table.named(near.never_skipped)
-        for path, members in diff.touched(
-            table, safe, near.entries, with_imports=not puts_off_doubts
-        ).items():
+        touches = diff.touched(table, safe, near.entries, with_imports=not puts_off_doubts)
+        for path, members in touches.items():
             safe &= ~members
             choice.through.update([path] if members != LISTING else [])
             choice.touched.update(case.name for case in table.members(members))
@@ -82,27 +83,34 @@ def reconsider(
     A script that ran has made all its calls. Those that its new footprints or their results put in doubt are
     measured after all.
     """
-    cleared: list[dict[str, str]] = []  # each side's, with what was seen of each
-    for listing in listings:
-        cleared.append(
-            {case.name: "" for case in listing.cases if not (case.call or listing.problem_of(case))}
-        )
-        for script in listing.scripts.values():
-            if not (choice.untouched and (table := table_of_script(script))):
-                continue
-            safe = table.known
-            for members in (
-                near.diff_to(head)
-                .touched(table, safe, near.entries, with_imports=not puts_off_doubts)
-                .values()
-            ):
-                safe &= ~members
-            names = {case.name for case in table.members(safe)}
-            cleared[-1] |= {
-                case.name: case.call.seen for case in script.cases if case.call and case.name in names
-            }
+    if not choice.untouched:
+        return
+    cleared = cleared_by_their_run(near, head, listings, with_imports=not puts_off_doubts)
+    cleared |= set.intersection(*map(_suites_cases, listings))
     for name, file in list(choice.untouched.items()):
-        seen = {side.get(name) for side in cleared}
-        if file not in choice.spared.files and (None in seen or len(seen) > 1):
+        if file not in choice.spared.files and name not in cleared:
             del choice.untouched[name]
             choice.touched.add(name)
+
+
+def _suites_cases(listing: Listing) -> set[str]:
+    return {case.name for case in listing.cases if not (case.call or listing.problem_of(case))}
+
+
+def cleared_by_their_run(
+    near: NearFootprints, head: Revision, listings: list[Listing], *, with_imports: bool = True
+) -> set[str]:
+    """Scripts' cases with untouched new footprints, and the same inputs, outputs and code on each side."""
+    diff, sides = near.diff_to(head), []
+    for listing in listings:
+        seen = set()
+        for script in listing.scripts.values():
+            if table := table_of_script(script):
+                read = near.entries | table.users.keys()
+                safe = diff.untouched(table, table.known, read, with_imports=with_imports)
+                names = {case.name for case in table.members(safe)}
+                seen |= {
+                    (case.name, case.call.seen) for case in script.cases if case.call and case.name in names
+                }
+        sides.append(seen)
+    return {name for name, _ in set.intersection(*sides)} - near.never_skipped

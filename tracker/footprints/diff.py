@@ -78,6 +78,11 @@ class Diff:
                 cases &= ~members
         return found
 
+    def untouched(
+        self, table: FootprintTable, cases: int, read: Collection[str], *, with_imports: bool = True
+    ) -> int:
+        return cases & ~sum(self.touched(table, cases, read, with_imports=with_imports).values())
+
     def edits_a_function_in(self, footprint: Footprint) -> bool:
         files = set(map(source_file_of, footprint)).intersection(self.paths)
         return any(not edit or not footprint.isdisjoint(edit.entries) for edit in map(self._edit_of, files))

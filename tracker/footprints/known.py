@@ -122,10 +122,7 @@ class NearFootprints:
     def holding(self, file: str, cases: int) -> int:
         """Those of a file's cases whose footprints no change since they were taken can have altered."""
         stored = self.tables[file]
-        cases &= stored.table.known
-        for members in self.diff_from(stored.tree).touched(stored.table, cases, self.entries).values():
-            cases &= ~members
-        return cases
+        return self.diff_from(stored.tree).untouched(stored.table, cases & stored.table.known, self.entries)
 
     def diff_from(self, old: Tree) -> Diff:
         return self._kept_diff(old, self.footprints.trees.of(self.revision))

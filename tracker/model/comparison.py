@@ -206,6 +206,10 @@ class Comparison:
         total = counted(run + len(self.untouched), "case")
         if not run:
             return f"0 of {total} can be touched by this change, so none was run."
+        if run == self.without_footprint:
+            return (
+                f"{run:,} of {total} had no footprint that rules this change out; it cannot touch the others."
+            )
         sentence = f"{run - self.without_footprint:,} of {total} can be touched by this change"
         if paths := self.touched_through:
             more = f" and {counted(len(paths) - _NAMED_PATHS, 'more file')}" if paths[_NAMED_PATHS:] else ""

@@ -89,12 +89,14 @@ def _as_word(word: str) -> str:
 
 
 def _take_docstrings(tree: ast.Module) -> Iterator[str]:
+    """With the strings that follow them, which do nothing."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | Function):
+        while isinstance(node, ast.Module | ast.ClassDef | Function):
             text = ast.get_docstring(node, clean=False)
-            if text is not None:
-                del node.body[0]
-                yield f"{getattr(node, 'name', '')} {text}"
+            if text is None:
+                break
+            del node.body[0]
+            yield f"{getattr(node, 'name', '')} {text}"
 
 
 def _name_uses(scope: ast.AST) -> Counter[str]:
