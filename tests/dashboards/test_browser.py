@@ -100,6 +100,8 @@ def test_search_and_compare_keep_their_state_in_the_address(story, page):
     expect(title(page)).to_have_text("Blocked: 1 regression")
     settle(page)  # a script that is still running may draw the list again
     page.get_by_role("combobox", name="Head").click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type("Change 21")  # a click in a long list may land while that still scrolls
     page.get_by_role("option", name="c21 Change 21").click()
     expect(page).to_have_url(f"{story.address}compare?base=c19&q=n%3D64&head=c21")
 

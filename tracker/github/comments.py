@@ -13,6 +13,7 @@ MARKER = "<!-- kernel-tracker "
 _ACTIONS = "github-actions[bot]"
 _CREATE_TRIES = 3
 _REPORTED = re.compile(r"(?P<commits>[0-9a-f]+)(?:@(?P<started>-?\d+))?")
+_STARTED = re.compile(r"@-?\d+(?= -->\s*\Z)")
 
 
 class Comments:
@@ -76,7 +77,9 @@ class Comments:
         return self._update(oldest, body)
 
     def _update(self, comment: Comment, body: str) -> Comment:
-        return comment if comment.body == body else self._github.update_comment(comment.id, body)
+        """A later comparison that says the very same needs no edit."""
+        is_same = _STARTED.sub("", comment.body) == _STARTED.sub("", body)
+        return comment if is_same else self._github.update_comment(comment.id, body)
 
     def reply(self, command: Comment, text: str, kind: str = "reply", value: str = "") -> None:
         self.add(text, kind, value or str(command.id))

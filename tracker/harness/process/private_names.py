@@ -38,6 +38,7 @@ PRIVATE_NAMES = (
     Private("torch._C", "_cuda_getDeviceCount", _QUICK_START, needs_gpu=True),
     Private("torch._C", "_cuda_clearCublasWorkspaces", _TIMING, needs_gpu=True),
     Private("torch", "Tensor._backward_hooks", _RESULTS),
+    Private("torch.autograd.profiler", "_is_profiler_enabled", _SCRIPTS),
     Private("torch.cuda", "_sleep", _TIMING),
     Private("torch._dynamo", "reset", _ISOLATION),
     Private("torch._dynamo.config", "suppress_errors", _ISOLATION),
