@@ -181,13 +181,16 @@ def test_every_doubt_runs(subject):
     subject.write(
         "suite.py",
         """
-        import subprocess, sys, torch, kernels
+        import contextlib, subprocess, sys, torch, kernels
         from tracker import Workload, benchmark
         @benchmark(grid={"habit": ["plain", "kernel", "subprocess", "debugger"]})
         def case(device, habit):
             x = torch.zeros(1)
             if habit == "kernel":
                 kernels.KERNELS["a"][(1,)](x)
+            if habit == "plain":
+                with contextlib.suppress(SyntaxError):
+                    import optional
             if habit == "subprocess":
                 subprocess.run(["true"])
             if habit == "debugger":
@@ -195,6 +198,7 @@ def test_every_doubt_runs(subject):
             return Workload(lambda: x + 1)
         """,
     )
+    subject.write("optional.py", "def broken(:\n")
     subject.commit()
     subject.tracker("run", "--processes", 1)
     always = {"case[habit=subprocess]", "case[habit=debugger]"}
@@ -208,6 +212,8 @@ def test_every_doubt_runs(subject):
     subject.write("kernels.py", edited.replace("'launched'", "'run'"))
     assert untouched(subject.json("compare", "main", code=None)).isdisjoint({*always, "case[habit=kernel]"})
     subject.write("kernels.py", edited)
+    subject.write("optional.py", "def mended(): pass\n")
+    assert "case[habit=plain]" not in untouched(subject.json("compare", "main", code=None))
     subject.write("native.cu", "// Some build may compile this.\n")
     assert not untouched(subject.json("compare", "main", code=None))
 

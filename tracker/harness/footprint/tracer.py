@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 from tracker.harness.footprint.call_hook import CallHook
 from tracker.harness.footprint.repository import OWN_PACKAGE, Function, Node, Repository
 from tracker.model.footprints import (
+    AT_IMPORT,
     PARTIAL,
+    body_entry,
     code_entry,
     file_entry,
     folder_entry,
@@ -167,6 +169,7 @@ class Tracer:
     def _watch_events(self) -> None:
         handlers: dict[str, Callable[..., None]] = {
             "open": self._on_open,
+            "compile": self._on_compile,
             "os.listdir": self._on_listing,
             "os.scandir": self._on_listing,
             "object.__getattr__": self._on_code_read,
@@ -196,6 +199,12 @@ class Tracer:
     def _on_open(self, frame: FrameType, file: Any, mode: Any, flags: int) -> None:
         if not flags & os.O_WRONLY and (path := self._path_read(frame, file)):
             self._note(file_entry(path), frame)
+
+    def _on_compile(self, frame: FrameType, source: Any, file: Any) -> None:
+        """A module with a syntax error never runs, and mending it may change what its importer does."""
+        is_import = frame.f_code.co_filename.startswith("<frozen importlib")
+        if is_import and (path := self.repository.path_of(os.fsdecode(file))):
+            self._note(body_entry(path, AT_IMPORT), frame)
 
     def _on_listing(self, frame: FrameType, folder: Any) -> None:
         if path := self._path_read(frame, folder or "."):
