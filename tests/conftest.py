@@ -93,6 +93,12 @@ class Subject:
         self.git("commit", "-q", "--allow-empty", "-m", message)
         return self.git("rev-parse", "HEAD")
 
+    def reset_to_main(self):
+        """Detached, so that a test's commits stay off the branch."""
+        self.git("reset", "-q", "--hard")
+        self.git("clean", "-qfd")
+        self.git("checkout", "-q", "--detach", "main")
+
     def start(self, *arguments, env=None, **options):
         return subprocess.Popen(
             [sys.executable, "-m", "tracker", *map(str, arguments)],

@@ -72,9 +72,7 @@ def measured(make_subject):
 
 @pytest.fixture
 def library(measured):
-    measured.git("reset", "-q", "--hard")
-    measured.git("clean", "-qfd")
-    measured.git("checkout", "-q", "--detach", "main")
+    measured.reset_to_main()
     (measured.root.parent / "notes").write_text("")
     return measured
 

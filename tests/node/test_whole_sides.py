@@ -41,9 +41,9 @@ def compare(subject, *sides, code):
 
 @needs_compiler
 def test_a_build_folder_that_commits_share_gives_each_side_its_own_program(subject, tmp_path):
-    subject.env["OUT"] = str(tmp_path)
-    configure(subject, f"{TABLE} $($OUT/op) > op.csv", 'build = "make"\nbuild_inputs = "*"')
-    subject.write("Makefile", "$(OUT)/op: op.sh\n\tinstall op.sh $@\n")
+    subject.env["PREFIX"] = str(tmp_path)
+    configure(subject, f"{TABLE} $($PREFIX/op) > op.csv", 'build = "make"\nbuild_inputs = "*"')
+    subject.write("Makefile", "$(PREFIX)/op: op.sh\n\tinstall op.sh $@\n")
     for level in (1, 9):
         subject.write("op.sh", f"echo {level}")
         subject.commit()

@@ -199,9 +199,7 @@ def measured(make_library):
 
 @pytest.fixture
 def library(measured):
-    measured.git("reset", "-q", "--hard")
-    measured.git("clean", "-qfd")
-    measured.git("checkout", "-q", "--detach", "main")
+    measured.reset_to_main()
     return measured
 
 

@@ -36,15 +36,16 @@ def search(groups: Sequence[int], tester: Tester) -> tuple[int, int]:
     """
     known = 0, len(groups) - 1
     for careful in (False, True):
+        alike = range(len(groups)) if careful else groups
         marks = {**({} if careful else tester.recall()), known[0]: Mark.GOOD, known[1]: Mark.BAD}
-        pairs = [known, _bracket(marks)]
-        if not careful:
-            pairs.append(_bracket(marks := _spread(marks, groups)))
-        while (position := next_probe(marks)) is not None:
-            marks[position] = tester.test(position, careful=careful)
+        pairs = [known]
+        while True:
             pairs.append(_bracket(marks))
-            if not careful:
-                pairs.append(_bracket(marks := _spread(marks, groups)))
+            marks = _spread(marks, alike)
+            pairs.append(_bracket(marks))
+            if (position := next_probe(marks)) is None:
+                break
+            marks[position] = tester.test(position, careful=careful)
         narrowest_first = dict.fromkeys(reversed(pairs))
         known = next(pair for pair in narrowest_first if pair == pairs[0] or tester.confirm(*pair))
         if known == pairs[-1]:

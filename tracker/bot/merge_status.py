@@ -1,6 +1,5 @@
 """Whether a pull request can merge: its findings, less what people have waived."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from tracker.history.acceptances import clearly_larger
 from tracker.importers.github_jobs import TARGET
 from tracker.model.comparison import ChangedResult, Comparison, Difference, Failure, FailureClass, Gap
 from tracker.model.records import PullRequestCommand
+from tracker.names.digests import digest_of
 
 Finding = ChangedResult | Difference | Failure | Gap
 
@@ -24,7 +24,7 @@ def key_of(finding: Finding) -> str:
         detail = [finding.outcome, finding.signature or finding.url]
     else:
         detail = ["lost", finding.metric] if finding.lost else ["missing"]
-    return hashlib.sha256(ascii([finding.case, finding.target, *map(str, detail)]).encode()).hexdigest()[:20]
+    return digest_of([finding.case, finding.target, *map(str, detail)], 20)
 
 
 def is_slower(found: Difference) -> bool:

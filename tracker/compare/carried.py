@@ -1,9 +1,10 @@
 """For a stored comparison: a case that a schedule found untouched has an earlier commit's results."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tracker.model.comparison import Side
-from tracker.model.facts import Attempt, Purpose
+from tracker.model.facts import Purpose
 from tracker.model.records import CommitVisited
 from tracker.project.project import Project
 from tracker.project.results import Result, summarise
@@ -25,13 +26,14 @@ def carried_results(
         if targets and target not in targets:
             continue
         chain = list(_chain(visits, target, side.commit))
-        stored = project.store.attempts(commits=[visit.previous for visit in chain], targets=[target])
+        by_commit = defaultdict(list)
+        for attempt in project.store.attempts(commits=[visit.previous for visit in chain], targets=[target]):
+            if not attempt.dirty and attempt.purpose is Purpose.RUN:
+                by_commit[attempt.commit].append(attempt)
         known = {result.case for result in own if result.target == target}
         for visit in chain:
             known.update(visit.cases)
-            attempts = [
-                a for a in stored if a.commit == visit.previous and a.case not in known and _counts(a)
-            ]
+            attempts = [attempt for attempt in by_commit[visit.previous] if attempt.case not in known]
             carried += summarise(attempts, ())
             known.update(attempt.case for attempt in attempts)
     return carried
@@ -42,7 +44,3 @@ def _chain(visits: Visits, target: str, commit: str) -> Iterator[CommitVisited]:
     while visit := visits.get((target, commit)):
         yield visit
         commit = visit.previous
-
-
-def _counts(attempt: Attempt) -> bool:
-    return not attempt.dirty and attempt.purpose is Purpose.RUN

@@ -74,7 +74,7 @@ class FootprintRecorder:
             table.skipped = table.named(skipped)
             if file in near.tables:
                 table.take_over(near.tables[file].table, near.holding(file, ALL))
-            table.known &= ~table.named(failed) & ~self._owed_to_loose_files(near, table)
+            table.known = self._true_of_the_commit(near, table) & ~table.named(failed)
             text = table.to_text()
             digest = hashlib.sha256(text.encode()).hexdigest()[:20]
             texts[digest], taken[file] = text, TableTaken(digest, near.setting.values_of(table.variables))
@@ -95,9 +95,9 @@ class FootprintRecorder:
         )
         self._footprints.project.store.add_records(records)
 
-    def _owed_to_loose_files(self, near: NearFootprints, table: FootprintTable) -> int:
+    def _true_of_the_commit(self, near: NearFootprints, table: FootprintTable) -> int:
         """A working tree's untracked files may have sent a case another way than its commit would."""
         if not near.revision.is_working_tree:
-            return 0
+            return table.known
         committed = self._footprints.trees.at(near.revision.commit, "", near.revision)
-        return sum(near.diff_from(committed).touched(table, table.known, table.users).values())
+        return near.diff_from(committed).untouched(table, table.known, table.users)

@@ -1,6 +1,5 @@
 """What must be the same, besides the files, for a footprint to hold: the settings and what is installed."""
 
-import hashlib
 import os
 import re
 import subprocess
@@ -13,6 +12,7 @@ from typing import Any
 
 from tracker import __version__
 from tracker.model.variables import masked, variables_text
+from tracker.names.digests import digest_of
 from tracker.node.checkouts import python_of
 from tracker.node.spawn import without_secrets
 from tracker.project.revision import Revision
@@ -28,7 +28,7 @@ class Setting:
         self._is_built, self._variables = bool(spec.build), dict(spec.environment.variables)
         self.installed = set(sys.stdlib_module_names) | {"torch", "triton"}  # top-level modules
         facts: list[Any] = [replace(spec, key="", version="", in_place="", working_tree="", patterns=())]
-        facts += [__version__, revision.config.build_inputs, masked(self._variables)]
+        facts += [__version__, masked(self._variables)]
         if is_local:
             entries = _installed_for(python_of(spec, revision.root / revision.folder))
             self.installed.update(entry.name.partition(".")[0] for entry in entries)
@@ -47,7 +47,7 @@ class Setting:
 
 
 def _digest(facts: Any) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+    return digest_of(facts, 16)
 
 
 def _installed_for(python: str) -> list[Path]:

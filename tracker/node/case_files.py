@@ -1,6 +1,5 @@
 """Finds a checkout's suites and scripts."""
 
-import hashlib
 import itertools
 import re
 import shlex
@@ -14,6 +13,7 @@ from tracker.harness.cases import known_kernels
 from tracker.harness.cases.scripts.call_names import SWEEP_KEY, clean
 from tracker.harness.process.messages import CaseFile, ScriptSettings
 from tracker.model.work import CheckoutSpec, ScriptSpec
+from tracker.names.digests import digest_of
 
 _ARGS_IN_A_NAME = re.compile(rf"[\[,]{SWEEP_KEY}=([^,\]*]*)([,\]]?)")
 
@@ -86,7 +86,7 @@ def _sweep_label(args: Sequence[str]) -> str:
     words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
     if label.split() == words:
         return label
-    digest = hashlib.sha256(ascii(list(args)).encode()).hexdigest()[:6]
+    digest = digest_of(list(args), 6)
     return f"{label} #{digest}".lstrip()
 
 

@@ -24,6 +24,7 @@ from tracker.machine.locks import open_lock, take_lock
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE
 from tracker.model.work import CheckoutSpec
+from tracker.names.digests import digest_of
 from tracker.node.case_files import find_case_files
 from tracker.node.full_disk import lack_of_room
 from tracker.node.kept_builds import KeptBuilds
@@ -80,7 +81,7 @@ class Checkout:
     @property
     def name(self) -> str:
         """The same wherever the code is."""
-        return hashlib.sha256(ascii((self.spec.key, self.spec.borrowed)).encode()).hexdigest()[:20]
+        return digest_of((self.spec.key, self.spec.borrowed), 20)
 
     @property
     def is_ready(self) -> bool:

@@ -25,6 +25,7 @@ import msgspec
 from tracker.machine.cache_folder import cache_folder
 from tracker.machine.locks import open_lock, take_lock
 from tracker.model.work import CheckoutSpec
+from tracker.names.digests import digest_of
 from tracker.names.path_patterns import path_matcher
 from tracker.node.copied_sources import ZIP_SUFFIXES, copied_patterns
 from tracker.node.toolchain import words_of
@@ -54,7 +55,7 @@ class KeptBuilds:
         self._inputs = self._find_inputs(spec.build, spec.build_inputs, spec.folder)
         recipe = spec.build, spec.folder, spec.environment.python, spec.environment.variables
         facts = recipe, toolchain, self._digest(self._inputs)
-        self._key = hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
+        self._key = digest_of(facts, 20)
 
     @contextlib.contextmanager
     def held_alone(self, stop: threading.Event) -> Iterator[None]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from tracker.model.variables import masked
+from tracker.names.digests import digest_of
 from tracker.node.spawn import without_secrets
 
 _COMPILERS = (
@@ -83,7 +84,7 @@ def toolchain_digest(
 
 
 def _digest(*facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:20]
+    return digest_of(facts, 20)
 
 
 def _settings(variables: Mapping[str, str], named: Collection[str]) -> list[tuple[str, str]]:

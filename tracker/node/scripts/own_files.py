@@ -1,12 +1,12 @@
 """The files that make up a script's benchmark, as against the library that it measures."""
 
 import ast
-import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from tracker.harness.process.messages import CaseFile
 from tracker.model.script_folders import has_helpers_beside_it
+from tracker.names.digests import digest_of
 from tracker.node.checkouts import Checkout
 
 
@@ -38,4 +38,4 @@ def digest_of_script(file: CaseFile, texts: Mapping[str, str]) -> str:
     facts: list[object] = [sources, file.script.args]
     if file.script.env:  # stored attempts have the digest without it
         facts.append(file.script.env)
-    return hashlib.sha256(ascii(tuple(facts)).encode()).hexdigest()[:12]
+    return digest_of(tuple(facts), 12)
