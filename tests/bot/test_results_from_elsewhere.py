@@ -119,10 +119,11 @@ def test_a_lost_store_forgets_a_waiver_and_says_so(stage):
     report(stage, 0)
 
 
-def test_an_older_pass_does_not_stand_in_for_a_lost_result(stage):
+@pytest.mark.parametrize("later", [5, 1.5, 1.0000001])
+def test_an_older_pass_does_not_stand_in_for_a_lost_result(stage, later):
     run = measuring_run(stage)
     upload(stage, run)
-    stage.pr("--load", hand_over(stage, started=5, differences=(slower("softmax"),)), code=1)
+    stage.pr("--load", hand_over(stage, started=later, differences=(slower("softmax"),)), code=1)
     lose_the_store(stage)
     for _ in range(2):
         report(stage, 3)

@@ -101,7 +101,7 @@ class Publisher:
         obstacle = None
         if collected.is_awaited:
             found = None
-        elif self._lacks_what_was_reported(comments):
+        elif self._lacks_what_was_reported(comments, found):
             found, obstacle = None, unmeasured.LOST_STORE
         elif is_refused and not found:
             obstacle = unmeasured.FORK
@@ -118,8 +118,10 @@ class Publisher:
             self.state.add_comparison(result.with_notes(notes).comparison, result.started)
         return collected
 
-    def _lacks_what_was_reported(self, comments: Comments) -> bool:
+    def _lacks_what_was_reported(self, comments: Comments, found: Comparison | None) -> bool:
         """An older comparison must not take the place of a lost one, which may have been red."""
+        if found and found.damaged:
+            return False  # it cannot pass, and it names the files that may hold the later one
         reported = comments.reported(self.pull.head, self.base)
         stored = self.state.last_started(self.pull.head, self.base)
         if reported is None or (stored is not None and stored >= reported):

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Collection
+from decimal import Decimal
 from urllib.parse import quote
 
 from tracker.github.api import GitHub
@@ -12,8 +13,8 @@ from tracker.github.objects import Comment
 MARKER = "<!-- kernel-tracker "
 _ACTIONS = "github-actions[bot]"
 _CREATE_TRIES = 3
-_REPORTED = re.compile(r"(?P<commits>[0-9a-f]+)(?:@(?P<started>-?\d+))?")
-_STARTED = re.compile(r"@-?\d+(?= -->\s*\Z)")
+_REPORTED = re.compile(r"(?P<commits>[0-9a-f]+)(?:@(?P<started>-?\d+(?:\.\d+)?))?")
+_STARTED = re.compile(r"@-?[\d.]+(?= -->\s*\Z)")
 
 
 class Comments:
@@ -56,7 +57,11 @@ class Comments:
     ) -> Comment | None:
         """`started` is of the store's newest comparison. The marker keeps it, since a store can be lost."""
         known = [time for time in (started, self.reported(head, base)) if time is not None]
-        body = self._signed(text, "report", f"{head}{base}@{int(max(known))}" if known else "-")
+        value = "-"
+        if known:
+            # With every digit: two comparisons can begin in one second.
+            value = f"{head}{base}@{Decimal(repr(max(known))):f}"
+        body = self._signed(text, "report", value)
         for comment in self.marked("report"):
             try:
                 return self._update(comment, body)
