@@ -14,7 +14,6 @@ from tests.conftest import NO_COMPILERS, REPOSITORY
 from tracker.cluster.ray import driver_client, versions
 from tracker.harness.process.compiler_state import forget_compilations
 from tracker.harness.process.versions import OLDEST
-from tracker.harness.tuning.autotune import unpinned_autotuners
 
 
 @pytest.mark.parametrize("name", ["ray", "streamlit"])
@@ -78,14 +77,6 @@ def test_ray_still_reads_its_private_arguments_and_the_variables_that_keep_it_at
     variables = [name for name in driver_client._environment(None, Path("/")) if name.startswith("RAY_")]
     read_by_python = [name for name in variables if name.isupper()]
     assert read_by_python and [name for name in read_by_python if name.encode() not in source] == []
-
-
-def test_both_autotuners_have_the_methods_that_we_wrap_and_a_lost_one_is_named(monkeypatch):
-    pytest.importorskip("triton")
-    assert unpinned_autotuners() == []
-    tuner = resolve_name("torch._inductor.runtime.triton_heuristics:CachingAutotuner")
-    monkeypatch.delattr(tuner, "benchmark_all_configs")
-    assert unpinned_autotuners() == ["Inductor's autotuner"]
 
 
 @pytest.mark.parametrize("setting", ["fail_on_recompile_limit_hit", "fail_on_cache_limit_hit"])

@@ -11,6 +11,7 @@ from pathlib import Path
 import triton
 from triton.runtime.autotuner import Autotuner
 from tracker.harness.tuning.autotune import Autotuning
+from tracker.harness.tuning.kept_times import KeptTimes
 
 folder, source, quickest = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 events = []
@@ -35,12 +36,12 @@ def race(call, quantiles):
     call()
     return [1.0 if events[-1] == f"launch {quickest}" else 2.0] * 3
 
-autotuning = Autotuning(folder, "card", lambda note, **_: note and events.append(note), hold_card)
+autotuning = Autotuning(KeptTimes(folder, "card", hold_card), lambda note, **_: note and events.append(note))
 if "threads" in sys.argv:
-    autotuning.cores = 2
+    autotuning.triton.cores = 2
 configs = [triton.Config({"BLOCK": size}) for size in (32, 64, 128)]
 Autotuner(Kernel(), ["n"], configs, ["n"], None, None, do_bench=race)[(1,)](1000)
-print(json.dumps({"events": events, "summary": autotuning.summary()}))
+print(json.dumps({"events": events, "summary": autotuning.triton.summary()}))
 """
 
 
@@ -58,7 +59,7 @@ def test_a_choice_is_made_once_with_the_card_held_and_lasts_until_the_kernel_cha
     )
     assert events[events.index("launch 64") - 1].startswith("autotune candidate BLOCK=64")
 
-    kept = {"events": ["launch 128"] * 3, "summary": first["summary"]}  # twice as in a race
+    kept = {"events": ["launch 128"] * 2, "summary": first["summary"]}  # once as in a race
     assert tune(tmp_path, "one", 64) == kept
     assert "BLOCK=64" in tune(tmp_path, "two", 64)["summary"]
 

@@ -44,7 +44,6 @@ def attempts(times=(135e-6, 135.2e-6), timer="device_trace", environment=None, *
         (attempts(throttled="heat"), "spread", "throttled by heat"),
         (attempts(timer="events"), "timer", "events"),
         (attempts(fingerprint=""), "fingerprint", "none of torch_add and triton_add"),
-        (attempts(environment={"unpinned": "Inductor's autotuner"}), "autotune", "no hook for Inductor's"),
         ([AttemptReport(case="torch_add", outcome=Outcome.WRONG_RESULT)], "kernel", "wrong_result"),
     ],
 )

@@ -275,8 +275,6 @@ class RemoteDevice:
         if not device_serves(found.target, self.target):
             name = found.environment["device"]
             raise UnfitError(f"its device is {name} (target {found.target}), not {self.target}")
-        if unpinned := found.environment.get("unpinned"):
-            _warn_of_unpinned(self.target, unpinned)
         if lacking := found.environment.get("lacks"):
             _warn_of_lacking(self.target, lacking)
 
@@ -319,12 +317,6 @@ class RemoteDevice:
 
 
 @functools.cache  # once, however many devices there are
-def _warn_of_unpinned(target: str, autotuners: str) -> None:
-    words = "%s: the choices of %s cannot be pinned in this version, so identical code may look changed."
-    _log.warning(words, target, autotuners)
-
-
-@functools.cache
 def _warn_of_lacking(target: str, names: str) -> None:
     _log.warning("%s: this torch or Triton lacks %s.", target, names)
 

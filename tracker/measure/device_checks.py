@@ -63,7 +63,7 @@ def _checks(target: str, attempts: Attempts, profiler_fault: str) -> Iterator[Ch
     yield _timer([attempt for own in passes.values() for attempt in own], profiler_fault)
     if target_named(target).is_gpu:
         yield _fingerprints(passes)
-        yield _autotune(attempts[0].environment.get("unpinned", ""), passes.get(_TRITON_CASE, []))
+        yield _autotune(passes.get(_TRITON_CASE, []))
 
 
 def _times(attempts: Attempts) -> list[float]:
@@ -122,13 +122,11 @@ def _fingerprints(passes: dict[str, list[AttemptReport]]) -> Check:
     return Check("fingerprint", "warning", f"none of {lacking}", cost)
 
 
-def _autotune(unpinned: str, tuned: Attempts) -> Check:
+def _autotune(tuned: Attempts) -> Check:
     cost = "Identical code may then look changed. Use a torch and Triton that the README names."
-    if unpinned:
-        return Check("autotune", "warning", f"no hook for {unpinned}", cost)
     if not tuned:
         return Check("autotune", "warning", "not tried, since no Triton kernel ran")
     choices = {attempt.facts.autotune for attempt in tuned}
     if len(choices) > 1 or "" in choices:
         return Check("autotune", "warning", "the processes did not report one choice", cost)
-    return Check("autotune", "ok", "Triton and Inductor are hooked, and every process had one choice")
+    return Check("autotune", "ok", "every process had one choice")

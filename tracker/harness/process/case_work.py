@@ -46,7 +46,8 @@ from tracker.harness.timing.gpu_timers import NothingRanError
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.measurement import CaseMeasurement
 from tracker.harness.timing.triton_cache import triton_cache_hits
-from tracker.harness.tuning.autotune import Autotuning, unpinned_autotuners
+from tracker.harness.tuning.autotune import Autotuning
+from tracker.harness.tuning.kept_times import KeptTimes
 from tracker.model.facts import Outcome
 
 EXAMINING = Goal.BASES_OUTPUTS, Goal.HEADS_OUTPUTS
@@ -114,10 +115,11 @@ class CaseWork:
             if not self.script:
                 self.report_imports()
                 self._import_watch = None
-            measurement.facts.autotune = self.autotuning.summary()
+            measurement.facts.autotune = self.autotuning.triton.summary()
             if command.goal in (Goal.ASSEMBLY, Goal.TRACE):
                 return messages.Evidence(self._evidence(command, case), self.restore())
-            prepared = messages.Prepared(compile_time, measurement.memory_need, is_cold=not hits)
+            is_cold = not (hits or self.autotuning.times.were_recalled)
+            prepared = messages.Prepared(compile_time, measurement.memory_need, is_cold=is_cold)
             if command.goal == Goal.FINGERPRINT or self.script:
                 self._launches = self.record(case)
                 prepared.fingerprint = self.fingerprint("" if self.script else command.file.arch)
@@ -198,14 +200,14 @@ class CaseWork:
             "torch_commit": torch.version.git_version or "",
             "triton": getattr(sys.modules.get("triton"), "__version__", ""),
             "python": platform.python_version(),
-            "unpinned": " and ".join(unpinned_autotuners()) if self.settings.gpu else "",
         }
         return {name: fact for name, fact in facts.items() if fact}
 
     @cached_property
     def autotuning(self) -> Autotuning:
-        scope = repr([self.environment.get(name) for name in ("device", "torch", "triton")])
-        return Autotuning(Path(self.settings.cache, "autotune"), scope, self._note, self.racing)
+        scope = repr([self.environment.get(name) for name in ("device", "torch", "torch_commit", "triton")])
+        times = KeptTimes(Path(self.settings.cache, "autotune"), scope, self.racing)
+        return Autotuning(times, self._note)
 
     @contextlib.contextmanager
     def racing(self) -> Iterator[None]:
@@ -259,7 +261,7 @@ class CaseWork:
             faults.headline(error),
             text=str(error)[:20_000],
             line=f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "",
-            autotune=self.autotuning.summary() if "autotuning" in vars(self) else "",
+            autotune=self.autotuning.triton.summary() if "autotuning" in vars(self) else "",
             is_misuse=isinstance(error, InputError),
             is_foreign_import=isinstance(error, ForeignImportError),
             is_stale=isinstance(error, StaleProcessError),

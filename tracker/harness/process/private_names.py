@@ -50,7 +50,14 @@ PRIVATE_NAMES = (
     Private("torch._inductor.codecache", "torch_key", _QUICK_START),
     Private("torch._inductor.compile_fx", "", _QUICK_START),
     Private("torch._inductor.runtime.compile_tasks", "_set_triton_ptxas_path", _ISOLATION, since=(2, 11)),
+    Private("torch._inductor.codecache", "PersistentCache.lookup", _TUNING),
+    Private(
+        "torch._inductor.runtime.benchmarking", "Benchmarker.benchmark Benchmarker.benchmark_gpu", _TUNING
+    ),
     Private("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.benchmark_all_configs", _TUNING),
+    Private("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.bench", _TUNING),
+    Private("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.triton_meta", _TUNING),
+    Private("torch._ops", "OpOverload OpOverloadPacket", _TUNING),
     Private("torch.utils._pytree", "tree_flatten tree_leaves tree_map tree_unflatten", _RESULTS),
     Private("torch.utils._triton", "", _QUICK_START),
     Private("torch.utils.benchmark.utils.timer", "Timer._task_spec Timer._globals", _SCRIPTS),

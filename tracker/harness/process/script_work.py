@@ -34,7 +34,7 @@ class ScriptWork:
     def run_script(self, command: messages.RunScript) -> messages.ScriptEnded:
         file, settings = command.file, self._work.settings
         assert file.script
-        self._work.autotuning.cores = command.cores  # a script's set-up may autotune
+        self._work.autotuning.triton.cores = command.cores  # a script's set-up may autotune
         if not self._work.is_debugged:
             self._work.start_timer()
         self._examines = command.examines

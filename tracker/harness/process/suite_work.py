@@ -56,7 +56,7 @@ class SuiteWork:
         return reply
 
     def _prepare_case(self, command: messages.Prepare) -> Message:
-        self._work.autotuning.cores = command.cores
+        self._work.autotuning.triton.cores = command.cores
         self._work.enter_phase("import")
         if command.goal in EXAMINING:
             fill_new_tensors()
@@ -84,7 +84,7 @@ class SuiteWork:
             self._work.measurement.compile,
             self._work.enter_phase,
             as_checked=self._work.is_debugged,
-            has_tuned=lambda: self._work.autotuning.has_tuned,
+            has_tuned=lambda: self._work.autotuning.triton.has_tuned,
         )
         return self._work.prepare(command, case, compile_case)
 

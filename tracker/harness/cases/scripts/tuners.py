@@ -9,9 +9,10 @@ from functools import cache
 from types import FrameType
 
 from tracker.harness.cases.scripts.callers import Caller, CallSite
+from tracker.harness.tuning import kept_times
 from tracker.source.time_flow import Use, has_a_tuners_name, use_of_time
 
-_PINNED_ELSEWHERE = ("triton.runtime.autotuner", "torch._inductor")  # see tuning/
+_PINNED_ELSEWHERE = ("triton.runtime.autotuner", "torch._inductor", kept_times.__name__)
 
 
 def is_in_pinned_autotuner(frames: Iterator[FrameType]) -> bool:

@@ -1,0 +1,197 @@
+"""Gives Triton's autotuner kept times. A subclass may search as it likes: it times through `_bench`."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tracker.harness.tuning.autotune_candidates import CandidateCompiler, Note, candidate_text, settings_text
+from tracker.harness.tuning.kept_times import KeptTimes
+from tracker.harness.tuning.wrapped_methods import wrap_method
+from tracker.machine.locks import host_lock
+
+Method = Callable[..., Any]
+
+
+class TritonTuners:
+    def __init__(self, times: KeptTimes, note: Note) -> None:
+        self._times, self._note = times, note
+        self.cores = 1
+        self.has_tuned = False  # since the reset
+        self._used: dict[tuple[str, int], Any] = {}
+        # By the tuner's id, until its launch ends.
+        self._pruned: dict[int, list[Any]] = {}
+        self._races: dict[int, _Race] = {}
+        self._timing: set[int] = set()
+
+    def reset(self) -> None:
+        self._used.clear()
+        self.has_tuned = False
+
+    def summary(self) -> str:
+        """The configurations that kernels have used since the reset."""
+        used = {f"{kernel}: {settings_text(config)}" for (kernel, _), config in self._used.items()}
+        return "; ".join(sorted(used))
+
+    def pin(self) -> None:
+        from triton.runtime.autotuner import Autotuner
+
+        def pin_subclass(kind: Any, /, **options: Any) -> None:
+            super(Autotuner, kind).__init_subclass__(**options)
+            self._pin_class(kind)
+
+        for kind in _with_subclasses(Autotuner):
+            self._pin_class(kind)
+        Autotuner.__init_subclass__ = classmethod(pin_subclass)
+
+    def _pin_class(self, kind: type) -> None:
+        wrap_method(kind, "run", self._run)
+        wrap_method(kind, "prune_configs", self._prune)
+        wrap_method(kind, "_bench", self._bench)
+
+    def _run(self, run: Method, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._times.begin_race()
+        try:
+            result = run(tuner, *args, **kwargs)
+        finally:
+            self._pruned.pop(id(tuner), None)
+            self._races.pop(id(tuner), None)
+            self._times.end_race()
+        if config := getattr(tuner, "best_config", None):
+            self._used[tuner.base_fn.__name__, id(config)] = config
+        return result
+
+    def _prune(self, prune: Method, tuner: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+        candidates = self._pruned[id(tuner)] = list(prune(tuner, *args, **kwargs))
+        return list(candidates)
+
+    def _bench(self, bench: Method, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A subclass's own `_bench` may call the one that it overrides. Only the outer one counts."""
+        real = functools.partial(bench, tuner, *args, **kwargs)
+        if id(tuner) in self._timing or "config" not in kwargs:
+            return real()
+        self.has_tuned = True
+        config = kwargs.pop("config")
+        question = _question(tuner, dict(zip(tuner.arg_names, args, strict=False)) | kwargs)
+        race = self._races.get(id(tuner))
+        if not race or race.question != question:
+            race = _Race(tuner, question, self._pruned.get(id(tuner), ()), self._times, self._note)
+            self._races[id(tuner)] = race
+        self._timing.add(id(tuner))
+        try:
+            return race.time(config, real, kwargs, self.cores)
+        finally:
+            self._timing.remove(id(tuner))
+
+
+class _Race:
+    def __init__(
+        self, tuner: Any, question: str, pruned: Sequence[Any], times: KeptTimes, note: Note
+    ) -> None:
+        self.question = question
+        self._tuner, self._pruned, self._times, self._note = tuner, pruned, times, note
+        self._compiles: dict[str, bool] = {}  # by candidate
+
+    def time(self, config: Any, bench: Callable[[], Any], launch: dict[str, Any], cores: int) -> Any:
+        """`launch` has the keyword arguments of the launch that is being tuned."""
+        if str(config) not in self._compiles and self._kept(config) is None:
+            self._compile([*self._pruned, config], launch, cores)
+        was_timed = False
+
+        def measure() -> Any:
+            nonlocal was_timed
+            was_timed = True
+            self._note(candidate_text(self._tuner, config), is_compiling=not self._compiles[str(config)])
+            times = bench()
+            self._note("")
+            return times
+
+        times = self._times.settle(self.question + str(config), measure)
+        if not was_timed and str(config) == self._kept_winner:
+            # A race's launches may spoil an output. A kept winner gets one too, so every process shows it.
+            with _answering(self._tuner, times):
+                bench()
+        return times
+
+    def _kept(self, config: Any) -> Any:
+        return self._times.recall(self.question + str(config))
+
+    @functools.cached_property
+    def _kept_winner(self) -> str:
+        kept = {}
+        for config in self._pruned or self._tuner.configs:
+            if (times := self._kept(config)) is not None:
+                kept[str(config)] = times
+        return min(kept, key=kept.__getitem__, default="")
+
+    def _compile(self, candidates: Sequence[Any], launch: dict[str, Any], cores: int) -> None:
+        """While other processes do, so that the card is held only for the timing."""
+        wanted = {str(config): config for config in candidates if str(config) not in self._compiles}
+        compiler = CandidateCompiler(self._tuner, launch, self._note)
+        if cores > 1 and len(wanted) > 1:
+            # One process is enough, since the others then find its results in Triton's cache.
+            work = f"{self._times.path(self.question)} {getattr(_kernel_of(self._tuner), 'cache_key', '')}"
+            with host_lock(work) as is_ours:
+                if is_ours:
+                    compiler.compile_on_threads(list(wanted.values()), cores)
+        for name, config in wanted.items():
+            self._compiles[name] = compiler.compiles(config)
+
+
+@contextlib.contextmanager
+def _answering(tuner: Any, times: Any) -> Iterator[None]:
+    def run_once(launch: Callable[[], Any], *_: Any, **__: Any) -> Any:
+        launch()
+        return times
+
+    earlier = vars(tuner).get("do_bench")
+    tuner.do_bench = run_once
+    try:
+        yield
+    finally:
+        del tuner.do_bench
+        if earlier:
+            tuner.do_bench = earlier
+
+
+def _with_subclasses(kind: type) -> set[type]:
+    return {kind}.union(*map(_with_subclasses, kind.__subclasses__()))
+
+
+def _kernel_of(tuner: Any) -> Any:
+    kernel = tuner.fn
+    while not hasattr(kernel, "cache_key") and hasattr(kernel, "fn"):
+        kernel = kernel.fn
+    return kernel
+
+
+def _question(tuner: Any, arguments: dict[str, Any]) -> str:
+    """With every candidate, so that one which is added never races against old times."""
+    key = [str(arguments[name]) for name in tuner.keys if name in arguments]
+    dtypes = [str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")]
+    sources = _sources(_kernel_of(tuner)) or [tuner.base_fn.__name__]
+    return repr((type(tuner).__name__, sources, key, dtypes, list(map(str, tuner.configs))))
+
+
+def _sources(kernel: Any) -> list[str]:
+    """Its own and its helpers'. Not `cache_key`, which changes when a kernel merely moves down its file."""
+    sources: list[str] = []
+    waiting = [kernel]
+    while waiting:
+        function = waiting.pop()
+        source = getattr(function, "src", None)
+        if not isinstance(source, str) or source in sources:
+            continue
+        sources.append(source)
+        waiting += [named for named in _named_by(function.fn) if isinstance(named, type(kernel))]
+    return sources
+
+
+def _named_by(function: Any) -> list[Any]:
+    """The globals that it names, and what it may name in those that are modules."""
+    names = function.__code__.co_names
+    found = [function.__globals__.get(name) for name in names]
+    for module in list(filter(inspect.ismodule, found)):
+        found += [vars(module).get(name) for name in names]
+    return found
