@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from tracker.baselines import Baselines
 from tracker.config import Config, MetricConfig
+from tracker.model.facts import HOST_CLOCK
 from tracker.names.patterns import matches
 from tracker.targets import target_named
 
@@ -37,8 +38,10 @@ class Rule:
         return max(self.threshold, self.least / abs(level)) if level else self.threshold
 
 
+HOST_TIME = Rule(0.10, blocks=True, least=10e-6)
+_UNSTEADY_HOST_THRESHOLD = 0.25  # by other timers, it wanders by 15% between processes
 _SIDE_RULES = {
-    "wall_time": Rule(0.25, blocks=True, least=10e-6),  # it wanders by 15% between processes
+    "wall_time": HOST_TIME,
     "peak_memory": Rule(0.10, blocks=True, least=1e6, reported_from=0.01),
     "error": Rule(2.0, blocks=True),  # three times as large
     "compile_time": Rule(0.5, blocks=False),
@@ -104,6 +107,8 @@ def rule_with(
         rule = replace(rule, blocks=not any(rule_with(metrics, own, target, *m).blocks for m in others))
     if metric == "compile_time" and timer == "":  # imported, and so free of our caches' swings
         rule = replace(rule, threshold=CPU_THRESHOLD)
+    if metric == "wall_time" and timer != HOST_CLOCK:
+        rule = replace(rule, threshold=_UNSTEADY_HOST_THRESHOLD)
     blocks = (rule.blocks if override.blocks is None else override.blocks) and bool(better)
     threshold = override.threshold
     if threshold is None and override.blocks:

@@ -1,5 +1,6 @@
 """Paired comparisons on a scripted GPU: what blocks, how it is explained, and where the processes go."""
 
+import itertools
 import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from tracker.compare.paired import compare_commits
 from tracker.compare.report import phrases
 from tracker.measure import session
 from tracker.model.comparison import Verdict
-from tracker.model.facts import AttemptReport, Kernel, Measurement, Outcome
+from tracker.model.facts import HOST_CLOCK, AttemptReport, Kernel, Measurement, Outcome
 from tracker.model.kernel_code import KernelCode, kernel_code_text
 from tracker.model.work import AttemptEnded, Case, Listing
 from tracker.project.project import Project
@@ -34,6 +35,7 @@ class Behaviour:
     overlap: float = 0
     code: KernelCode | None = field(default_factory=lambda: CODE)
     details: dict = field(default_factory=lambda: {"output_types": "fp32"})
+    afresh: "Behaviour | None" = None  # with an empty cache, if that differs
 
 
 class Gpu(ScriptedDevice):
@@ -47,7 +49,8 @@ class Gpu(ScriptedDevice):
         return spec in self.installed
 
     def install(self, spec, archive):
-        self.installed[spec] = self.commits[int(archive.partition(b"position ")[2].partition(b";")[0])]
+        cases = self.commits[int(archive.partition(b"position ")[2].partition(b";")[0])]
+        self.installed[spec] = {name: (spec.afresh and does.afresh) or does for name, does in cases.items()}
 
     def list_cases(self, specs, target, spared):
         return [
@@ -75,7 +78,7 @@ class Gpu(ScriptedDevice):
     def report(self, case, does, details):
         values = {
             "time": (does.time * self.random.gauss(1, 0.001), "s"),
-            "wall_time": (does.wall_time * self.random.gauss(1, 0.05), "s"),
+            "wall_time": (does.wall_time * self.random.gauss(1, 0.011), "s", "lower", HOST_CLOCK),
             "peak_memory": (does.peak_memory, "B"),
             "error": (does.error * self.random.gauss(1, 0.01), ""),
             "syncs": (does.syncs, ""),
@@ -132,6 +135,7 @@ WIDER = replace(
     [
         ({}, {"wall_time": 240e-6, "syncs": 20}, "wall_time", "syncs 0 → 20"),
         ({}, {"wall_time": 430e-6}, "wall_time", "More host time"),
+        ({}, {"wall_time": 146e-6}, "wall_time", "More host time"),
         ({}, {"peak_memory": 128e6}, "peak_memory", ""),
         ({}, {"time": 20e-6, "error": 4e-4, "code": WIDER}, "error", "faster, but 398× less accurate"),
         ({}, {"details": {"output_types": "fp8_e4m3fn"}}, "error", "fp32 → fp8_e4m3fn"),
@@ -154,7 +158,7 @@ def test_each_kind_of_slowdown_blocks_and_is_explained(compare, before, after, m
 @pytest.mark.parametrize(
     ("before", "after", "config"),
     [
-        ({}, {"wall_time": 150e-6}, ""),
+        ({}, {"wall_time": 140e-6}, ""),
         ({"wall_time": 12e-6}, {"wall_time": 18e-6}, ""),
         ({"peak_memory": 1e3}, {"peak_memory": 1e5}, ""),
         ({}, {"peak_memory": 68e6, "error": 2e-6}, ""),
@@ -195,6 +199,37 @@ def test_processes_go_where_the_code_changed_and_a_screen_claims_no_more_than_it
     )
 
 
+TUNED = [
+    Behaviour(),
+    Behaviour(time=121e-6, wall_time=151e-6, code=WIDER),
+    Behaviour(time=35e-6, wall_time=65e-6, peak_memory=96e6, code=replace(CODE, code="padded")),
+]
+
+
+@pytest.mark.parametrize(("first", "second"), list(itertools.permutations(TUNED, 2)))
+@pytest.mark.parametrize("side", ["base", "head"])
+def test_a_side_that_differs_from_itself_is_not_blamed(compare, first, second, side):
+    base = replace(first, afresh=second if side == "base" else None)
+    head = replace(second, afresh=first if side == "head" else None)
+    comparison, _ = compare({"k": base}, {"k": head})
+    assert comparison.exit_code == 0 and not comparison.having(Verdict.IMPROVED)
+    [time] = [own for own in comparison.differences if own.metric == "time"]
+    assert f"tuning is not repeatable: compiled afresh, the {side} ran" in time.note
+
+
+def test_chance_earns_no_pass_for_a_head_that_is_worse_each_time(compare):
+    slow = Behaviour(time=300e-6, code=WIDER, afresh=Behaviour(time=280e-6, code=replace(CODE, code="c")))
+    comparison, _ = compare({"k": Behaviour()}, {"k": slow})
+    assert comparison.exit_code == 3 and "worse each time" in comparison.probable[0].note
+
+
+def test_what_was_compiled_afresh_stays_out_of_the_history(library):
+    project, ids, _ = library({"k": TUNED[0]}, {"k": replace(TUNED[1], afresh=TUNED[2])})
+    compare_commits(project, *ids, targets=["h100"])
+    fingerprints = {attempt.facts.fingerprint for attempt in project.store.attempts(commits=ids)}
+    assert fingerprints == {repr(CODE), repr(WIDER)}
+
+
 def test_a_sure_change_under_the_threshold_is_shown(compare):
     comparison, _ = compare({"k": Behaviour()}, {"k": Behaviour(time=100.7e-6, code=WIDER)})
     assert comparison.exit_code == 0 and [own.case for own in comparison.sure_but_small] == ["k"]
@@ -211,4 +246,4 @@ def test_bisect_narrows_by_fingerprint_and_confirms_by_timing(library):
     )
     found = bisect_commits(project, ids[0], ids[-1], ["k"], target="h100")
     assert (found.first_bad.commit, found.difference.verdict) == (ids[11], Verdict.REGRESSED)
-    assert spent["k"] == 12 + 4 + 12  # the ends, one for each step, and the culprit against its parent
+    assert spent["k"] == 12 + 4 + 14  # the ends, one for each step, and the culprit against its parent

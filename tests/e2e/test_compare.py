@@ -126,3 +126,33 @@ def test_imported_units_are_brought_together(subject):
 )
 def test_bad_usage_names_the_cause(kernels, arguments, cause):
     assert cause in kernels.tracker("compare", *arguments, code=2).stderr
+
+
+DISPATCH = """
+    import importlib.util, time
+
+    def checked(x):
+        return x
+
+    def is_available(package):
+        time.sleep(0.002)
+        return importlib.util.find_spec(package) is not None
+
+    def wait():
+        time.sleep(0.002)
+        for _ in range({checks}):
+            checked(1)
+        {dispatch}
+"""
+
+
+def test_a_slower_call_names_the_python_functions_that_it_now_runs(kernels):
+    kernels.write("library.py", DISPATCH.format(checks=1, dispatch=""))
+    kernels.commit()
+    kernels.write("library.py", DISPATCH.format(checks=4, dispatch="is_available('a') or is_available('b')"))
+    why = times(kernels.json("compare", "HEAD", "--target", "cpu", "-k", "waits", code=1))["waits"]["why"]
+    assert why[0].startswith(
+        "Now runs library.is_available (2×), which calls importlib.util.find_spec, which"
+    )
+    assert why[1] == "Runs library.checked more often (1 → 4)."
+    assert why[2].startswith("Python functions run in each call: 2 → ")

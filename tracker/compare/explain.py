@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from tracker.compare.python_calls import python_call_changes
 from tracker.compare.samples import same_code
 from tracker.importers.parsing.origin import setting_changes
 from tracker.model.details import Details
@@ -20,7 +21,7 @@ _SOFTWARE = {"torch": "torch", "triton": "Triton", "driver": "The driver", "pyth
 _MOST_KERNELS = 3
 _NOTABLE_SHARE = 0.15  # of the whole change in time
 _NOTABLE_CLOCK = 0.01
-_NOTABLE_HOST = 0.2  # of the wall time, which wanders by 15%
+_NOTABLE_HOST = 0.08  # of the wall time
 _NOTABLE_OVERLAP = 0.02
 
 
@@ -46,6 +47,9 @@ def explain(base: Attempts, head: Attempts, *, metric: str = "time") -> list[str
     host = _host_changes(base, head)
     overlap = _overlap_change(base, head, before, after)
     code = [kernel_code_of(side[-1].facts) if side else [] for side in (base, head)]
+    is_on_cpu = metric == "time" and not _medians(base, head, "wall_time")
+    if metric == "wall_time" or is_on_cpu:
+        reasons += python_call_changes(base, head)
     reasons += [*(host if metric == "wall_time" else ()), *overlap, *_launch_change(base, head)]
     reasons += _kernel_changes(before, after, _rise(base, head, metric) if metric.endswith("time") else 0)
     slowest = sorted(

@@ -19,6 +19,7 @@ from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
 from tracker.compare.skipping import Skipping
 from tracker.compare.stats.verdicts import look_sizes
+from tracker.compare.unrepeatable import compile_afresh, with_unrepeatable
 from tracker.failures.classify_results import classify_failures
 from tracker.footprints.diff import Diff
 from tracker.footprints.known import Footprints
@@ -255,8 +256,10 @@ class PairedComparison:
             self._note_edited_functions(device.target, pairs)
             return unexamined(pairs)
 
+        self._note_edited_functions(device.target, pairs)
         screen = self.screen and self._screens(device.target)
         measure_in_looks(device, pairs, self.looks, in_doubt, screen=screen, unexamined=unexamined_now)
+        compile_afresh(device, pairs, self.project.config)
 
     def _note_edited_functions(self, target: str, pairs: Sequence[CasePair]) -> None:
         footprints = self.session.footprints
@@ -329,6 +332,7 @@ class PairedComparison:
             in_pull_request=self.session.pull_request is not None,
             lost=lost,
         )
+        found = with_unrepeatable(found, self.pairs)
         found = with_outputs(found, self.pairs)
         renames = {target: pairing.renames for target, pairing in self._pairings.items()}
         found = with_renames(found, renames, self.project.config)

@@ -14,6 +14,9 @@ from tracker.model.work import Case, WorkItem
 from tracker.project.results import Result
 from tracker.project.revision import Revision
 
+# Of the threshold. An edit that leaves the GPU code alone is on the host, which a screen times coarsely.
+_EDITED_HOST_SUSPECT = 0.3
+
 
 @dataclass
 class CaseSide:
@@ -51,6 +54,7 @@ class CasePair:
     is_untouched: bool = False  # as its own footprints showed, so it is not judged
     has_edited_function: bool = False  # one that it runs, on the host or on the device
     outputs: OutputsCompared | None = None  # once both sides have been examined
+    afresh: Sequence[CaseSide] = ()  # both sides again, where they were compiled a second time
 
     @property
     def sides(self) -> list[CaseSide]:
@@ -146,11 +150,16 @@ def undecided(
 ) -> bool:
     """Whether more processes could change a verdict of this pair. Of the `cases`, `same` have one code."""
     assert pair.base and pair.head
-    all_samples = samples_of(pair.base.attempts, pair.head.attempts, target, config).values()
+    by_quantity = samples_of(pair.base.attempts, pair.head.attempts, target, config)
+    all_samples = by_quantity.values()
     metrics = Counter(samples.family for samples in all_samples)
     sizes = {family: cases * count for family, count in metrics.items()}
     sizes[Family.MAIN] = max(1, cases - same) * metrics[Family.MAIN]
     is_brief = not (pair.base.full_passes and pair.head.full_passes)
     if is_brief and not all(samples.screened for samples in all_samples):
         return True  # the fingerprints turned out not to cover the whole call
+    for quantity, samples in by_quantity.items():
+        is_edited_host = pair.has_edited_function and quantity.metric == "wall_time" and samples.gates
+        if is_brief and is_edited_host and samples.worsening > _EDITED_HOST_SUSPECT * samples.threshold:
+            return True
     return any(wants_more(samples, looks, sizes[samples.family]) for samples in all_samples)

@@ -44,8 +44,8 @@ def find_noisy(
     noisy = []
     for number, noise in _relative_noise(series[order], found.value[passed][order]).items():
         case, target, _ = found.case.values[number // kinds]
-        metric, _, _, better = found.metric.values[number % kinds]
-        rule = rule_for(project.config, case, target, metric, better)
+        metric, timer, _, better = found.metric.values[number % kinds]
+        rule = rule_for(project.config, case, target, metric, better, timer=timer)
         chosen = is_chosen(case, target, patterns, targets)
         if chosen and rule.blocks and noise > _NOISY * rule.threshold:
             noisy.append(NoisyCase(case, target, metric, noise, rule.threshold))

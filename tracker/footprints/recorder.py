@@ -33,7 +33,7 @@ class FootprintRecorder:
     def note_listing(self, revision: Revision, target: str, listing: Listing, *, is_trusted: bool) -> None:
         if (
             is_trusted
-            and not (revision.snapshot or revision.borrowed)
+            and not (revision.snapshot or revision.is_variant)
             and self._footprints.can_serve(revision)
         ):
             self._listings[revision][target] = listing

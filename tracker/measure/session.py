@@ -267,7 +267,7 @@ class Session:
     def _record_renames(self, target: str, revision: Revision, listing: Listing) -> None:
         """An edit may have moved the indices that former names hold, so only a commit's own script counts."""
         former_names = {case.name: case.call.former_name for case in listing.cases if case.call}
-        if not (revision.snapshot or revision.borrowed):
+        if not (revision.snapshot or revision.is_variant):
             record_renames(self.project, target, former_names)
 
     def listings_on_device(
@@ -333,8 +333,7 @@ class Session:
     def _keep(
         self, report: AttemptReport, revision: Revision, target: str, device: DeviceId | None
     ) -> Attempt:
-        # Another commit's benchmark is no part of this one's history.
-        purpose = Purpose.EXPERIMENT if revision.borrowed else self._purposes[target]
+        purpose = Purpose.EXPERIMENT if revision.is_variant else self._purposes[target]
         attempt = self._writer.add_attempt(report, revision, target, purpose, device)
         self._placements[target].timings.note(attempt)
         return attempt

@@ -47,6 +47,8 @@ class Details:
     # Its GPU code.
     fingerprint = _Fact(str, "")
     kernel_code = _Fact(str, "")  # see kernel_code.py
+    # Its host's work.
+    python_calls = _Fact(str, "")  # see python_calls.py
     # The measurement.
     seed = _Fact[int | None](int, None)  # the two attempts of a pair have the same
     wave = _Fact(str, "")

@@ -81,7 +81,7 @@ class Checkout:
     @property
     def name(self) -> str:
         """The same wherever the code is."""
-        return digest_of((self.spec.key, self.spec.borrowed), 20)
+        return digest_of((self.spec.key, self.spec.borrowed, self.spec.afresh), 20)
 
     @property
     def is_ready(self) -> bool:
@@ -119,7 +119,7 @@ class Checkout:
         triton = (
             cache_folder() / "triton" / (hashlib.sha256(repr(own).encode()).hexdigest()[:20] if own else "")
         )
-        inductor = self._home / "inductor" / (triton.name if env else "")
+        inductor = self._home / ("afresh" if self.spec.afresh else "inductor") / (triton.name if env else "")
         folders = map(str, (inductor, triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
         return own | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}

@@ -53,7 +53,8 @@ class TurnTaker:
                 pair[:] = [attempt for attempt in pair if not attempt.fault]
                 if not wants_another_turn(turns):
                     remaining.remove(pair)
-                    yield from map(self._finish, random.sample(pair, len(pair)))
+                    for attempt in random.sample(pair, len(pair)):
+                        yield self._finish(attempt, is_compared=len(pair) > 1)
 
     def _take_turn(self, pair: Sequence[RunningAttempt]) -> list[TurnTaken]:
         turns: list[TurnTaken] = []
@@ -63,8 +64,10 @@ class TurnTaker:
                 turns.append(turn)
         return turns
 
-    def _finish(self, attempt: RunningAttempt) -> RunningAttempt:
-        measured = run_alone(attempt, self._stop, Finish())
+    def _finish(self, attempt: RunningAttempt, *, is_compared: bool) -> RunningAttempt:
+        """The count of Python's calls only explains a verdict, and a screen gives none that needs it."""
+        finish = Finish(counts_python_calls=is_compared and not attempt.facts.screened)
+        measured = run_alone(attempt, self._stop, finish)
         if measured and measured.contended:
             self._disturbed += 1  # it is not stored, so a later wave makes it again
             if self._disturbed > _MOST_DISTURBED:

@@ -8,9 +8,7 @@ from tracker.harness.process.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.footprints import Footprint
 from tracker.model.work import CheckoutSpec, WorkItem
-from tracker.thresholds import SCREEN_THRESHOLD
-
-_ALIKE_WALL_TIMES = 0.1
+from tracker.thresholds import HOST_TIME, SCREEN_THRESHOLD, Rule
 
 
 @dataclass(eq=False)
@@ -86,14 +84,15 @@ def wants_another_turn(turns: Sequence[TurnTaken]) -> bool:
 
     A screen goes on while its sides differ, since another turn costs far less than a full measurement.
     """
-    differ = _differ([turn.screened_time for turn in turns], SCREEN_THRESHOLD / 2)
-    differ |= _differ([turn.screened_wall_time for turn in turns], _ALIKE_WALL_TIMES)
+    differ = _differ([turn.screened_time for turn in turns], Rule(SCREEN_THRESHOLD, blocks=True))
+    differ |= _differ([turn.screened_wall_time for turn in turns], HOST_TIME)
     return differ or any(turn.wants_more for turn in turns)
 
 
-def _differ(sides: Sequence[float | None], share: float) -> bool:
+def _differ(sides: Sequence[float | None], rule: Rule) -> bool:
+    """By half of what matters."""
     times = list(filter(None, sides))
-    return len(times) == 2 and max(times) / min(times) - 1 > share
+    return len(times) == 2 and max(times) / min(times) - 1 > rule.threshold_at(min(times)) / 2
 
 
 def _alternate(items: Sequence[ItemProgress]) -> Iterator[ItemProgress]:

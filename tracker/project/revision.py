@@ -34,6 +34,12 @@ class Revision:
     folder: str = ""  # where tracker.toml lies under the root
     suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
     borrowed: Mapping[str, str] = field(default_factory=dict)  # the other side's texts of edited scripts
+    afresh: bool = False  # it has a compiler's cache of its own, to show whether its tuning is repeatable
+
+    @property
+    def is_variant(self) -> bool:
+        """It is not its commit as that is usually run, and so is no part of that commit's history."""
+        return bool(self.borrowed or self.afresh)
 
     @property
     def is_working_tree(self) -> bool:
@@ -66,8 +72,13 @@ class Revision:
 
     def borrowing(self, texts: Mapping[str, str], config: Config, *, patterns: Sequence[str]) -> "Revision":
         """The same files and build, whose scripts run with other texts."""
-        other = replace(self, borrowed=texts, config=config, patterns=patterns)
-        if self.is_working_tree:  # as it was when it was first packed
+        return self._with_its_files(replace(self, borrowed=texts, config=config, patterns=patterns))
+
+    def compiled_afresh(self) -> "Revision":
+        return self._with_its_files(replace(self, afresh=True))
+
+    def _with_its_files(self, other: "Revision") -> "Revision":
+        if "_working_tree_archive" in vars(self):  # as it was when it was first packed
             vars(other)["_working_tree_archive"] = self._working_tree_archive
         return other
 
@@ -115,6 +126,7 @@ class Revision:
             scripts=tuple(_script_spec(name, table) for name, table in config.scripts.items()),
             patterns=tuple(self.patterns) if config.scripts else (),
             borrowed=tuple(self.borrowed.items()),
+            afresh=self.afresh,
             pythonpath=tuple(config.pythonpath),
             environment=environment,
             build=config.build,

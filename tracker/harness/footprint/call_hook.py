@@ -14,24 +14,23 @@ OnCall = Callable[[FrameType], bool]  # returns whether more calls in that file 
 if sys.version_info >= (3, 12):
 
     class CallHook:
-        _TOOL = 4  # one that Python assigns to nobody
-
-        def __init__(self, on_call: OnCall, *, gpu: bool) -> None:
+        def __init__(self, on_call: OnCall, *, tool: int, gpu: bool) -> None:
             def note(code: CodeType, offset: int) -> Any:
                 return None if on_call(sys._getframe(1)) else sys.monitoring.DISABLE
 
+            self._tool = tool
             self._events = sys.monitoring.events.PY_START | sys.monitoring.events.PY_RESUME
-            sys.monitoring.use_tool_id(self._TOOL, "tracker")
-            sys.monitoring.register_callback(self._TOOL, sys.monitoring.events.PY_START, note)
-            sys.monitoring.register_callback(self._TOOL, sys.monitoring.events.PY_RESUME, note)
+            sys.monitoring.use_tool_id(self._tool, "tracker")
+            sys.monitoring.register_callback(self._tool, sys.monitoring.events.PY_START, note)
+            sys.monitoring.register_callback(self._tool, sys.monitoring.events.PY_RESUME, note)
 
         def switch_on(self) -> None:
-            sys.monitoring.set_events(self._TOOL, self._events)
+            sys.monitoring.set_events(self._tool, self._events)
 
         def switch_off(self) -> bool:
             """Returns whether every call was reported."""
-            was_on = sys.monitoring.get_events(self._TOOL) == self._events
-            sys.monitoring.set_events(self._TOOL, 0)
+            was_on = sys.monitoring.get_events(self._tool) == self._events
+            sys.monitoring.set_events(self._tool, 0)
             return was_on
 
 else:
@@ -46,6 +45,7 @@ else:
             *((name, ctypes.c_void_p) for name in ("profile_object", "trace_object")),
         )
 
+    _set_frame_compiler = torch._C._dynamo.eval_frame.set_eval_frame
     _pointer = ctypes.c_void_p
     _this_thread = ctypes.PYFUNCTYPE(_pointer)(("PyThreadState_Get", ctypes.pythonapi))
     _first_thread = ctypes.PYFUNCTYPE(_pointer, _pointer)(("PyInterpreterState_ThreadHead", ctypes.pythonapi))
@@ -71,13 +71,19 @@ else:
             sys.setswitchinterval(interval)
 
     class CallHook:
-        def __init__(self, on_call: OnCall, *, gpu: bool) -> None:
+        def __init__(self, on_call: OnCall, *, tool: int, gpu: bool) -> None:
             passed_over: set[str] = set()
 
             def note(frame: FrameType, event: str, argument: Any) -> None:
                 file = frame.f_globals.get("__file__")
-                if file not in passed_over and not on_call(frame) and file == frame.f_code.co_filename:
-                    passed_over.add(file)
+                if file in passed_over:
+                    return
+                dynamo = _set_frame_compiler(None)  # or it would compile `on_call` too
+                try:
+                    if not on_call(frame) and file == frame.f_code.co_filename:
+                        passed_over.add(file)
+                finally:
+                    _set_frame_compiler(dynamo)
 
             self._note = note
             if gpu:  # autograd's threads must exist before they can be traced

@@ -27,6 +27,7 @@ from tracker.model.footprints import (
     variable_entry,
 )
 
+_TOOL = 4  # Python assigns it to nobody
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + "/", "<frozen ")
 _CODE_READERS = re.compile(r"<frozen (importlib|zipimport)|/linecache\.py|/importlib[/_]metadata/")
 _DYNAMO_CALL, _DYNAMO_COMPILE = "/torch/_dynamo/eval_frame.py", "/torch/_dynamo/convert_frame.py"
@@ -66,7 +67,7 @@ class Tracer:
         )  # functools' caches, and their hits
         self._is_on = self.is_repeating = False
         self._thread = threading.local()
-        self._hook = CallHook(self._on_call, gpu=gpu)
+        self._hook = CallHook(self._on_call, tool=_TOOL, gpu=gpu)
         self._watch_events()
 
     @contextlib.contextmanager

@@ -129,8 +129,10 @@ class CaseWork:
                 prepared.is_reusable = self.restore()
         return prepared
 
-    def finish(self) -> messages.Measured:
+    def finish(self, command: messages.Finish) -> messages.Measured:
         with self.timing():
+            if command.counts_python_calls:
+                self.measurement.count_python_calls()
             measured = self.measurement.finish()
         if self.stopped_in:
             self.stopped_in[1].samples = measured.measurements[0].samples

@@ -277,7 +277,7 @@ class TakeTurn(Command[TurnTaken]):
 
 @dataclass
 class Finish(Command[Measured]):
-    pass
+    counts_python_calls: bool = False
 
 
 @dataclass

@@ -35,6 +35,7 @@ PRIVATE_NAMES = (
     Private("torch._C", "_get_blas_preferred_backend _get_linalg_preferred_backend", _ISOLATION),
     Private("torch._C", "_is_multithreading_enabled", _ISOLATION),
     Private("torch._C", "_autograd.DeviceType", _TIMING),
+    Private("torch._C", "_dynamo.eval_frame.set_eval_frame", _FOOTPRINTS),
     Private("torch._C", "_cuda_getDeviceCount", _QUICK_START, needs_gpu=True),
     Private("torch._C", "_cuda_clearCublasWorkspaces", _TIMING, needs_gpu=True),
     Private("torch", "Tensor._backward_hooks", _RESULTS),

@@ -57,7 +57,7 @@ class Worker:
                 with self._work.timing():
                     return self._work.measurement.take_turn(rounds, brief=brief)
             case messages.Finish():
-                return self._work.finish()
+                return self._work.finish(command)
             case messages.Release():
                 self._suite.release()
         return None

@@ -18,15 +18,18 @@ from tracker.harness.checking.result_checker import ResultChecker
 from tracker.harness.process.messages import Measured, TurnTaken
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
+from tracker.harness.timing.python_calls import count_python_calls
 from tracker.harness.timing.rounds import OUTPUT_SEED, Round
 from tracker.harness.timing.turns import Turn, relative_error, value_of
 from tracker.machine.garbage_collection import without_garbage_collection
 from tracker.model.facts import HOST_CLOCK, Measurement
+from tracker.model.python_calls import python_calls_text
 
 _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
 _WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.005
 _STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a call
 _STEADY_WALL_TIME = 3e-3
+_LONGEST_COUNTED_CALL = 0.05  # seconds. Counting takes two more calls
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
 _SLOW_SECONDS = 3.0  # a case that has used this much stops after a few turns
 _LONGEST_MATCHED_TURN = 0.5  # seconds; a side that is far slower makes fewer rounds than the other
@@ -213,6 +216,19 @@ class CaseMeasurement:
     @property
     def _samples(self) -> list[float]:
         return [sample for round_ in self._rounds for sample in round_]
+
+    def count_python_calls(self) -> None:
+        """After the timing, which the counting would slow down."""
+        if value_of(self._samples) > _LONGEST_COUNTED_CALL:
+            return
+        rounds = self._wall_rounds()
+        next(rounds).call()  # as in timing, the first call on new inputs is no sample
+        round_ = next(rounds)
+        round_.before_call()
+        with without_garbage_collection():
+            calls = count_python_calls(round_.run, gpu=self._device.torch_device.type != "cpu")
+        self._device.synchronize()
+        self.facts.python_calls = python_calls_text(calls)
 
     def finish(self) -> Measured:
         samples, device = self._samples, self._device
