@@ -23,7 +23,9 @@ SCRIPT = "import library\nfrom triton.testing import do_bench\ndo_bench(library.
 
 
 @pytest.mark.parametrize(
-    ("config", "text"), [('suites = ["bench.py"]', SUITE), ('scripts.all.files = ["bench.py"]', SCRIPT)], ids=["suite", "script"]
+    ("config", "text"),
+    [('suites = ["bench.py"]', SUITE), ('scripts.all.files = ["bench.py"]', SCRIPT)],
+    ids=["suite", "script"],
 )
 def test_each_side_gets_another_cache_and_the_same_build(subject, monkeypatch, tmp_path, config, text):
     notes, builds = tmp_path / "notes", tmp_path / "builds"

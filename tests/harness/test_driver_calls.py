@@ -23,6 +23,7 @@ IN_C = {
     "LaunchAttribute": "CUlaunchAttribute",
     "LaunchConfig": "CUlaunchConfig",
     "LinearWork": "cuMemcpyDtoDAsync_v2_params",
+    "EventDestroy": "cuEventDestroy_v2_params",
     "GraphInstantiate": "cuGraphInstantiateWithFlags_params",
 }
 FIELDS_IN_C = {"gridDim": "gridDimX", "blockDim": "blockDimX"}

@@ -8,11 +8,12 @@ import contextlib
 import ctypes
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 
+from tracker.harness.fingerprint.cupti_structures import CallbackData
 from tracker.harness.fingerprint.driver_calls import DriverCalls
 from tracker.harness.fingerprint.launch_settings import SETTING_CALLS
 from tracker.harness.fingerprint.launches import Launch
@@ -50,6 +51,7 @@ class CuptiRecorder:
         if code := self._cupti.cuptiSubscribe(ctypes.byref(self._subscriber), self._callback, None):
             raise OSError(f"CUPTI refused to subscribe, with error {code}")
         self._names = dict(self._callback_names())
+        self._listeners: dict[str, Callable[[str, int], None] | None] = {}
         self._cupti.cuptiEnableCallback(1, self._subscriber, _RESOURCE, _MODULE_LOADED)
         self._enable(_ALWAYS, True)
 
@@ -62,6 +64,11 @@ class CuptiRecorder:
         finally:
             self._calls.launches = None
             self._watch_work()
+
+    def listen(self, names: re.Pattern[str], listener: Callable[[str, int], None] | None) -> None:
+        """For calls that are no work. It gets the name of each that succeeds, and its arguments' address."""
+        self._listeners |= dict.fromkeys(filter(names.match, self._names.values()), listener)
+        self._enable(names, listener is not None)
 
     def _callback_names(self) -> Iterator[tuple[int, str]]:
         name = ctypes.c_char_p()
@@ -83,6 +90,9 @@ class CuptiRecorder:
             wanted_work = self._calls.wants_work
             if domain == _RESOURCE:
                 self._calls.on_module(data)
+            elif listener := self._listeners.get(self._names[number]):
+                if (call := CallbackData.from_address(data)).has_succeeded:
+                    listener(self._names[number], call.functionParams)
             else:
                 self._calls.on_call(self._names[number], data)
             if self._calls.wants_work != wanted_work:  # a capture has begun or ended

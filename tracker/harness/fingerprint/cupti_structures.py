@@ -6,6 +6,7 @@ Fields have their names in C. A structure ends with the last field that we read.
 from ctypes import POINTER, Structure, c_char, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64
 from typing import Any
 
+_EXIT = 1
 _Handle = _Address = c_uint64
 _SHAPE: list[tuple[str, Any]] = [
     ("gridDim", c_uint * 3),
@@ -23,6 +24,11 @@ class CallbackData(Structure):
         ("functionReturnValue", POINTER(c_int)),
         ("symbolName", c_char_p),  # only valid for a launch
     )
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Each call has a callback as it begins, and one as it ends."""
+        return bool(self.callbackSite == _EXIT and not self.functionReturnValue[0])
 
 
 class ModuleResourceData(Structure):
@@ -109,3 +115,15 @@ class GraphLaunch(Structure):
     """The calls that edit a graph begin with it too, and have no stream."""
 
     _fields_ = (("hGraph", _Handle), ("hStream", _Handle))
+
+
+class EventCreate(Structure):
+    _fields_ = (("phEvent", POINTER(_Handle)), ("Flags", c_uint))
+
+
+class EventElapsedTime(Structure):
+    _fields_ = (("pMilliseconds", POINTER(c_float)), ("hStart", _Handle), ("hEnd", _Handle))
+
+
+class EventDestroy(Structure):
+    _fields_ = (("hEvent", _Handle),)

@@ -13,7 +13,6 @@ from tracker.harness.fingerprint.launch_settings import SETTING_CALLS, LaunchSet
 from tracker.harness.fingerprint.launches import Launch
 from tracker.harness.fingerprint.loaded_kernels import LoadedKernels
 
-_EXIT = 1
 _LINEAR = re.compile(r"cuMem(cpy([DH]to[DH])?|setD(8|16|32))(Async)?")
 _STATIC_SHARED, _LOCAL_BYTES, _REGISTERS, _CARVE_OUT = 1, 3, 4, 9  # attributes of a function
 _MOST_THREADS = 39  # on a multiprocessor; an attribute of a device
@@ -45,7 +44,7 @@ class DriverCalls:
     def on_call(self, name: str, data: int) -> None:
         """Only a call that has succeeded counts."""
         call = structures.CallbackData.from_address(data)
-        if call.callbackSite != _EXIT or call.functionReturnValue[0]:
+        if not call.has_succeeded:
             return
         arguments = call.functionParams
         if name == "cuModuleGetFunction":

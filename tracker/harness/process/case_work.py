@@ -209,7 +209,7 @@ class CaseWork:
     def autotuning(self) -> Autotuning:
         scope = repr([self.environment.get(name) for name in ("device", "torch", "torch_commit", "triton")])
         times = KeptTimes(Path(self.settings.cache, "autotune"), scope, self.racing)
-        return Autotuning(times, self._note)
+        return Autotuning(times, self._note, self.recorder)
 
     @contextlib.contextmanager
     def racing(self) -> Iterator[None]:

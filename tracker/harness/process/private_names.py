@@ -58,6 +58,8 @@ PRIVATE_NAMES = (
     Private("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.benchmark_all_configs", _TUNING),
     Private("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.bench", _TUNING),
     Private("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.triton_meta", _TUNING),
+    Private("torch._C", "_set_cudnn_benchmark", _TUNING),
+    Private("torch.backends", "ContextProp.setter", _TUNING),
     Private("torch._ops", "OpOverload OpOverloadPacket", _TUNING),
     Private("torch.utils._pytree", "tree_flatten tree_leaves tree_map tree_unflatten", _RESULTS),
     Private("torch.utils._triton", "", _QUICK_START),

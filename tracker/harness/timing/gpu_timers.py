@@ -1,6 +1,7 @@
 """Two ways to read a call's time on the device: its own kernel timestamps, or events around it."""
 
 import contextlib
+import ctypes
 import faulthandler
 import itertools
 import re
@@ -45,6 +46,7 @@ class Pacer:
 
     def __init__(self, flush_bytes: int) -> None:
         self._flush = torch.ones(flush_bytes // 4, dtype=torch.float32, device="cuda")
+        self._nvidia_driver = None if torch.version.hip else ctypes.CDLL("libcuda.so.1")
         # Other processes may be on the card and can only slow this down, so take the quickest.
         spins = [_elapsed(lambda: torch.cuda._sleep(_CALIBRATION_CYCLES))[0] for _ in range(4)]
         self._cycles_per_second = _CALIBRATION_CYCLES / min(spins)
@@ -55,6 +57,8 @@ class Pacer:
         Reading leaves no dirty lines for the call to write back. The pause keeps the card under its
         power limit, and lets the host queue the whole call before any of it starts.
         """
+        if self._nvidia_driver:  # lines that a kernel loaded with `evict_last` would outlive any reading
+            self._nvidia_driver.cuCtxResetPersistingL2Cache()
         self._flush.sum()
         pause = min(max(_SHORTEST_PAUSE, 1.5 * call_seconds), _LONGEST_PAUSE)
         torch.cuda._sleep(int(pause * self._cycles_per_second))

@@ -2,18 +2,24 @@
 
 import contextlib
 
+from tracker.harness.fingerprint.cupti import CuptiRecorder
+from tracker.harness.fingerprint.launches import Recorder
 from tracker.harness.tuning.autotune_candidates import Note
+from tracker.harness.tuning.cudnn_races import CudnnRaces
 from tracker.harness.tuning.inductor_timing import InductorTiming
 from tracker.harness.tuning.kept_times import KeptTimes
 from tracker.harness.tuning.triton_tuners import TritonTuners
 
 
 class Autotuning:
-    def __init__(self, times: KeptTimes, note: Note) -> None:
+    def __init__(self, times: KeptTimes, note: Note, recorder: Recorder | None = None) -> None:
         self.times = times
         self.triton = TritonTuners(times, note)
         inductor = InductorTiming(times)
-        for pin in (self.triton.pin, inductor.pin_benchmarker, inductor.pin_configs, inductor.pin_templates):
+        pins = [self.triton.pin, inductor.pin_benchmarker, inductor.pin_configs, inductor.pin_templates]
+        if isinstance(recorder, CuptiRecorder):
+            pins.append(CudnnRaces(times, recorder).pin)
+        for pin in pins:
             with contextlib.suppress(ImportError, AttributeError):  # the table of private names tells of it
                 pin()
 
