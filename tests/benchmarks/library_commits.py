@@ -22,9 +22,9 @@ from tracker.names.patterns import selection_options
 THIS_CHECKOUT = Path(__file__).resolve().parents[2]
 
 
-def judge(checkout, folder, asked):
+def judge(checkout, folder, asked, *options):
     commit, *patterns = asked.split(":")
-    command = [sys.executable, "-m", "tracker", "compare", f"{commit}^", commit, "--json"]
+    command = [sys.executable, "-m", "tracker", "compare", f"{commit}^", commit, "--json", *options]
     variables = {
         "PYTHONPATH": os.pathsep.join([str(checkout), os.environ.get("PYTHONPATH", "")]),
         "TRACKER_CACHE": str(folder / "cache"),
@@ -54,6 +54,7 @@ def findings(found):
     for case in found["cases"]:
         if case["verdict"] not in ("unchanged", "added", "removed"):
             yield f"    {case['verdict']}: {case['metric']} of {case['case']}, {case['change'] or 0:+.1%}"
+            yield from (f"        {reason[:200]}" for reason in [case["note"], *case["why"][:2]] if reason)
     for kind, words in (("changed_results", "how"), ("failures", "message"), ("gaps", "reason")):
         for entry in found.get(kind, ()):
             yield f"    {kind}: {entry['case']}: {entry[words][:300]}"

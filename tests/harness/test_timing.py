@@ -80,8 +80,8 @@ def timed_on(device):
     return measurement
 
 
-@pytest.mark.parametrize(("times", "turns"), [([1.0, 1.001], 4), ([1.0, 1.1], 8)])
-def test_only_a_noisy_case_gets_extra_turns(times, turns):
+@pytest.mark.parametrize(("times", "turns"), [([1.0, 1.001], 2), ([1e-4, 1.001e-4], 4), ([1.0, 1.1], 8)])
+def test_a_noisy_case_gets_extra_turns_and_a_long_steady_one_few(times, turns):
     timed_on(device := Scripted(times))
     assert device.turns == turns
 
@@ -99,7 +99,7 @@ def test_throttling_gets_bounded_retries_and_is_then_marked(throttled_turns, tur
                 SensorReading(1335, ("power cap",)) if self.reads <= throttled_turns else SensorReading(1980)
             )
 
-    device = Scripted([1.0])
+    device = Scripted([1e-4])
     device.sensors = Throttling()
     measurement = timed_on(device)
     assert measurement.finish().measurements[0].value > 0

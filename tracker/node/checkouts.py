@@ -119,7 +119,8 @@ class Checkout:
         triton = (
             cache_folder() / "triton" / (hashlib.sha256(repr(own).encode()).hexdigest()[:20] if own else "")
         )
-        inductor = self._home / ("afresh" if self.spec.afresh else "inductor") / (triton.name if env else "")
+        compilation = "afresh" if self.spec.afresh else "usual"
+        inductor = self._home / "inductor" / compilation / (triton.name if env else "")
         folders = map(str, (inductor, triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
         return own | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}

@@ -28,6 +28,7 @@ from tracker.model.python_calls import python_calls_text
 _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
 _WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.005
 _STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a call
+_STEADY_RANGE = 0.005  # of all its samples
 _STEADY_WALL_TIME = 3e-3
 _LONGEST_COUNTED_CALL = 0.05  # seconds. Counting takes two more calls
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
@@ -198,12 +199,15 @@ class CaseMeasurement:
     def _wants_more(self) -> bool:
         if self._brief:
             is_steady = len(self._rounds) > 1 and relative_error(self._rounds) <= _WANTED_BRIEF_ERROR
-            shortest, longest = min(self._samples), max(self._samples)
-            is_steady |= shortest > _STEADY_CALL and longest < shortest * (1 + _WANTED_BRIEF_ERROR)
-            return len(self._turns) < _FEW_TURNS and not is_steady
-        if len(self._turns) < (_FEW_TURNS if self._seconds > _SLOW_SECONDS else _LEAST_TURNS):
+            return len(self._turns) < _FEW_TURNS and not (is_steady or self._is_long_and_steady())
+        needs_few_turns = self._seconds > _SLOW_SECONDS or self._is_long_and_steady()
+        if len(self._turns) < (_FEW_TURNS if needs_few_turns else _LEAST_TURNS):
             return True
         return self._affords_a_turn() and relative_error(self._rounds) > _WANTED_ERROR
+
+    def _is_long_and_steady(self) -> bool:
+        shortest, longest = min(self._samples), max(self._samples)
+        return shortest > _STEADY_CALL and longest < shortest * (1 + _STEADY_RANGE)
 
     def _affords_a_turn(self) -> bool:
         spent = self._seconds + self._checker.seconds
