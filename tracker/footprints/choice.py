@@ -30,7 +30,7 @@ def choose(
 ) -> Choice:
     """From the revision of `near` to `head`.
 
-    With `puts_off_doubts`, someone will run the cases that only import-time code can touch at a later commit.
+    With `puts_off_doubts`, a later commit will run the cases that are only in doubt. See `Diff.touched`.
     """
     choice = Choice()
     if Setting(head, near.target, is_local=near.footprints.is_local).digest != near.setting.digest:
@@ -46,7 +46,8 @@ def choose(
         ]
         wanted = table.named(asked) | LISTING
         safe = wanted & table.known & ~table.named(near.never_skipped)
-        touches = diff.touched(table, safe, near.entries, with_imports=not puts_off_doubts)
+        held = safe & ~LISTING if puts_off_doubts else safe  # a new case can wait too
+        touches = diff.touched(table, held, near.entries, with_doubts=not puts_off_doubts)
         for path, members in touches.items():
             safe &= ~members
             choice.through.update([path] if members != LISTING else [])
@@ -85,7 +86,7 @@ def reconsider(
     """
     if not choice.untouched:
         return
-    cleared = cleared_by_their_run(near, head, listings, with_imports=not puts_off_doubts)
+    cleared = cleared_by_their_run(near, head, listings, with_doubts=not puts_off_doubts)
     cleared |= set.intersection(*map(_suites_cases, listings))
     for name, file in list(choice.untouched.items()):
         if file not in choice.spared.files and name not in cleared:
@@ -98,7 +99,7 @@ def _suites_cases(listing: Listing) -> set[str]:
 
 
 def cleared_by_their_run(
-    near: NearFootprints, head: Revision, listings: list[Listing], *, with_imports: bool = True
+    near: NearFootprints, head: Revision, listings: list[Listing], *, with_doubts: bool = True
 ) -> set[str]:
     """Scripts' cases with untouched new footprints, and the same inputs, outputs and code on each side."""
     diff, sides = near.diff_to(head), []
@@ -107,7 +108,7 @@ def cleared_by_their_run(
         for script in listing.scripts.values():
             if table := table_of_script(script):
                 read = near.entries | table.users.keys()
-                safe = diff.untouched(table, table.known, read, with_imports=with_imports)
+                safe = diff.untouched(table, table.known, read, with_doubts=with_doubts)
                 names = {case.name for case in table.members(safe)}
                 seen |= {
                     (case.name, case.call.seen) for case in script.cases if case.call and case.name in names

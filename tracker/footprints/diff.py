@@ -17,6 +17,7 @@ from tracker.model.footprints import (
     code_entry,
     file_entry,
     folder_entry,
+    incidental_entry,
     signature_entry,
     source_file_of,
 )
@@ -55,23 +56,29 @@ class Diff:
     @cached_property
     def changes_the_files_to_list(self) -> bool:
         is_benchmark = benchmark_matcher(self._like.config, self._like.folder)
-        return any(is_benchmark(path) for path in self.paths if self._comes_or_goes(path)) or bool(
-            self._sweeping
-        )
+        has_other_files = any(is_benchmark(path) for path in self.paths if self._comes_or_goes(path))
+        return has_other_files or bool(self._built or self._links)
 
     def touched(
-        self, table: FootprintTable, cases: int, read: Collection[str], *, with_imports: bool = True
+        self, table: FootprintTable, cases: int, read: Collection[str], *, with_doubts: bool = True
     ) -> dict[str, int]:
-        """Which of these cases can be touched, by the first path that can. Some case opens each of `read`."""
+        """Which of these cases can be touched, by the first path that can. Some case opens each of `read`.
+
+        A doubt is a change with no sign that the case itself uses it: one to code that runs at import, to a
+        file that the benchmark rewrites, or to one that native code might read unseen.
+        """
         found = {}
-        unread = [path for path in self._data_files if file_entry(path) not in read]
-        if cases and (unseen := self._sweeping or unread):
-            return {unseen[0]: cases}
+        sweeping = list(self._built)
+        if with_doubts:
+            sweeping += [*self._links, *filter(_NATIVE.fullmatch, self.paths)]
+            sweeping += [path for path in self._data_files if file_entry(path) not in read]
+        if cases and sweeping:
+            return {sweeping[0]: cases}
         for path in self.paths:
             if not cases:
                 break
-            members = self._through_use(path, table)
-            if with_imports and cases & ~members:
+            members = self._through_use(path, table, with_doubts=with_doubts)
+            if with_doubts and cases & ~members:
                 members |= self._through_imports(path, table)
             if members & cases:
                 found[path] = members & cases
@@ -79,25 +86,28 @@ class Diff:
         return found
 
     def untouched(
-        self, table: FootprintTable, cases: int, read: Collection[str], *, with_imports: bool = True
+        self, table: FootprintTable, cases: int, read: Collection[str], *, with_doubts: bool = True
     ) -> int:
-        return cases & ~sum(self.touched(table, cases, read, with_imports=with_imports).values())
+        return cases & ~sum(self.touched(table, cases, read, with_doubts=with_doubts).values())
 
     def edits_a_function_in(self, footprint: Footprint) -> bool:
         files = set(map(source_file_of, footprint)).intersection(self.paths)
         return any(not edit or not footprint.isdisjoint(edit.entries) for edit in map(self._edit_of, files))
 
     @cached_property
-    def _sweeping(self) -> list[str]:
-        """The paths that a build, a compiler or the loader may read for any case, unseen."""
+    def _built(self) -> list[str]:
+        """The paths that the build may read."""
         config = self._like.config
-        is_build_input = path_matcher(config.build_inputs or (), self._like.folder)
+        if config.build and config.build_inputs is None:
+            return [path for path in self.paths if not self._is_prose(path)]
+        return list(filter(path_matcher(config.build_inputs or (), self._like.folder), self.paths))
+
+    @cached_property
+    def _links(self) -> list[str]:
+        """With submodules."""
         found = []
         for path in self.paths:
-            versions = self._old.get(path, ""), self._new.get(path, "")
-            may_be_built = config.build and config.build_inputs is None and not self._is_prose(path)
-            is_plain = not any(version.startswith(NOT_PLAIN) for version in versions)
-            if may_be_built or is_build_input(path) or _NATIVE.fullmatch(path) or not is_plain:
+            if any(tree.get(path, "").startswith(NOT_PLAIN) for tree in (self._old, self._new)):
                 found.append(path)
         return found
 
@@ -113,15 +123,21 @@ class Diff:
     def _comes_or_goes(self, path: str) -> bool:
         return (path in self._old) != (path in self._new)
 
-    def _through_use(self, path: str, table: FootprintTable) -> int:
-        members = table.users_of([file_entry(path), *self._folders_changed_by(path)])
+    def _through_use(self, path: str, table: FootprintTable, *, with_doubts: bool) -> int:
+        entries = [file_entry(path), *self._folders_changed_by(path)]
         if path in table.users_by_source_file:
             edit = self._edit_of(path)
-            members |= table.users_of(edit.entries) if edit else table.users_by_source_file[path]
-        if not path.endswith(".py"):
+            entries += edit.entries if edit else table.entries_of_source(path)
+            if path not in self._old and not with_doubts:
+                entries = [entry for entry in entries if entry != body_entry(path, AT_IMPORT)]
+        # An extension that is compiled at import is the case's own code all the same.
+        with_doubts |= bool(_NATIVE.fullmatch(path)) and file_entry(path) in table.users
+        members = table.users_of(entries, with_doubts=with_doubts)
+        is_incidental = incidental_entry(file_entry(path)) in table.users
+        if not path.endswith(".py") and (with_doubts or not is_incidental):
             # Native code opens files unseen, and Python asks unseen whether one exists.
             file = PurePosixPath(path)
-            is_sought = self._comes_or_goes(path) and file.suffix and not self._is_prose(path)
+            is_sought = with_doubts and self._comes_or_goes(path) and file.suffix and not self._is_prose(path)
             members |= self._mentioning(table, (file.name, file.suffix) if is_sought else (file.name,))
         return members
 

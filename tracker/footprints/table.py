@@ -14,7 +14,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from tracker.model.footprints import PARTIAL, Footprint, source_file_of, variable_of
+from tracker.model.footprints import (
+    PARTIAL,
+    Footprint,
+    incidental_entry,
+    reused_entry,
+    source_file_of,
+    variable_of,
+)
 
 LISTING = 1
 
@@ -68,11 +75,17 @@ class FootprintTable:
             if members & carried:
                 self.users[entry] = self.users.get(entry, 0) | members & carried
 
-    def users_of(self, entries: Iterable[str]) -> int:
+    def users_of(self, entries: Iterable[str], *, with_doubts: bool = True) -> int:
         members = 0
         for entry in entries:
-            members |= self.users.get(entry, 0)
+            users = self.users.get(entry, 0)
+            if not with_doubts:
+                users &= self.users.get(reused_entry(entry), 0) | ~self.users.get(incidental_entry(entry), 0)
+            members |= users
         return members
+
+    def entries_of_source(self, path: str) -> list[str]:
+        return [entry for entry in self.users if source_file_of(entry) == path]
 
     @cached_property
     def users_by_source_file(self) -> dict[str, int]:

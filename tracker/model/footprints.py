@@ -35,6 +35,16 @@ def folder_entry(path: str) -> str:
     return f"folder {path}"
 
 
+def incidental_entry(entry: str) -> str:
+    """It stands beside an entry that came up at import, or a file that is rewritten, as results are."""
+    return f"incidental {entry}"
+
+
+def reused_entry(entry: str) -> str:
+    """It stands beside one that came up at import, where the case came to it by itself too."""
+    return f"reused {entry}"
+
+
 def variable_entry(name: str) -> str:
     return _VARIABLE + name
 

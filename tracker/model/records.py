@@ -172,7 +172,7 @@ class CommitVisited(CasesSpared):
     previous: str
     cases: list[str]
     untouched: int
-    is_in_doubt: bool  # import-time code may touch others too, so a later commit's run must cover them
+    is_in_doubt: bool  # it may touch others too, so a later commit's run must cover them
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tracker.project.revision import Revision
 class Visit:
     previous: str  # the commit since which the others are untouched
     untouched: Collection[str]
-    is_in_doubt: bool  # import-time code may touch some of them
+    is_in_doubt: bool  # the newest commit must still run some of them
     listing: Listing  # of the files that had to be listed
 
 
@@ -29,7 +29,7 @@ def plan_visit(
     *,
     is_newest: bool,
 ) -> Visit | None:
-    """None where the commit needs a whole run. Only the newest must settle the doubts of import-time code."""
+    """None where the commit needs a whole run. Only the newest must settle what is only in doubt."""
     if not session.footprints.can_serve(revision):
         return None
 
@@ -52,5 +52,7 @@ def plan_visit(
             return None
         reconsider(choice, near, revision, [listing], puts_off_doubts=not is_newest)
     surely = choice if is_newest else choose(near, revision, quick=selection.quick)
-    is_in_doubt = not choice.untouched.keys() <= surely.untouched.keys()
-    return Visit(previous.commit, choice.untouched, is_in_doubt, listing)
+    is_sure = (
+        choice.untouched.keys() <= surely.untouched.keys() and choice.spared.files <= surely.spared.files
+    )
+    return Visit(previous.commit, choice.untouched, not is_sure, listing)

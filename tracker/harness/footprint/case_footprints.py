@@ -5,6 +5,7 @@ or a global, or in the variables of a script's functions that are still running.
 """
 
 import inspect
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from types import FrameType
@@ -12,7 +13,14 @@ from types import FrameType
 from tracker.harness.footprint.repository import Function, Node
 from tracker.harness.footprint.tracer import Segment, Tracer
 from tracker.harness.footprint.unseen_callees import UnseenCallees
-from tracker.model.footprints import IMPORTS_BY_NAME, LOOKS_UP_NAMES, PARTIAL, Footprint
+from tracker.model.footprints import (
+    IMPORTS_BY_NAME,
+    LOOKS_UP_NAMES,
+    PARTIAL,
+    Footprint,
+    incidental_entry,
+    reused_entry,
+)
 from tracker.source.effects import IMPORTERS, LOOK_UPS, Effects
 
 
@@ -64,7 +72,7 @@ class CaseFootprints:
             nodes = segment.nodes
             self.tracer.lasting.add(PARTIAL)
         self._everything.update(nodes, segment.repeated)
-        for function in filter(_is_not_module, _functions(segment.nodes)):
+        for function in itertools.filterfalse(_is_module, _functions(segment.nodes)):
             effects = self._effects(function)
             if effects.stores or effects.remembers or effects.sets_process:
                 is_shared = self._is_script and (effects.globals_written or effects.sets_process)
@@ -95,9 +103,9 @@ class CaseFootprints:
     def _search_from(self, function: Function, unseen: UnseenCallees) -> None:
         effects = self._effects(function)
         has_memory = effects.globals_written or effects.attributes_written
-        if has_memory and _is_not_module(function) and function not in self._callers:
+        if has_memory and not _is_module(function) and function not in self._callers:
             unseen.add_all_in(function)
-        elif _is_not_module(function):  # whose statements mention all that it imports
+        elif not _is_module(function):  # whose statements mention all that it imports
             unseen.add_wrapped_in(function)
 
     def _footprint(self, nodes: set[Node]) -> Footprint:
@@ -106,9 +114,13 @@ class CaseFootprints:
             nodes |= _with_callees(set(reached) - self._callers)
             for keeper in reached:
                 nodes |= keepers.pop(keeper)
+        used = nodes | self.tracer.lasting
         entries = set()
-        for node in nodes | self.tracer.lasting:
+        for node in used | self.tracer.at_import:
             entries.update([node] if isinstance(node, str) else self._entries_of(node))
+        imported = {_entry_of(node) for node in self.tracer.at_import if not _is_module(node)}
+        entries.update(map(incidental_entry, imported | (self.tracer.written & entries)))
+        entries.update(map(reused_entry, imported.intersection(map(_entry_of, used))))
         return frozenset(entries)
 
     def _keepers_reached(self, keepers: Iterable[Function], nodes: set[Node]) -> list[Function]:
@@ -140,8 +152,12 @@ class CaseFootprints:
         return effects or Effects()
 
 
-def _is_not_module(function: Function) -> bool:
-    return function.code.co_name != "<module>"
+def _entry_of(node: Node) -> str:
+    return node if isinstance(node, str) else node.entry
+
+
+def _is_module(node: Node) -> bool:
+    return isinstance(node, Function) and node.code.co_name == "<module>"
 
 
 def _functions(nodes: Iterable[Node]) -> list[Function]:

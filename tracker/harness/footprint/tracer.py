@@ -56,9 +56,11 @@ class _Call(NamedTuple):
 class Tracer:
     def __init__(self, repository: Repository, *, gpu: bool) -> None:
         self.repository = repository
-        # What holds for the rest of the process: it ran at import, or a compiler read it.
+        # These two hold for the rest of the process. The second has what a compiler read, for one.
+        self.at_import: set[Node] = set()
         self.lasting: set[Node] = set(map(code_entry, repository.imported_files()))
         self.read_by_dynamo: set[Node] = set()
+        self.written: set[str] = set()  # the entries of files
         self._segment = Segment()
         self._moments = itertools.count(1)
         self._calls: dict[int, _Call] = {}  # by the id of the frame, which must not be kept alive
@@ -145,7 +147,7 @@ class Tracer:
             caller.function.callees.add(node)
             is_import |= caller.is_importing
         if is_import:
-            self.lasting.add(node)
+            self.at_import.add(node)
         elif self.is_repeating:
             self._segment.repeated.add(node)
         else:
@@ -198,7 +200,11 @@ class Tracer:
         sys.addaudithook(on_event)
 
     def _on_open(self, frame: FrameType, file: Any, mode: Any, flags: int) -> None:
-        if not flags & os.O_WRONLY and (path := self._path_read(frame, file)):
+        if not (path := self._path_read(frame, file)):
+            return
+        if flags & os.O_WRONLY:
+            self.written.add(file_entry(path))
+        else:
             self._note(file_entry(path), frame)
 
     def _on_compile(self, frame: FrameType, source: Any, file: Any) -> None:
