@@ -11,7 +11,7 @@ from tracker.project.revision import revision_at, working_tree
 FILES = {
     "tracker.toml": 'scripts.all.files = ["bench/run.py"]',
     "Makefile": "all:\n",
-    "other/kernel.cu": "// 1\n",
+    "other/main.cu": "// 1\n",
     "results.csv": "1\n",
     "sizes.txt": "1\n",
     "ops/kernel.cu": "// 1\n",
@@ -51,7 +51,7 @@ def library(make_subject):
     ("file", "old", "new", "can_wait"),
     [
         ("Makefile", "all", "test", True),
-        ("other/kernel.cu", "1", "2", True),
+        ("other/main.cu", "1", "2", True),
         ("results.csv", "1", "2", True),
         ("ops/new.py", "", "pass", True),
         ("ops/__init__.py", ", 1", ", 5", True),
