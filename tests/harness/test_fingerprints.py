@@ -15,7 +15,7 @@ from triton.compiler import ASTSource  # noqa: E402
 from tracker.harness.fingerprint.arguments import scalar_of  # noqa: E402
 from tracker.harness.fingerprint.elf import cubin_kernels  # noqa: E402
 from tracker.harness.fingerprint.evidence import assembly_of  # noqa: E402
-from tracker.harness.fingerprint.instructions import count_instructions, disassemble  # noqa: E402
+from tracker.harness.fingerprint.instructions import disassemble, offsets_by_kind  # noqa: E402
 from tracker.harness.fingerprint.launches import Launch  # noqa: E402
 from tracker.harness.fingerprint.take import digest_of_launches, stable_part  # noqa: E402
 from tracker.harness.fingerprint.triton_hook import TritonRecorder, launch_of  # noqa: E402
@@ -81,11 +81,10 @@ def test_only_a_change_of_code_shows_and_a_shared_cache_never_gives_another_comm
 
 def test_instructions_are_counted_by_kind(compiled):
     plain, wide = (
-        count_instructions(disassemble(launch(compiled[e, "sm_90"]).text, "sm_90"))
-        for e in ("none", "helper")
+        offsets_by_kind(disassemble(launch(compiled[e, "sm_90"]).text, "sm_90")) for e in ("none", "helper")
     )
-    assert (plain["128-bit loads"], plain["128-bit stores"]) == (2, 2)
-    assert "fp64 instructions" not in plain and wide["fp64 instructions"] > 0
+    assert len(plain["128-bit loads"]) == len(plain["128-bit stores"]) == 2
+    assert "fp64 instructions" not in plain and wide["fp64 instructions"]
 
 
 @pytest.mark.parametrize(("arch", "kinds"), [("sm_90", {"sass", "ptx"}), ("gfx942", {"amdgcn"})])

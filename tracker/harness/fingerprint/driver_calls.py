@@ -113,6 +113,7 @@ class DriverCalls:
             attributes=self._settings.of_launch(shape.hStream, config, self._attribute(handle, _CARVE_OUT)),
             scalars=dict(self._scalars(handle, name, values)) if values else {},
             text=code.text if code else b"",
+            line_table=code.line_table if code else None,
             registers=self._attribute(handle, _REGISTERS),
             local_memory=self._attribute(handle, _LOCAL_BYTES),
             occupancy=self._occupancy(handle, math.prod(shape.blockDim), shape.sharedMemBytes),

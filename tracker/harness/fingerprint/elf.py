@@ -5,6 +5,8 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tracker.harness.fingerprint.line_table import LineTable, line_sections
+
 _NO_BITS = 8  # a section that takes no room in the file
 _RELOCATIONS = {b".rela.text.": "<Q4xI8x", b".rel.text.": "<Q4xI"}  # each one's place and symbol
 _DISTANCE_TO_CODE = slice(16, 24)  # in an AMD kernel's descriptor
@@ -13,6 +15,7 @@ _DISTANCE_TO_CODE = slice(16, 24)  # in an AMD kernel's descriptor
 class MachineCode(NamedTuple):
     digest: bytes  # with its constants
     text: bytes
+    line_table: LineTable | None
 
 
 def sections(elf: bytes) -> dict[bytes, bytes]:
@@ -48,10 +51,11 @@ def cubin_kernels(cubin: bytes) -> dict[bytes, MachineCode]:
     for name in functions:
         shared.update(whole(name))
     kernels = {}
+    tables = line_sections(found)
     for name, text in texts.items():
         digest = shared.copy()
         digest.update(whole(name))
-        kernels[name] = MachineCode(digest.digest(), text)
+        kernels[name] = MachineCode(digest.digest(), text, LineTable(tables, name) if tables else None)
     return kernels
 
 

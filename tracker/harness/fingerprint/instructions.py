@@ -1,6 +1,7 @@
-"""Counts a kernel's instructions by kind, with the disassembler that Triton ships."""
+"""Sorts a kernel's instructions by kind, with the disassembler that Triton ships."""
 
 import contextlib
+import functools
 import importlib.util
 import json
 import os
@@ -8,12 +9,13 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 _LONGEST_TEXT = 2 << 20
 _SECONDS = 20
-_INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(?:@!?U?P\w+\s+)?([A-Z][\w.]*)", re.MULTILINE)
+_WIDTH = re.compile(r"[US]?(8|16|64|128|256)")
 _MEMORY = {"LDG": "loads", "LD": "loads", "LDGSTS": "loads", "STG": "stores", "ST": "stores"}
 _KINDS = {
     "local memory accesses": r"LDL|STL",
@@ -30,16 +32,16 @@ _KINDS = {
 }
 
 
-def instruction_mix(text: bytes, code: str, arch: str, cache: Path) -> dict[str, int]:
+def instruction_offsets(text: bytes, code: str, arch: str, cache: Path) -> dict[str, list[int]]:
     """Empty where there is no disassembler. `code` is the text's hash, under which the answer is kept."""
-    kept = cache / f"{code}.json"
+    kept = cache / f"{code}.offsets.json"
     with contextlib.suppress(OSError, ValueError):
         return dict(json.loads(kept.read_text()))
-    if mix := count_instructions(disassemble(text, arch) if arch else ""):
+    if offsets := offsets_by_kind(disassemble(text, arch) if arch else ""):
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
-            kept.write_text(json.dumps(mix))
-    return mix
+            kept.write_text(json.dumps(offsets))
+    return offsets
 
 
 def disassemble(text: bytes, arch: str) -> str:
@@ -64,21 +66,28 @@ def disassemble(text: bytes, arch: str) -> str:
     return ""
 
 
-def count_instructions(listing: str) -> dict[str, int]:
-    mix: Counter[str] = Counter()
-    for instruction, count in Counter(_INSTRUCTION.findall(listing)).items():
-        opcode, *modifiers = instruction.split(".")
-        if opcode == "NOP":
-            continue
-        mix["instructions"] += count
-        if opcode in _MEMORY:
-            bits = next(
-                (own.lstrip("US") for own in modifiers if re.fullmatch(r"[US]?(8|16|64|128|256)", own)), "32"
-            )
-            mix[f"{bits}-bit {_MEMORY[opcode]}"] += count
-        elif kind := next((kind for kind, opcodes in _KINDS.items() if re.fullmatch(opcodes, opcode)), None):
-            mix[kind] += count
-    return dict(sorted(mix.items()))
+def offsets_by_kind(listing: str) -> dict[str, list[int]]:
+    """In rising order. `instructions` has those of every kind."""
+    offsets = defaultdict(list)
+    for offset, instruction in _INSTRUCTION.findall(listing):
+        for kind in _kinds_of(instruction):
+            offsets[kind].append(int(offset, 16))
+    return dict(sorted(offsets.items()))
+
+
+@functools.cache
+def _kinds_of(instruction: str) -> tuple[str, ...]:
+    opcode, *modifiers = instruction.split(".")
+    if opcode == "NOP":
+        return ()
+    if opcode in _MEMORY:
+        widths = [modifier.lstrip("US") for modifier in modifiers if _WIDTH.fullmatch(modifier)]
+        bits = widths[0] if widths else "32"
+        return "instructions", f"{bits}-bit {_MEMORY[opcode]}"
+    for kind, opcodes in _KINDS.items():
+        if re.fullmatch(opcodes, opcode):
+            return "instructions", kind
+    return ("instructions",)
 
 
 def _nvdisasm() -> str | None:

@@ -4,6 +4,8 @@ import contextlib
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from tracker.harness.fingerprint.line_table import LineTable
+
 
 @dataclass
 class Launch:
@@ -20,6 +22,7 @@ class Launch:
     is_work: bool = True  # a profiler would record it
     # These follow from the code, and only explain a change.
     text: bytes = b""
+    line_table: LineTable | None = None
     registers: int | None = None
     local_memory: int | None = None
     occupancy: float | None = None

@@ -11,8 +11,9 @@ import torch
 
 from tracker.harness.cases.definition import CaseDefinition
 from tracker.harness.fingerprint.cupti import CuptiRecorder
-from tracker.harness.fingerprint.instructions import instruction_mix
+from tracker.harness.fingerprint.instructions import instruction_offsets
 from tracker.harness.fingerprint.launches import Launch, Recorder
+from tracker.harness.fingerprint.line_counts import SourceFolders, count_by_line
 from tracker.harness.fingerprint.triton_hook import TritonRecorder
 from tracker.harness.process.messages import Fingerprint
 from tracker.harness.timing.rounds import Round
@@ -37,7 +38,9 @@ def record_launches(recorder: Recorder, case: CaseDefinition, device: torch.devi
     return stable_part(record_call(recorder, case, device), record_call(recorder, case, device)) or []
 
 
-def fingerprint_of(launches: Sequence[Launch], arch: str, cache: Path) -> Fingerprint | None:
+def fingerprint_of(
+    launches: Sequence[Launch], arch: str, cache: Path, folders: SourceFolders
+) -> Fingerprint | None:
     """With no `arch`, a kernel's instructions are given only if they have been counted before."""
     if not launches:
         return None
@@ -46,7 +49,7 @@ def fingerprint_of(launches: Sequence[Launch], arch: str, cache: Path) -> Finger
     kernels = list({_identity(launch): launch for launch in work if launch.grid}.values())[:_MOST_DESCRIBED]
     with ThreadPoolExecutor(_DISASSEMBLERS) as threads:
         described = list(
-            threads.map(lambda own: _describe(own, counts[_identity(own)], arch, cache), kernels)
+            threads.map(lambda own: _describe(own, counts[_identity(own)], arch, cache, folders), kernels)
         )
     return Fingerprint(digest_of_launches(launches), len(work), described)
 
@@ -83,8 +86,10 @@ def _identity(launch: Launch) -> tuple[object, ...]:
     return launch.code, launch.grid, launch.block, launch.shared_memory, launch.attributes
 
 
-def _describe(launch: Launch, count: int, arch: str, cache: Path) -> KernelCode:
+def _describe(launch: Launch, count: int, arch: str, cache: Path, folders: SourceFolders) -> KernelCode:
     code = (launch.code or b"").hex()[:16]
+    offsets = instruction_offsets(launch.text, code, arch, cache)
+    ranges = launch.line_table.ranges() if launch.line_table and offsets else []
     return KernelCode(
         name=launch.name[:LONGEST_NAME],
         code=code,
@@ -96,5 +101,6 @@ def _describe(launch: Launch, count: int, arch: str, cache: Path) -> KernelCode:
         local_memory=launch.local_memory,
         occupancy=launch.occupancy,
         scalars={str(position): value for position, value in launch.scalars.items()},
-        instructions=instruction_mix(launch.text, code, arch, cache),
+        instructions={kind: len(found) for kind, found in offsets.items()},
+        lines=count_by_line(offsets, ranges, folders),
     )
