@@ -24,6 +24,7 @@ from tracker.harness.checking.examination import Examination
 from tracker.harness.checking.two_sides import compare_outputs, load_outputs, save_outputs
 from tracker.harness.fingerprint.evidence import assembly_of, chrome_trace_of
 from tracker.harness.fingerprint.launches import Launch
+from tracker.harness.fingerprint.line_counts import SourceFolders
 from tracker.harness.fingerprint.take import (
     digest_of_launches,
     fingerprint_of,
@@ -162,7 +163,8 @@ class CaseWork:
             yield
 
     def fingerprint(self, arch: str) -> messages.Fingerprint | None:
-        return fingerprint_of(self._launches, arch, Path(self.settings.cache, "instructions"))
+        folders = SourceFolders(Path(self.settings.tree), Path(self.settings.checkout))
+        return fingerprint_of(self._launches, arch, Path(self.settings.cache, "instructions"), folders)
 
     def record(self, case: CaseDefinition) -> list[Launch]:
         if not self.recorder:

@@ -8,6 +8,7 @@ from tracker.api import KnownFailure
 from tracker.harness.cases.scripts.call_names import CallName
 from tracker.model.facts import Kernel, Measurement, Outcome
 from tracker.model.kernel_code import KernelCode
+from tracker.model.kernel_code import KernelLines as KernelLines  # the channel finds its types here
 from tracker.model.outputs import OutputsCompared
 from tracker.model.work import Case
 
