@@ -3,16 +3,18 @@
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tracker.compare.python_calls import python_call_changes
 from tracker.compare.samples import same_code
 from tracker.importers.parsing.origin import setting_changes
+from tracker.model.comparison import Difference
 from tracker.model.details import Details
 from tracker.model.facts import Attempt
 from tracker.model.kernel_code import kernel_code_of, short_kernel_name
 from tracker.model.variables import variables_of
 from tracker.output.kernel_changes import code_changes
+from tracker.project.slow_lines import SlowLines
 from tracker.units import counted, format_change, format_number, format_value
 
 Attempts = Sequence[Attempt]
@@ -62,6 +64,14 @@ def explain(base: Attempts, head: Attempts, *, metric: str = "time") -> list[str
         reasons.append("Both sides run the same GPU code, so the cause is in its data, or outside it.")
     reasons += host if metric not in ("wall_time", "error", "peak_memory") else []
     return [*reasons, *environment_changes(base, head), *_clock_changes(base, head)]
+
+
+def with_lines(found: Difference, base: Attempts, head: Attempts, slow_lines: SlowLines) -> Difference:
+    """Only a time that is surely or probably worse is traced to the source."""
+    is_slower = (found.significant or found.probable) and (found.change or 0) > 0
+    if found.metric != "time" or found.same_code or not is_slower:
+        return found
+    return replace(found, lines=slow_lines.between(base, head))
 
 
 def benchmark_differs(base: Attempts, head: Attempts) -> bool:

@@ -1,0 +1,120 @@
+"""Counts both sides' instructions for each statement of a kernel, matched across the diff.
+
+An inlined instruction counts for the innermost statement that was edited, or else for the innermost.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tracker.model.kernel_code import KernelCode, LineCounts, Place
+from tracker.source.edits import FileEdits, Match, Version
+from tracker.source.statements import Statement
+
+_CALL = re.compile(r"(\w+)\(")
+
+
+@dataclass
+class KernelSide:
+    code: KernelCode
+    counts: LineCounts
+    files: Mapping[str, Version]  # by path
+
+    @cached_property
+    def places(self) -> set[Place]:
+        return set().union(*self.counts)
+
+    def lines_in(self, path: str) -> list[int]:
+        return [place.line for place in self.places if place.path == path]
+
+    def statement_at(self, place: Place) -> Statement | None:
+        version = self.files.get(place.path)
+        return version.by_line.get(place.line) if version else None
+
+    def function_at(self, place: Place) -> str:
+        statement = self.statement_at(place)
+        return statement.function if statement else ""
+
+    def fits_its_source(self) -> bool:
+        """A Python kernel's first instruction is at its `def`.
+
+        Triton's cache ignores decorators, so it may give code whose lines have moved since.
+        """
+        for place in self.places:
+            statement = self.statement_at(place)
+            if not place.path.endswith(".py"):
+                return True
+            if statement and statement.is_signature and statement.first == place.line:
+                return True
+        return False
+
+
+@dataclass(eq=False)
+class Tally:
+    path: str
+    edits: FileEdits
+    match: Match
+    before: Counter[str] = field(default_factory=Counter)
+    after: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def is_edited(self) -> bool:
+        return self.match.edit is not None
+
+
+def tallies_of(old: KernelSide, new: KernelSide) -> list[Tally]:
+    """For the files that both sides' kernels come from."""
+    if not (old.fits_its_source() and new.fits_its_source()):
+        return []
+    tallies = []
+    before: dict[Place, Tally] = {}
+    after: dict[Place, Tally] = {}
+    for path in sorted(old.files.keys() & new.files.keys()):
+        edits = FileEdits(old.files[path], new.files[path])
+        for match in edits.matches(old.lines_in(path), new.lines_in(path)):
+            tally = Tally(path, edits, match)
+            tallies.append(tally)
+            before |= dict.fromkeys(_places_of(path, match.old), tally)
+            after |= dict.fromkeys(_places_of(path, match.new), tally)
+
+    for places, kinds in old.counts.items():
+        if owner := _owner(map(before.get, places)):
+            owner.before += kinds
+    callers = _callers_of_new_helpers(tallies, old)
+    for places, kinds in new.counts.items():
+        caller = callers.get(new.function_at(places[-1]))
+        if owner := _owner([*map(after.get, places), caller]):
+            owner.after += kinds
+    return list(filter(_is_in_the_kernel, tallies))
+
+
+def _places_of(path: str, statement: Statement | None) -> list[Place]:
+    if statement is None:
+        return []
+    return [Place(path, line) for line in range(statement.first, statement.last + 1)]
+
+
+def _owner(innermost_first: Iterable[Tally | None]) -> Tally | None:
+    known = list(filter(None, innermost_first))
+    edited = [tally for tally in known if tally.is_edited]
+    return next(iter(edited or known), None)
+
+
+def _callers_of_new_helpers(tallies: Iterable[Tally], old: KernelSide) -> dict[str, Tally]:
+    """The tables of Triton 3.6 do not say who called a helper. Where only one edit can have, we know."""
+    known = set(map(old.function_at, old.places))
+    callers = defaultdict(list)
+    for tally in tallies:
+        statement = tally.match.new
+        if tally.is_edited and statement and not statement.is_signature:
+            for name in set(_CALL.findall(statement.text)) - known:
+                callers[name].append(tally)
+    return {name: found[0] for name, found in callers.items() if len(found) == 1}
+
+
+def _is_in_the_kernel(tally: Tally) -> bool:
+    """Where we do not know a file's functions, only its instructions show that a line is the kernel's."""
+    statement = tally.match.new or tally.match.old
+    return bool(tally.before or tally.after or (statement and statement.function))
