@@ -6,6 +6,7 @@ from typing import Any
 from tracker.compare.report import phrases as words
 from tracker.model.comparison import Bisection, Side
 from tracker.output.console import cell, results_console
+from tracker.output.source_lines import print_lines
 from tracker.units import counted, format_change
 
 
@@ -39,8 +40,12 @@ def print_bisection(found: Bisection) -> None:
         lines.append((f"Confirmed on fresh processes: {step.metric} {base} → {head}, {change}", ""))
         lines += [(f"  {reason}", "dim") for reason in step.why]
     console = results_console()
-    for text, style in (*lines, *((note, "") for note in found.notes)):
+    for text, style in lines:
         console.print(cell(text, style), soft_wrap=True)
+    if step:
+        print_lines(console, step.lines, indent=2)
+    for note in found.notes:
+        console.print(cell(note), soft_wrap=True)
 
 
 def _described(side: Side) -> str:

@@ -26,6 +26,7 @@ from tracker.names.patterns import matches
 from tracker.output.text import printable
 from tracker.project.project import Project
 from tracker.project.revision import Revision, patterns_for, revision_at
+from tracker.project.slow_lines import SlowLines
 from tracker.units import counted, format_change
 
 _log = logging.getLogger(__name__)
@@ -223,7 +224,10 @@ def _bisect_slowdown(commit_range: BisectRange, ends: CasePair, whole: Differenc
     assert pair.base and pair.head
     sides = _side(commit_range.commits[good]), _side(commit_range.commits[bad])
     results = [pair.base.result(commit_range.target)], [pair.head.result(commit_range.target)]
-    judged = judge_results(commit_range.project.config, *sides, *results, (), looks=tester.looks)
+    project = commit_range.project
+    judged = judge_results(
+        project.config, *sides, *results, (), looks=tester.looks, slow_lines=SlowLines(project)
+    )
     step = next(d for d in judged.differences if (d.metric, d.timer) == (whole.metric, whole.timer))
     notes = []
     if step.size < _MOST_OF_IT * whole.size:

@@ -3,6 +3,7 @@
 import json
 
 from tracker.bot.merge_status import MergeStatus, is_red, is_slower
+from tracker.compare.report.markdown import line_sentence
 from tracker.compare.report.phrases import short_names
 from tracker.config import FILE_NAME
 from tracker.model.comparison import Comparison, Difference, Failure, Verdict
@@ -54,6 +55,8 @@ def _failure_cause(failure: Failure) -> str:
 def _slowdown_cause(found: Difference) -> str:
     verb = "is probably worse" if found.probable else "is worse"
     sentence = f"**{verb}**: {escape(found.metric, 60)} {format_change(found.change)}."
+    if found.lines:
+        return f"{sentence} {line_sentence(found.lines[0])}"
     if not found.why:
         return sentence
     return f"{sentence} {escape(found.why[0], _LONGEST_CAUSE)}"

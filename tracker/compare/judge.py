@@ -16,7 +16,14 @@ from tracker.compare.coverage import (
     gaps_of_removed,
     main_quantities,
 )
-from tracker.compare.explain import benchmark_differs, environment_changes, explain, script_edit, throttled
+from tracker.compare.explain import (
+    benchmark_differs,
+    environment_changes,
+    explain,
+    script_edit,
+    throttled,
+    with_lines,
+)
 from tracker.compare.large_doubt import large_doubts
 from tracker.compare.same_outputs import have_digests, same_outputs
 from tracker.compare.samples import Quantity, same_code, samples_of, values_of
@@ -28,6 +35,7 @@ from tracker.model.comparison import Comparison, Difference, Failure, Gap, Side,
 from tracker.model.facts import Attempt
 from tracker.model.outputs import Agreement
 from tracker.project.results import CaseKey, Result, by_case
+from tracker.project.slow_lines import SlowLines
 from tracker.units import counted, format_value
 
 _NAMED = 3  # cases that a note names
@@ -71,6 +79,7 @@ def judge_results(
     history: Mapping[CaseKey, Sequence[Sequence[Attempt]]] | None = None,
     in_pull_request: bool = False,
     lost: Mapping[CaseKey, str] | None = None,
+    slow_lines: SlowLines | None = None,
 ) -> Comparison:
     """A case that a side has no result for was added or removed; one that is missing needs an empty result.
 
@@ -93,6 +102,11 @@ def judge_results(
         _difference(pair, quantity, detail, probable=probable, paired=bool(looks))
         for (pair, quantity), detail, probable in zip(places, details, doubts, strict=True)
     ]
+    if slow_lines:
+        differences = [
+            with_lines(difference, pair.base.passes, pair.head.passes, slow_lines)
+            for (pair, _), difference in zip(places, differences, strict=True)
+        ]
     differences = _with_accuracy(differences, found.pairs, config)
     comparison = Comparison(
         base=base,

@@ -33,6 +33,7 @@ from tracker.names.patterns import matches, selection_options
 from tracker.project.project import Project
 from tracker.project.results import Result
 from tracker.project.revision import Revision, revision_at, working_tree
+from tracker.project.slow_lines import SlowLines
 from tracker.targets import target_named
 from tracker.units import counted
 
@@ -331,6 +332,7 @@ class PairedComparison:
             looks=self.looks,
             in_pull_request=self.session.pull_request is not None,
             lost=lost,
+            slow_lines=SlowLines(self.project),
         )
         found = with_unrepeatable(found, self.pairs)
         found = with_outputs(found, self.pairs)

@@ -20,6 +20,7 @@ from tracker.names.patterns import matches, selection_options
 from tracker.project.one_environment import in_one_environment
 from tracker.project.project import Project
 from tracker.project.results import CaseKey, Result, by_case, summarise
+from tracker.project.slow_lines import SlowLines
 from tracker.project.trunk import load_trunk
 
 HISTORY_DEPTH = 40  # commits
@@ -107,6 +108,7 @@ def compare_stored(
         failures,
         history=history,
         in_pull_request=pull_request is not None,
+        slow_lines=SlowLines(project),
     )
     added = {key: r for key, r in new.items() if key not in old and base_covers.could_hold(r)}
     gaps = gaps_in_base(added, base_covers.planned, history, earlier)

@@ -127,7 +127,7 @@ def confirm_step(store: Store, base: str, commit: str, found: Iterable[Differenc
     """Records the regressions that a paired measurement found between two commits."""
     reasons = ((d, f"measured in pairs: {format_change(d.change)}") for d in found)
     store.add_records(
-        ChangeConfirmed(commit, base, d.case, d.target, d.metric, author=author, reason=reason)
+        ChangeConfirmed(commit, base, d.case, d.target, d.metric, d.lines, author=author, reason=reason)
         for d, reason in reasons
         if d.verdict is Verdict.REGRESSED
     )

@@ -13,6 +13,7 @@ from msgspec import Meta
 from tracker.errors import ExitCode
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS, Outcome
 from tracker.model.outputs import Agreement
+from tracker.model.source_lines import SourceLine
 from tracker.units import counted
 
 # A comparison may be read from a file that a fork wrote, so its numbers are bounded.
@@ -63,6 +64,7 @@ class Difference:
     head_attempts: _Count = 0
     note: str = ""  # why there is no change, interval or verdict, and what it would take
     why: tuple[str, ...] = ()  # what else differs between the sides, likeliest cause first
+    lines: tuple[SourceLine, ...] = ()  # of the source, behind a worse `time`; likeliest first
     untouched: bool = False  # it was not run, since the change cannot reach it
     significant: bool = False  # it surely changed, if perhaps by less than the threshold
     same_code: bool | None = None  # both sides launch the same GPU code; None where that is unknown

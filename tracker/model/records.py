@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
+from tracker.model.source_lines import SourceLine
+
 OUTPUTS = "outputs"  # stands for the metric where a changed result is listed among series
 
 
@@ -97,8 +99,10 @@ class ChangeChecked(Record):
     metric: str
 
 
+@dataclass(frozen=True)
 class ChangeConfirmed(ChangeChecked):
     kind = "change_confirmed"
+    lines: tuple[SourceLine, ...] = ()
 
 
 class ChangeRefuted(ChangeChecked):

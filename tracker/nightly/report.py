@@ -53,7 +53,7 @@ class RoundReport:
 def round_document(done: RoundReport) -> dict[str, Any]:
     return {
         "targets": list(map(asdict, done.reports)),
-        **incidents_document(done.incidents, done.alarms),
+        **incidents_document(done.incidents, done.alarms, done.history),
         **{key: getattr(done, key) for key in ("announced", "set_aside", "troubles", "out_of_time")},
     }
 

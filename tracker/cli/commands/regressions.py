@@ -28,7 +28,7 @@ def regressions(
     incidents = history.incidents(patterns, targets)
     alarms = history.alarms(patterns, targets, dismissed=closed or json)
     if json:
-        print(strict_json(incidents_document(incidents, alarms)))
+        print(strict_json(incidents_document(incidents, alarms, history)))
     else:
         measured = history.has_results(patterns, targets)
         print_regressions(

@@ -66,7 +66,7 @@ def triage(
         incidents = [own for own in shown if isinstance(own, Incident)]
         alarms = [own for own in shown if isinstance(own, Alarm)]
     if json:
-        print(strict_json(incidents_document(incidents, alarms)))
+        print(strict_json(incidents_document(incidents, alarms, history)))
     elif id_ is None:
         measured, filtered = history.has_results(patterns, targets), bool(patterns or targets)
         print_regressions(incidents, alarms, history, closed=True, measured=measured, filtered=filtered)
