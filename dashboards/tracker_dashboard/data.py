@@ -33,6 +33,7 @@ from tracker.history.commit_view import positions_of_cases
 from tracker.history.coverage import Coverage as Coverage
 from tracker.history.history import History
 from tracker.history.incident_arguments import incident_arguments, incident_ends
+from tracker.history.incident_lines import incident_lines
 from tracker.history.index.points import OutcomeField
 from tracker.history.index.points import Series as Series
 from tracker.history.series_view import SeriesView as SeriesView
@@ -44,6 +45,7 @@ from tracker.model.comparison import Comparison, Side
 from tracker.model.details import Details
 from tracker.model.facts import Commit, Outcome
 from tracker.model.records import PullRequestCompared
+from tracker.model.source_lines import SourceLine
 from tracker.names.aliases import aliased, former_names
 from tracker.names.commit_ids import short_commit
 from tracker.names.patterns import has_words
@@ -307,6 +309,10 @@ class DashboardData(History):
         if view and change.kind == "step":
             before, after = typical_commits(view.points, change)
         return self.cause(*series_name(change), before, after)
+
+    @cached
+    def source_lines(self, incident: Incident) -> tuple[SourceLine, ...]:
+        return incident_lines(self, incident)
 
     @cached
     def cause(self, case: str, target: str, metric: str, before: str, after: str) -> Cause:

@@ -11,6 +11,7 @@ from tracker.compare.report import phrases
 from tracker.history.report import changes, incidents
 from tracker.model.comparison import Verdict
 from tracker.names.commit_ids import short_commit
+from tracker.output import source_lines
 from tracker.output.text import printable
 from tracker.units import counted, format_number, format_value
 from tracker_dashboard import address, links, palette, wording
@@ -67,6 +68,7 @@ _templates.globals |= {
     "STATUSES": palette.STATUSES,
     "change_words": changes,
     "comparison_words": phrases,
+    "source_words": source_lines,
     "incident_words": incidents,
 }
 

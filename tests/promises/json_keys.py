@@ -11,8 +11,10 @@ _RESULTS = {
 _DIFFERENCE = (
     "case target metric verdict change low high base head unit timer better threshold gates "
     "base_attempts head_attempts note why significant same_code screened probable "
-    "baseline speedup base_speedup untouched outputs"
+    "baseline speedup base_speedup untouched outputs lines"
 )
+_LINE = "kernel path line edited gains hunk"
+_GAIN = "kind base head"
 _FAILURE = "case target outcome class evidence signature message log url doubtful side unresolved debug"
 _GAP = "case target reason missing lost metric"
 _VERDICT = "base head cases failures gaps compared total notes reproduce paired interrupted damaged exit_code"
@@ -21,12 +23,16 @@ _COMPARISON = {
     "base": "commit snapshot subject",
     "head": "commit snapshot subject",
     "cases[]": _DIFFERENCE,
+    "cases[].lines[]": _LINE,
+    "cases[].lines[].gains[]": _GAIN,
     "failures[]": _FAILURE,
     "gaps[]": _GAP,
 }
 _INCIDENTS = {
     "": "incidents alarms",
-    "incidents[]": "id state first_bad last_good untested kind provisional fixed_by cases notes decisions",
+    "incidents[]": "id state first_bad last_good untested kind provisional fixed_by cases notes decisions "
+    "lines",
+    "incidents[].lines[]": _LINE,
     "incidents[].cases[]": "case target metric change",
     "incidents[].decisions[]": "state author reason time",
     "alarms[]": "id kind target commit message cases state",
@@ -49,6 +55,7 @@ KEYS = {
     "bisect": {
         "": "first_bad last_good untested case target summary difference notes",
         "difference": _DIFFERENCE,
+        "difference.lines[]": _LINE,
     },
     "schedule": _INCIDENTS
     | {

@@ -137,7 +137,7 @@ def _draw_cause(data: DashboardData, incident: Incident) -> None:
     worst = next(iter(incident.changes), None)
     if worst and worst.previous != worst.commit:
         cause = data.cause_of_change(worst)
-    show("incident_cause.html", cause=cause, worst=worst, failure=failure)
+    show("incident_cause.html", cause=cause, worst=worst, failure=failure, lines=data.source_lines(incident))
 
 
 def _heat_map(

@@ -8,8 +8,10 @@ from tracker.compare.report import phrases
 from tracker.compare.report.benchmarks import BenchmarkSummary, folds, summaries
 from tracker.errors import ExitCode
 from tracker.model.comparison import ChangedResult, Comparison, Difference, Failure, Gap, Verdict
+from tracker.model.source_lines import SourceLine
 from tracker.names.short_names import ShortNames
 from tracker.output.markdown import COMMENT_LIMIT, Section, code, code_block, escape, fit
+from tracker.output.source_lines import hunk_rows, line_place, line_words
 from tracker.units import format_change
 
 _MARKS = {ExitCode.CLEAN: "✅", ExitCode.BLOCKED: "❌", ExitCode.NO_VERDICT: "⚠️"}
@@ -96,6 +98,7 @@ def _sections(comparison: Comparison, names: ShortNames, *, advise: bool) -> lis
         Section("Benchmarks", list(map(_benchmark_row, notable)), not is_urgent, _BENCHMARKS),
         _table(names, "Regressions" if leading == blocking else "Worst regressions", leading),
         _table(names, "Probable regressions", comparison.probable),
+        _source_lines(names, blocking + comparison.probable),
         *(section for section in failures if not section.folded),
         _gap_section(names, "Lost coverage", comparison.lost, folded, how_to_allow_lost),
         _gap_section(names, "Missing coverage", missing, folded),
@@ -182,14 +185,37 @@ def _row_start(names: ShortNames, found: Difference) -> str:
 
 
 def _row(names: ShortNames, found: Difference, remarks: Sequence[str]) -> str:
+    why = [line_sentence(line, in_table=True) for line in found.lines[:1]]
+    why += [escape(remark, 300) for remark in remarks[:_MOST_REMARKS]]
     cells = [
         escape(phrases.value_text(found.base, found.unit), 40),
         escape(phrases.value_text(found.head, found.unit), 40),
         f"**{format_change(found.change)}**",
         phrases.interval_text(found),
-        "<br>".join(escape(remark, 300) for remark in remarks[:_MOST_REMARKS]),
+        "<br>".join(why),
     ]
     return f"{_row_start(names, found)} {' | '.join(cells)} |"
+
+
+def line_sentence(line: SourceLine, *, in_table: bool = False) -> str:
+    return f"{code(line_place(line), in_table=in_table)} {escape(line_words(line), 300)}"
+
+
+def _source_lines(names: ShortNames, differences: Sequence[Difference]) -> Section:
+    """Each stands once, with the figures of its worst case. A table's cell cannot hold a hunk."""
+    named: dict[str, list[tuple[SourceLine, Difference]]] = {}
+    for found, lines in zip(differences, phrases.new_lines(differences), strict=True):
+        for line in lines:
+            named.setdefault(line_place(line), []).append((line, found))
+    items = []
+    for (line, found), *others in named.values():
+        item = f"- {line_sentence(line)}\n  <br>In {_named(names.show(found.case), found.target)}"
+        if others:
+            item += f", and {len(others):,} more"
+        if rows := hunk_rows(line):
+            item += "\n" + code_block("\n".join(rows), "diff", indent="  ")
+        items.append(item)
+    return Section("Source lines", items)
 
 
 def _failure_section(names: ShortNames, title: str, failures: Sequence[Failure], *, folded: bool) -> Section:

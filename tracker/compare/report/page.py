@@ -11,6 +11,7 @@ from tracker.errors import InputError
 from tracker.model.comparison import Comparison, Difference, Verdict
 from tracker.model.facts import SIDE_METRICS
 from tracker.names.case_names import benchmark_of
+from tracker.output import source_lines
 from tracker.output.text import printable
 from tracker.units import format_change
 
@@ -48,6 +49,7 @@ def render(comparison: Comparison) -> str:
         charts_of=_charts_of,
         charts=charts,
         phrases=phrases,
+        source_lines=source_lines,
         format_change=format_change,
     )
 

@@ -9,9 +9,11 @@ from tracker.errors import ExitCode
 from tracker.model.comparison import Comparison, Difference, Failure, FailureClass, Gap, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, SIDE_METRICS
 from tracker.model.outputs import Agreement
+from tracker.model.source_lines import SourceLine
 from tracker.names.case_names import benchmark_of
 from tracker.names.commit_ids import short_commit
 from tracker.names.short_names import ShortNames
+from tracker.output.source_lines import with_each_hunk_once
 from tracker.units import counted, format_change, format_value
 
 _FAILURE_TITLES = {
@@ -257,6 +259,10 @@ def new_remarks(differences: Sequence[Difference]) -> list[list[str]]:
         found.append([remark for remark in remarks(d) if (d.case, d.target, remark) not in said])
         said.update((d.case, d.target, remark) for remark in d.why)
     return found
+
+
+def new_lines(differences: Sequence[Difference]) -> list[list[SourceLine]]:
+    return with_each_hunk_once(found.lines for found in differences)
 
 
 def speedup_rows(

@@ -18,6 +18,7 @@ from tracker.output.console import (
     print_table,
     results_console,
 )
+from tracker.output.source_lines import print_lines
 from tracker.output.text import printable
 from tracker.units import counted, format_change
 
@@ -135,10 +136,11 @@ def _title(console: Console, title: str, count: int) -> None:
 
 
 def _differences(
-    console: Console, names: ShortNames, title: str, differences: Sequence[Difference], style: str
+    console: ResultsConsole, names: ShortNames, title: str, differences: Sequence[Difference], style: str
 ) -> None:
     _title(console, title, len(differences))
-    for found, remarks in zip(differences, phrases.new_remarks(differences), strict=True):
+    explanations = phrases.new_remarks(differences), phrases.new_lines(differences)
+    for found, remarks, source_lines in zip(differences, *explanations, strict=True):
         base, head = (phrases.value_text(value, found.unit) for value in (found.base, found.head))
         interval = "" if found.low is None else f" ({phrases.interval_text(found)})"
         case = names.show(found.case)
@@ -149,6 +151,7 @@ def _differences(
         console.print(line, soft_wrap=True)
         for remark in remarks:
             _line(console, f"{'':11}{remark}", "dim")
+        print_lines(console, source_lines, indent=11)
 
 
 def _failures(

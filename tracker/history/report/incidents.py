@@ -4,11 +4,13 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from tracker.history.alarms import Alarm
 from tracker.history.history import History
 from tracker.history.incident_arguments import incident_arguments, incident_ends
+from tracker.history.incident_lines import incident_lines
 from tracker.history.report.changes import (
     partial_fix_words,
     place_words,
@@ -19,6 +21,7 @@ from tracker.model.changes import Breakage, Change, Incident, State, series_name
 from tracker.model.records import AlarmDecided, IncidentSeen
 from tracker.names.commit_ids import short_commit
 from tracker.output.console import ResultsConsole, cell, plain_table, print_table, results_console
+from tracker.output.source_lines import print_lines
 from tracker.project.trunk import Trunk
 from tracker.units import counted, format_change, format_value
 
@@ -26,14 +29,16 @@ _ROWS = 10
 _SHIFTS = 5
 
 
-def incidents_document(incidents: Sequence[Incident], alarms: Sequence[Alarm]) -> dict[str, Any]:
+def incidents_document(
+    incidents: Sequence[Incident], alarms: Sequence[Alarm], history: History
+) -> dict[str, Any]:
     return {
-        "incidents": list(map(_incident_document, incidents)),
+        "incidents": [_incident_document(incident, history) for incident in incidents],
         "alarms": list(map(_alarm_document, alarms)),
     }
 
 
-def _incident_document(incident: Incident) -> dict[str, Any]:
+def _incident_document(incident: Incident, history: History) -> dict[str, Any]:
     keys = ("id", "state", "first_bad", "last_good", "untested", "kind", "provisional", "fixed_by")
     failures = [
         {"case": b.case, "target": b.target, "metric": None, "change": None, "outcome": b.outcome}
@@ -49,6 +54,7 @@ def _incident_document(incident: Incident) -> dict[str, Any]:
     return {key: getattr(incident, key) for key in keys} | {
         "cases": failures + results + slowdowns,
         "notes": [*map(shift_words, incident.shifts), *incident_notes(incident)],
+        "lines": list(map(asdict, incident_lines(history, incident))),
         "decisions": list(map(_decision_document, incident.decisions)),
     }
 
@@ -183,6 +189,7 @@ def print_incident(
         _print_figures(console, incident, rows)
     if rows and (more_rows := len(incident.members[rows:])):
         console.print(f"  and {more_rows:,} more: tracker triage {incident.id}")
+    print_lines(console, incident_lines(history, incident), indent=2)
     if incident.state is State.OPEN and (command := next_command(incident, history)):
         console.print(cell(f"  Next: {command}"), soft_wrap=True)
     console.print()
