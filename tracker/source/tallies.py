@@ -3,8 +3,7 @@
 An inlined instruction counts for the innermost statement that was edited, or else for the innermost.
 """
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,8 +11,6 @@ from functools import cached_property
 from tracker.model.kernel_code import KernelCode, LineCounts, Place
 from tracker.source.edits import FileEdits, Match, Version
 from tracker.source.statements import Statement
-
-_CALL = re.compile(r"(\w+)\(")
 
 
 @dataclass
@@ -32,10 +29,6 @@ class KernelSide:
     def statement_at(self, place: Place) -> Statement | None:
         version = self.files.get(place.path)
         return version.by_line.get(place.line) if version else None
-
-    def function_at(self, place: Place) -> str:
-        statement = self.statement_at(place)
-        return statement.function if statement else ""
 
     def fits_its_source(self) -> bool:
         """A Python kernel's first instruction is at its `def`.
@@ -82,10 +75,8 @@ def tallies_of(old: KernelSide, new: KernelSide) -> list[Tally]:
     for places, kinds in old.counts.items():
         if owner := _owner(map(before.get, places)):
             owner.before += kinds
-    callers = _callers_of_new_helpers(tallies, old)
     for places, kinds in new.counts.items():
-        caller = callers.get(new.function_at(places[-1]))
-        if owner := _owner([*map(after.get, places), caller]):
+        if owner := _owner(map(after.get, places)):
             owner.after += kinds
     return list(filter(_is_in_the_kernel, tallies))
 
@@ -100,18 +91,6 @@ def _owner(innermost_first: Iterable[Tally | None]) -> Tally | None:
     known = list(filter(None, innermost_first))
     edited = [tally for tally in known if tally.is_edited]
     return next(iter(edited or known), None)
-
-
-def _callers_of_new_helpers(tallies: Iterable[Tally], old: KernelSide) -> dict[str, Tally]:
-    """The tables of Triton 3.6 do not say who called a helper. Where only one edit can have, we know."""
-    known = set(map(old.function_at, old.places))
-    callers = defaultdict(list)
-    for tally in tallies:
-        statement = tally.match.new
-        if tally.is_edited and statement and not statement.is_signature:
-            for name in set(_CALL.findall(statement.text)) - known:
-                callers[name].append(tally)
-    return {name: found[0] for name, found in callers.items() if len(found) == 1}
 
 
 def _is_in_the_kernel(tally: Tally) -> bool:

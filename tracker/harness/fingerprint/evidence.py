@@ -1,6 +1,5 @@
 """What an engineer takes away from a case: its kernels' assembly, and a trace of one call."""
 
-import os
 import re
 import tempfile
 from collections import defaultdict
@@ -12,6 +11,7 @@ import torch
 from tracker.harness.fingerprint.elf import cubin_kernels, hsaco_digest
 from tracker.harness.fingerprint.instructions import disassemble
 from tracker.harness.fingerprint.launches import Launch
+from tracker.harness.fingerprint.triton_ptx import cached_binaries
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.rounds import Round
 
@@ -34,10 +34,9 @@ def assembly_of(launches: Sequence[Launch], arch: str) -> dict[str, str]:
 
 
 def _from_tritons_cache(launch: Launch) -> dict[str, str]:
-    """Inductor's kernels are there too. Many have one name, so each is known by its machine code."""
-    folder = Path(os.environ["TRITON_CACHE_DIR"])
+    """Namesakes are told apart by their machine code."""
     for binary, kind in ((".cubin", "ptx"), (".hsaco", "amdgcn")):
-        for path in folder.glob(f"*/{launch.name}{binary}") if launch.name.isidentifier() else ():
+        for path in cached_binaries(launch.name, binary):
             data = path.read_bytes()
             codes = (
                 [own.digest for own in cubin_kernels(data).values()]

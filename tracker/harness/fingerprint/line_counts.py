@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tracker.harness.fingerprint.line_table import CodeRange
-from tracker.model.kernel_code import KernelLines, Place, file_digest
+from tracker.harness.fingerprint.line_table import LineTable
+from tracker.harness.fingerprint.triton_ptx import ranges_by_ptx
+from tracker.model.kernel_code import KernelLines, LineCounts, Place, file_digest
 
 _MOST_PLACES = 1000  # each attempt stores them
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -38,17 +39,22 @@ class SourceFolders(NamedTuple):
 
 
 def count_by_line(
-    offsets: Mapping[str, Sequence[int]], ranges: Sequence[CodeRange], folders: SourceFolders
+    offsets: Mapping[str, Sequence[int]], table: LineTable | None, folders: SourceFolders, cache: Path
 ) -> KernelLines:
     """`offsets` says where the instructions of each kind are."""
+    if not (table and offsets):
+        return KernelLines()
+    ranges = table.ranges()
     paths, digests = {}, {}
     for file in sorted({place.path for found in ranges for place in found.places}):
         if path := folders.path_of(file):
             with contextlib.suppress(OSError):
                 digests[path] = file_digest((folders.tree / path).read_bytes())
                 paths[file] = path
+    if any(path.endswith(".py") for path in digests):
+        ranges = ranges_by_ptx(table, cache) or ranges
 
-    counts: dict[tuple[Place, ...], Counter[str]] = defaultdict(Counter)
+    counts: LineCounts = defaultdict(Counter)
     for found in ranges:
         places = tuple(Place(paths[file], line) for file, line in found.places if file in paths and line > 0)
         for kind, sorted_offsets in offsets.items() if places else ():

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from tracker.model.kernel_code import Place
 
-_SECTIONS = (b".debug_line", b".rela.debug_line", b".rel.debug_line", b".symtab", b".strtab")
+SOURCE_LINES, PTX_LINES = b".debug_line", b".nv_debug_line_sass"  # two tables of one form
+
+_NEEDED = (SOURCE_LINES, PTX_LINES, b".symtab", b".strtab")
 _NEWEST_VERSION = 3  # ptxas writes 2
 _FUNCTION = 2  # a kind of symbol
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONST_ADD_PC, _FIXED_ADVANCE_PC = (
@@ -45,7 +47,7 @@ class _Header(NamedTuple):
     line_base: int
     line_range: int
     argument_counts: bytes  # of the standard opcodes
-    files: list[str]
+    files: dict[int, str]
 
 
 class _Reader:
@@ -83,18 +85,18 @@ class LineTable:
     sections: Mapping[bytes, bytes]
     kernel: bytes
 
-    def ranges(self) -> list[CodeRange]:
+    def ranges(self, section: bytes = SOURCE_LINES) -> list[CodeRange]:
         """Empty for a table that we cannot read."""
         try:
-            return self._ranges()
+            return self._ranges(section)
         except (struct.error, ValueError, LookupError, ArithmeticError):
             return []
 
-    def _ranges(self) -> list[CodeRange]:
+    def _ranges(self, section: bytes) -> list[CodeRange]:
         functions = self._functions()
-        table = self.sections[b".debug_line"]
+        table = self.sections[section]
         ranges = []
-        for operand, symbol, addend in self._relocations():
+        for operand, symbol, addend in self._relocations(section):
             if symbol not in functions:
                 continue
             entry = functions[symbol] + addend
@@ -113,18 +115,18 @@ class LineTable:
         [section] = {symbol.section for symbol in functions.values() if names.startswith(wanted, symbol.name)}
         return {number: symbol.address for number, symbol in functions.items() if symbol.section == section}
 
-    def _relocations(self) -> Iterator[tuple[int, int, int]]:
+    def _relocations(self, section: bytes) -> Iterator[tuple[int, int, int]]:
         """Each is the address with which a sequence of rows begins."""
-        yield from struct.iter_unpack("<Q4xIq", self.sections.get(b".rela.debug_line", b""))
-        for operand, symbol in struct.iter_unpack("<Q4xI", self.sections.get(b".rel.debug_line", b"")):
+        yield from struct.iter_unpack("<Q4xIq", self.sections.get(b".rela" + section, b""))
+        for operand, symbol in struct.iter_unpack("<Q4xI", self.sections.get(b".rel" + section, b"")):
             yield operand, symbol, 0
 
 
 def line_sections(sections: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     """The part of a module that its tables need. Empty if it has none."""
-    if not sections.get(b".debug_line"):
+    if not sections.get(SOURCE_LINES):
         return {}
-    return {name: sections[name] for name in _SECTIONS if name in sections}
+    return {name: data for name, data in sections.items() if name.endswith(_NEEDED)}
 
 
 def _header_before(table: bytes, position: int) -> _Header:
@@ -138,9 +140,9 @@ def _header_before(table: bytes, position: int) -> _Header:
     reader.at += 9
     argument_counts = bytes(reader.fixed("B") for _ in range(opcodes - 1))
     folders = ["", *iter(reader.text, "")]
-    files = [""]
-    for name in iter(reader.text, ""):
-        files.append(posixpath.join(folders[reader.number()], name))
+    files = {}
+    for number, name in enumerate(iter(reader.text, ""), 1):
+        files[number] = posixpath.join(folders[reader.number()], name)
         reader.number()  # its time
         reader.number()  # its size
     return _Header(address_step, line_base, line_range, argument_counts, files)
@@ -186,4 +188,4 @@ def _run(reader: _Reader, header: _Header, entry: int) -> Iterator[CodeRange]:
             if is_end:
                 return
             start = address
-            rows.append((Place(header.files[file], line), *rows[caller]))
+            rows.append((Place(header.files.get(file, ""), line), *rows[caller]))

@@ -89,7 +89,6 @@ def _identity(launch: Launch) -> tuple[object, ...]:
 def _describe(launch: Launch, count: int, arch: str, cache: Path, folders: SourceFolders) -> KernelCode:
     code = (launch.code or b"").hex()[:16]
     offsets = instruction_offsets(launch.text, code, arch, cache)
-    ranges = launch.line_table.ranges() if launch.line_table and offsets else []
     return KernelCode(
         name=launch.name[:LONGEST_NAME],
         code=code,
@@ -102,5 +101,5 @@ def _describe(launch: Launch, count: int, arch: str, cache: Path, folders: Sourc
         occupancy=launch.occupancy,
         scalars={str(position): value for position, value in launch.scalars.items()},
         instructions={kind: len(found) for kind, found in offsets.items()},
-        lines=count_by_line(offsets, ranges, folders),
+        lines=count_by_line(offsets, launch.line_table, folders, cache),
     )
