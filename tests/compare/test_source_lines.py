@@ -8,12 +8,17 @@ import subprocess
 import pytest
 
 from tests.harness.cubins import FP64, HELPERS, LIBRARY, attempts, compile_library, kernel_code
+from tests.harness.test_driver_calls import Process
 from tracker.compare.report import page
 from tracker.compare.report.as_json import comparison_document, parse_comparison
 from tracker.compare.report.markdown import comparison_markdown
 from tracker.compare.stored import compare_stored
+from tracker.harness.fingerprint.line_counts import SourceFolders
+from tracker.harness.fingerprint.take import fingerprint_of
+from tracker.harness.fingerprint.triton_hook import launch_of
 from tracker.history.decisions import confirm_step
 from tracker.model.facts import Purpose
+from tracker.model.kernel_code import KernelLines
 from tracker.model.records import TrunkTip
 from tracker.project.project import Project
 from tracker.project.slow_lines import SlowLines
@@ -138,8 +143,18 @@ def test_nothing_is_said_without_tables_or_with_other_source(library, monkeypatc
 def test_a_cached_kernel_whose_lines_have_moved_names_none(library):
     library.base_details = library.edit(("@triton.jit\ndef kernel", "@triton.jit(\n)\ndef kernel"))
     library.base = library.subject.commit()
-    for line in library.lines(library.edit(FP64)):
-        assert FP64[1] in library.text_at(line)
+    assert not library.lines(library.edit(FP64))
+
+
+def test_generated_source_and_amd_name_none(library, tmp_path):
+    (tmp_path / "helpers.py").write_text(HELPERS)
+    (tmp_path / "library.py").write_text(LIBRARY.replace(*FP64))
+    generated = compile_library(tmp_path).asm["cubin"]
+    amd = launch_of(compile_library(tmp_path, target=("hip", "gfx942", 64)), (1,), [])
+    folders = SourceFolders(library.cache, library.cache)
+    for launch in (Process(generated).launch(), amd):
+        [kernel] = fingerprint_of([launch], "sm_90", library.cache, folders).kernels
+        assert kernel.lines == KernelLines()
 
 
 @pytest.mark.parametrize(
@@ -160,7 +175,7 @@ def test_earlier_and_malformed_attempts_name_none(library, lines):
     assert not library.lines(details | {"kernel_code": json.dumps([kernel])})
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc, as for a GPU")
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the GPU compiler nvcc")
 @pytest.mark.parametrize(("options", "named"), [(["-lineinfo"], [("a.cu", 4)]), ([], [])])
 def test_cuda(library, options, named):
     def build(text):

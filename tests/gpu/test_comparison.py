@@ -112,6 +112,15 @@ def test_a_slowdown_blocks_and_is_explained(comparison, case, metric, same_code,
     assert says in " ".join([found["note"], *found["why"]])
 
 
+def test_only_the_edited_line_is_named(comparison):
+    named = {found["case"]: found["lines"] for found in comparison["cases"] if found["lines"]}
+    assert list(named) == ["helper_changed"]
+    line = named["helper_changed"][0]
+    assert (line["kernel"], line["path"], line["edited"]) == ("helper_kernel", "library.py", True)
+    assert any(row.startswith(f"+ {line['line']} ") and "tl.float64" in row for row in line["hunk"])
+    assert "fp64 instructions" in [gain["kind"] for gain in line["gains"]]
+
+
 def test_wrong_results_block(comparison):
     failures = {failure["case"]: failure for failure in comparison["failures"]}
     assert {case: (own["outcome"], own["class"]) for case, own in failures.items()} == {

@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 
-from tests.harness.test_driver_calls import Process
+from tests.harness.test_driver_calls import Process  # it skips these tests where there is no Triton
 from tracker.harness.fingerprint.line_counts import SourceFolders
 from tracker.harness.fingerprint.take import fingerprint_of
 from tracker.harness.process.channel import decode, encode

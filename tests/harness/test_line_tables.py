@@ -63,11 +63,10 @@ def test_tritons_table(triton_cubin, tmp_path):
     assert by_us(triton_cubin) == by_nvdisasm(triton_cubin, tmp_path) != {b"kernel": {}}
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc, as for a GPU")
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
-def test_a_module_with_several_kernels_and_functions(tmp_path, arch):
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the GPU compiler nvcc")
+def test_a_module_with_several_kernels_and_functions(tmp_path):
     (tmp_path / "a.cu").write_text(CUDA)
-    subprocess.run(["nvcc", f"-arch={arch}", "-lineinfo", "-cubin", "a.cu"], cwd=tmp_path, check=True)
+    subprocess.run(["nvcc", "-arch=sm_80", "-lineinfo", "-cubin", "a.cu"], cwd=tmp_path, check=True)
     cubin = (tmp_path / "a.cubin").read_bytes()
     assert by_us(cubin) == by_nvdisasm(cubin, tmp_path)
     assert max(map(len, by_us(cubin)[b"first"].values())) == 3

@@ -18,10 +18,6 @@ class Statement(NamedTuple):
     text: str
     function: str  # the innermost. Empty in other languages than Python, where each line is a statement
 
-    @property
-    def is_signature(self) -> bool:
-        return self.text.lstrip().startswith("def ")
-
 
 def statements_of(path: str, source: str) -> list[Statement]:
     """In order. Empty for Python that does not compile."""

@@ -6,7 +6,6 @@ An inlined instruction counts for the innermost statement that was edited, or el
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from tracker.model.kernel_code import KernelCode, LineCounts, Place
 from tracker.source.edits import FileEdits, Match, Version
@@ -19,29 +18,8 @@ class KernelSide:
     counts: LineCounts
     files: Mapping[str, Version]  # by path
 
-    @cached_property
-    def places(self) -> set[Place]:
-        return set().union(*self.counts)
-
-    def lines_in(self, path: str) -> list[int]:
-        return [place.line for place in self.places if place.path == path]
-
-    def statement_at(self, place: Place) -> Statement | None:
-        version = self.files.get(place.path)
-        return version.by_line.get(place.line) if version else None
-
-    def fits_its_source(self) -> bool:
-        """A Python kernel's first instruction is at its `def`.
-
-        Triton's cache ignores decorators, so it may give code whose lines have moved since.
-        """
-        for place in self.places:
-            statement = self.statement_at(place)
-            if not place.path.endswith(".py"):
-                return True
-            if statement and statement.is_signature and statement.first == place.line:
-                return True
-        return False
+    def lines_in(self, path: str) -> set[int]:
+        return {place.line for places in self.counts for place in places if place.path == path}
 
 
 @dataclass(eq=False)
@@ -59,8 +37,6 @@ class Tally:
 
 def tallies_of(old: KernelSide, new: KernelSide) -> list[Tally]:
     """For the files that both sides' kernels come from."""
-    if not (old.fits_its_source() and new.fits_its_source()):
-        return []
     tallies = []
     before: dict[Place, Tally] = {}
     after: dict[Place, Tally] = {}

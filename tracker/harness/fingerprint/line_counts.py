@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tracker.harness.fingerprint.line_table import LineTable
-from tracker.harness.fingerprint.triton_ptx import ranges_by_ptx
+from tracker.harness.fingerprint.line_table import CodeRange, LineTable
+from tracker.harness.fingerprint.triton_ptx import triton_lines
 from tracker.model.kernel_code import KernelLines, LineCounts, Place, file_digest
 
 _MOST_PLACES = 1000  # each attempt stores them
@@ -45,22 +45,36 @@ def count_by_line(
     if not (table and offsets):
         return KernelLines()
     ranges = table.ranges()
-    paths, digests = {}, {}
+    paths, contents = {}, {}
     for file in sorted({place.path for found in ranges for place in found.places}):
         if path := folders.path_of(file):
             with contextlib.suppress(OSError):
-                digests[path] = file_digest((folders.tree / path).read_bytes())
+                contents[path] = (folders.tree / path).read_bytes()
                 paths[file] = path
-    if any(path.endswith(".py") for path in digests):
-        ranges = ranges_by_ptx(table, cache) or ranges
+    is_python = any(path.endswith(".py") for path in contents)
+    if is_python and (triton := triton_lines(table, cache)):
+        file, line = triton.definition
+        if file in paths and not _is_definition(contents[paths[file]], line):
+            return KernelLines()
+        ranges = triton.ranges
 
     counts: LineCounts = defaultdict(Counter)
     for found in ranges:
         places = tuple(Place(paths[file], line) for file, line in found.places if file in paths and line > 0)
-        for kind, sorted_offsets in offsets.items() if places else ():
-            first = bisect.bisect_left(sorted_offsets, found.start)
-            if count := bisect.bisect_left(sorted_offsets, found.end) - first:
-                counts[places][kind] += count
+        if places:
+            counts[places] += _kinds_in(found, offsets)
     if not 0 < len(counts) <= _MOST_PLACES:
         return KernelLines()
-    return KernelLines.packed(digests, counts)
+    return KernelLines.packed({path: file_digest(content) for path, content in contents.items()}, counts)
+
+
+def _is_definition(source: bytes, line: int) -> bool:
+    """Triton's cache ignores decorators, so it may give code whose lines have moved since."""
+    return b"".join(source.split(b"\n")[line - 1 : line]).lstrip().startswith(b"def ")
+
+
+def _kinds_in(found: CodeRange, offsets: Mapping[str, Sequence[int]]) -> Counter[str]:
+    kinds: Counter[str] = Counter()
+    for kind, rising in offsets.items():
+        kinds[kind] = bisect.bisect_left(rising, found.end) - bisect.bisect_left(rising, found.start)
+    return kinds

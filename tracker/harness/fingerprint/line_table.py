@@ -183,7 +183,7 @@ def _run(reader: _Reader, header: _Header, entry: int) -> Iterator[CodeRange]:
                 reader.number()
 
         if is_end or opcode == _COPY or opcode >= first_special:
-            if address > start:
+            if address > start and rows[-1]:
                 yield CodeRange(start, address, rows[-1])
             if is_end:
                 return

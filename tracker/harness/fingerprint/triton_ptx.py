@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from tracker.harness.fingerprint.elf import sections
 from tracker.harness.fingerprint.line_table import PTX_LINES, SOURCE_LINES, CodeRange, LineTable
@@ -30,14 +31,21 @@ def cached_binaries(name: str, suffix: str) -> Iterator[Path]:
         yield from Path(folder).glob(f"*/{name}{suffix}")
 
 
-def ranges_by_ptx(table: LineTable, cache: Path) -> list[CodeRange]:
-    """Empty for a kernel that is not in Triton's cache."""
-    places = _places_by_row(_ptx_of(table, cache))
+class TritonLines(NamedTuple):
+    definition: Place  # the kernel's `def`
+    ranges: list[CodeRange]
+
+
+def triton_lines(table: LineTable, cache: Path) -> TritonLines | None:
+    """None for a kernel that is not in Triton's cache."""
+    by_row = _places_by_row(_ptx_of(table, cache))
+    if not by_row:
+        return None
     ranges = []
-    for found in table.ranges(PTX_LINES) if places else ():
-        if found.places and found.places[0].line in places:
-            ranges.append(found._replace(places=places[found.places[0].line]))
-    return ranges
+    for found in table.ranges(PTX_LINES):
+        if places := by_row.get(found.places[0].line):
+            ranges.append(found._replace(places=places))
+    return TritonLines(by_row[min(by_row)][0], ranges)
 
 
 def _ptx_of(table: LineTable, cache: Path) -> str:
@@ -75,7 +83,9 @@ def _places_by_row(ptx: str) -> dict[int, Places]:
             if call := _INLINED_AT.search(row):
                 callers = by_location.get(call[1], ())
             else:
-                callers = tuple(Place(by_name.get(name, ""), int(line)) for name, line in _CALLER.findall(row))
+                callers = tuple(
+                    Place(by_name.get(name, ""), int(line)) for name, line in _CALLER.findall(row)
+                )
             places = (Place(files.get(found["file"], ""), int(found["line"])), *callers)
             by_location[found["whole"]] = places
         if places:
