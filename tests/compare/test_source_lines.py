@@ -9,6 +9,7 @@ import pytest
 
 from tests.harness.cubins import FP64, HELPERS, LIBRARY, attempts, compile_library, kernel_code
 from tests.harness.test_driver_calls import Process
+from tracker.bisect.report import print_bisection
 from tracker.compare.report import page
 from tracker.compare.report.as_json import comparison_document, parse_comparison
 from tracker.compare.report.markdown import comparison_markdown
@@ -17,6 +18,7 @@ from tracker.harness.fingerprint.line_counts import SourceFolders
 from tracker.harness.fingerprint.take import fingerprint_of
 from tracker.harness.fingerprint.triton_hook import launch_of
 from tracker.history.decisions import confirm_step
+from tracker.model.comparison import Bisection
 from tracker.model.facts import Purpose
 from tracker.model.kernel_code import KernelLines
 from tracker.model.records import TrunkTip
@@ -116,7 +118,7 @@ def test_a_deleted_line_is_named(library):
     library.base_details = library.edit(unaligned, hint)
     library.base = library.subject.commit()
     deleted, *others = library.lines(library.edit(unaligned))
-    assert "- 10  start = tl.multiple_of(start, 16)" in deleted.hunk
+    assert "-     start = tl.multiple_of(start, 16)" in deleted.hunk
     assert "tl.load" in " ".join(map(library.text_at, others))
 
 
@@ -190,7 +192,7 @@ def test_cuda(library, options, named):
     assert [(line.path, line.line) for line in lines] == named
 
 
-def test_every_report_shows_it_and_keeps_it_text(library):
+def test_every_report_shows_it_and_keeps_it_text(library, capsys):
     subject, store = library.subject, library.project.store
     commits = [library.base, *(subject.commit() for _ in range(11))]
     details = library.edit((FP64[0], FP64[1] + HOSTILE))
@@ -212,9 +214,11 @@ def test_every_report_shows_it_and_keeps_it_text(library):
     terminal = subject.tracker("compare", base, head, "--stored", code=1).stdout
     incident = subject.tracker("regressions").stdout
     markdown, html = comparison_markdown(comparison), page.render(comparison)
-    for text in (terminal, incident, markdown, html):
+    sides = {"first_bad": comparison.head, "last_good": comparison.base}
+    print_bisection(Bisection(summary="", difference=comparison.differences[0], **sides))
+    for text in (terminal, incident, markdown, html, capsys.readouterr().out):
         assert "library.py:13" in text and "(edited) in kernel: fp64 instructions 0 → 16" in text
-        assert text.count("- 13  scaled = row * total") == 1 and "\x1b" not in text
+        assert text.count("-     scaled = row * total") == 1 and "\x1b" not in text
     assert "<img" not in html and "  ````diff\n" in markdown
     lines = subject.json("compare", base, head, "--stored", code=1)["cases"][0]["lines"]
     assert subject.json("regressions")["incidents"][0]["lines"] == lines
@@ -232,7 +236,7 @@ def test_any_edit_is_placed_on_its_line_and_a_comment_is_none():
         new[at : at + chance.randrange(2)] = ["    edited = 1"]
         for _ in range(chance.randrange(4)):
             new.insert(chance.randrange(len(new)), chance.choice(["", "    # A comment."]))
-        end = chance.choice(["\n", "\r\n"])
+        end = chance.choice(["\n", "\r\n", "\r"])
         edits = FileEdits(Version("a.py", "\n".join(old)), Version("a.py", end.join(new)))
         changed = [match for match in edits.matches([1], []) if match.edit is not None]
         [added] = [match for match in changed if match.new]

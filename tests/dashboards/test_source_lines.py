@@ -7,7 +7,7 @@ from tests.history.timeline import Timeline, noisy
 from tracker.model.records import ChangeConfirmed
 from tracker.model.source_lines import Gain, SourceLine
 
-HUNK = ("- 7  y = x / d", "+ 7  y = x.to(tl.float64) / d  # <img src=//example.invalid/a onerror=alert(1)>")
+HUNK = ("-    y = x / d", "+ 7  y = x.to(tl.float64) / d  # <img src=//example.invalid/a onerror=alert(1)>")
 
 
 def test_an_incident_shows_the_hunk_as_text(subject, serving, page):

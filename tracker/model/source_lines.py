@@ -17,4 +17,4 @@ class SourceLine:
     line: int  # at the head; for a deleted line, the one that now follows it
     edited: bool
     gains: tuple[Gain, ...] = ()  # costliest first. The kernel's only edit is named even with none
-    hunk: tuple[str, ...] = ()  # each row is `+`, `-` or a blank, its number on its side, and its text
+    hunk: tuple[str, ...] = ()  # each row is `+`, `-` or a blank, its number at the head, and its text

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tracker.model.source_lines import SourceLine
 from tracker.output.console import ResultsConsole, cell
+from tracker.output.markdown import code, code_block, escape
 
 _MOST_GAINS, _MOST_ROWS, _WIDEST_ROW = 3, 12, 200
 _ROW_STYLES = {"+": "green", "-": "red"}
@@ -26,6 +27,21 @@ def line_words(line: SourceLine) -> str:
 
 def hunk_rows(line: SourceLine) -> list[str]:
     return [row[:_WIDEST_ROW] for row in line.hunk[:_MOST_ROWS]]
+
+
+def line_sentence(line: SourceLine, *, in_table: bool = False) -> str:
+    """In Markdown."""
+    return f"{code(line_place(line), in_table=in_table)} {escape(line_words(line), 300)}"
+
+
+def line_item(line: SourceLine, remark: str = "") -> str:
+    """An item of a Markdown list, with the hunk. `remark` is Markdown already."""
+    parts = [f"- {line_sentence(line)}"]
+    if remark:
+        parts.append(f"  <br>{remark}")
+    if rows := hunk_rows(line):
+        parts.append(code_block("\n".join(rows), "diff", indent="  "))
+    return "\n".join(parts)
 
 
 def print_lines(console: ResultsConsole, lines: Iterable[SourceLine], indent: int) -> None:

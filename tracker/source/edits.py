@@ -17,7 +17,8 @@ _WIDEST_ROW = 160
 
 class Version:
     def __init__(self, path: str, source: str) -> None:
-        self.lines = source.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        source = source.replace("\r\n", "\n").replace("\r", "\n")
+        self.lines = source.removesuffix("\n").split("\n")
         self.statements = statements_of(path, source)
         self.by_line = statements_by_line(self.statements)
 
@@ -119,12 +120,13 @@ def _paired(deleted: dict[Statement, int], added: dict[Statement, int]) -> list[
     return matches + [Match(old, None, edit) for old, edit in deleted.items()]
 
 
-def _numbered(rows: Sequence[_Row]) -> tuple[str, ...]:
+def _numbered(hunk: Sequence[_Row]) -> tuple[str, ...]:
+    rows = [row for row in hunk if row.text.strip()]
     texts = textwrap.dedent("\n".join(row.text.expandtabs(4) for row in rows)).split("\n")
-    width = len(str(max(rows[-1].old, rows[-1].new)))
+    width = len(str(hunk[-1].new))
     numbered = []
-    for row, text in zip(rows, texts, strict=True):
-        number = row.old if row.mark == "-" else row.new
+    for row, text in zip(rows, texts, strict=False):
+        number = "" if row.mark == "-" else row.new
         if len(text) > _WIDEST_ROW:
             text = text[: _WIDEST_ROW - 1] + "…"
         numbered.append(f"{row.mark} {number:>{width}}  {text}".rstrip())

@@ -11,7 +11,7 @@ from tracker.model.comparison import ChangedResult, Comparison, Difference, Fail
 from tracker.model.source_lines import SourceLine
 from tracker.names.short_names import ShortNames
 from tracker.output.markdown import COMMENT_LIMIT, Section, code, code_block, escape, fit
-from tracker.output.source_lines import hunk_rows, line_place, line_words
+from tracker.output.source_lines import line_item, line_place, line_sentence
 from tracker.units import format_change
 
 _MARKS = {ExitCode.CLEAN: "✅", ExitCode.BLOCKED: "❌", ExitCode.NO_VERDICT: "⚠️"}
@@ -20,6 +20,7 @@ _TABLE = (
 )
 _BENCHMARKS = "| Benchmark | Target | Cases | Largest change | Speed-up |\n|---|---|---|--:|--:|"
 _MOST_REMARKS, _MOST_NAMES, _WORST = 6, 50, 5
+_MOST_SOURCE_LINES = 10  # hunks must not crowd out the findings
 _LOG_LINES, _LOG_WIDTH = 12, 200
 _LONGEST_COMMAND, _LONGEST_URL = 2000, 400
 
@@ -197,10 +198,6 @@ def _row(names: ShortNames, found: Difference, remarks: Sequence[str]) -> str:
     return f"{_row_start(names, found)} {' | '.join(cells)} |"
 
 
-def line_sentence(line: SourceLine, *, in_table: bool = False) -> str:
-    return f"{code(line_place(line), in_table=in_table)} {escape(line_words(line), 300)}"
-
-
 def _source_lines(names: ShortNames, differences: Sequence[Difference]) -> Section:
     """Each stands once, with the figures of its worst case. A table's cell cannot hold a hunk."""
     named: dict[str, list[tuple[SourceLine, Difference]]] = {}
@@ -208,13 +205,11 @@ def _source_lines(names: ShortNames, differences: Sequence[Difference]) -> Secti
         for line in lines:
             named.setdefault(line_place(line), []).append((line, found))
     items = []
-    for (line, found), *others in named.values():
-        item = f"- {line_sentence(line)}\n  <br>In {_named(names.show(found.case), found.target)}"
+    for (line, found), *others in list(named.values())[:_MOST_SOURCE_LINES]:
+        cases = f"In {_named(names.show(found.case), found.target)}"
         if others:
-            item += f", and {len(others):,} more"
-        if rows := hunk_rows(line):
-            item += "\n" + code_block("\n".join(rows), "diff", indent="  ")
-        items.append(item)
+            cases += f", and {len(others):,} more"
+        items.append(line_item(line, cases))
     return Section("Source lines", items)
 
 
