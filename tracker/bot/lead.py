@@ -3,11 +3,11 @@
 import json
 
 from tracker.bot.merge_status import MergeStatus, is_red, is_slower
-from tracker.compare.report.markdown import line_sentence
 from tracker.compare.report.phrases import short_names
 from tracker.config import FILE_NAME
 from tracker.model.comparison import Comparison, Difference, Failure, Verdict
 from tracker.output.markdown import code, code_block, escape
+from tracker.output.source_lines import line_sentence
 from tracker.output.text import printable
 from tracker.units import format_change
 

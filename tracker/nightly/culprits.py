@@ -12,12 +12,14 @@ from tracker.github.comments import Comments
 from tracker.github.objects import PullRequest
 from tracker.history.decisions import pin
 from tracker.history.history import History
+from tracker.history.incident_lines import incident_lines
 from tracker.history.report.incidents import incident_headline, incident_notes, next_command
 from tracker.model.changes import Incident
 from tracker.model.records import Announced
 from tracker.names.commit_ids import short_commit
 from tracker.nightly.notify import confirmed_incidents
 from tracker.output.markdown import code, escape
+from tracker.output.source_lines import line_item
 from tracker.units import format_change
 
 _log = logging.getLogger(__name__)
@@ -76,6 +78,7 @@ def _text(history: History, pull: PullRequest, culprit: str, incidents: Sequence
     for incident in incidents[:_MOST_INCIDENTS]:
         paragraphs.append(f"**{escape(incident_headline(incident))}** (incident {code(incident.id)})")
         paragraphs.append("\n".join(_worst_cases(incident)))
+        paragraphs += map(line_item, incident_lines(history, incident)[:1])
         paragraphs += [f"{escape(note)}." for note in incident_notes(incident)]
         command = next_command(incident, history)
         if command and len(command) <= _LONGEST_COMMAND:
