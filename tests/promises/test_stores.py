@@ -74,6 +74,7 @@ def test_the_first_format_still_tells_its_story(subject):
     assert "withdrawn" not in subject.tracker("export").stdout
 
     unseen = {f"{name} {path}" for name in said for path in KEYS[name] if not objects_at(said[name], path)}
+    unseen = {path for path in unseen if "lines[]" not in path}  # that release stored no line tables
     assert unseen == {"flaky nodes[]", "flaky noisy[]"}  # elsewhere, the keys had entries to be checked in
 
     subject.write("more.csv", "commit,case,value,unit\nv30,gemm,2.3,ms")
