@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import re
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -14,6 +13,7 @@ import torch
 from tracker.harness.checking.held import Holdings
 from tracker.harness.checking.outputs import digest_text, is_plain, tensors_in
 from tracker.model.outputs import NOTHING_SEEN
+from tracker.names.digests import digest_of
 
 _MOST_DEPTH = 6
 _SCRATCH = re.compile(r"work_?space|scratch|semaphore|(\b|_)(ws|te?mp|locks?)(\b|_)", re.IGNORECASE)
@@ -88,7 +88,7 @@ class Observation:
 
 
 def _combined(digests: Mapping[str, str]) -> str:
-    return hashlib.sha256(ascii(sorted(digests.items())).encode()).hexdigest()[:16]
+    return digest_of(sorted(digests.items()), 16)
 
 
 def gradient_name(leaf: str) -> str:

@@ -1,6 +1,5 @@
 """Takes a case's fingerprint."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from tracker.harness.fingerprint.triton_hook import TritonRecorder
 from tracker.harness.process.messages import Fingerprint
 from tracker.harness.timing.rounds import Round
 from tracker.model.kernel_code import LONGEST_NAME, KernelCode
+from tracker.names.digests import digest_of
 
 _SEED = 0  # the same for every commit, since a launch may depend on the data
 _MOST_DESCRIBED = 24
@@ -79,7 +79,7 @@ def digest_of_launches(launches: Sequence[Launch]) -> str:
     """Names are left out, since a compiler may put a file's path into one. Streams count by first use."""
     streams = {stream: number for number, stream in enumerate(dict.fromkeys(own.stream for own in launches))}
     steps = [(_identity(launch), streams[launch.stream], launch.scalars) for launch in launches]
-    return hashlib.sha256(repr(steps).encode()).hexdigest()[:16]
+    return digest_of(steps, 16)
 
 
 def _identity(launch: Launch) -> tuple[object, ...]:

@@ -6,13 +6,13 @@ question that says what was timed, and both sides get it until that changes.
 """
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tracker.harness.tuning.kept_choices import keep_first
+from tracker.names.digests import digest_of
 
 HoldDevice = Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -70,5 +70,4 @@ class KeptTimes:
             self.end_race()
 
     def path(self, question: str) -> Path:
-        text = (self._scope + question).encode(errors="backslashreplace")
-        return self._folder / hashlib.sha256(text).hexdigest()
+        return self._folder / digest_of((self._scope, question), 32)

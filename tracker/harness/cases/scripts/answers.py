@@ -5,7 +5,6 @@ that its first one measured, and the other side gets them too where it runs the 
 """
 
 import contextlib
-import hashlib
 import json
 import math
 import statistics
@@ -13,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tracker.harness.tuning.kept_choices import keep_first
+from tracker.names.digests import digest_of
 
 _ALIKE = 0.2  # with no fingerprint, times this close are taken for those of the same code
 
@@ -41,4 +41,4 @@ class Answers:
         return list(json.loads(keep_first(self._path(call, self._side), json.dumps(chosen))))
 
     def _path(self, call: str, side: str) -> Path:
-        return self._folder / hashlib.sha256(ascii((call, side)).encode()).hexdigest()
+        return self._folder / digest_of((call, side), 32)
