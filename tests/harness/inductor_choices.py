@@ -9,6 +9,7 @@ import random
 import sys
 import types
 from pathlib import Path
+from unittest.mock import Mock
 
 import torch
 import triton
@@ -16,6 +17,7 @@ import triton.language as tl
 from torch._inductor import config, select_algorithm
 from torch._inductor.fx_passes import pad_mm
 from torch._inductor.runtime import benchmarking, hints, triton_heuristics
+from triton.runtime.autotuner import Autotuner
 
 from tracker.harness.tuning.autotune import Autotuning
 from tracker.harness.tuning.kept_times import KeptTimes
@@ -101,6 +103,23 @@ def templates():
     return found[:2]
 
 
+def eager_launches():
+    """Tuners that compiled code launches from a function which Dynamo leaves alone."""
+    kernel = types.SimpleNamespace(
+        src="", cache_key="", fn=lambda x: None, run=torch.compiler.disable(Mock())
+    )
+    tuners = [Autotuner(kernel, ["x"], [], [], None, None) for _ in range(12)]
+
+    @torch.compiler.disable(recursive=False)
+    def launch(x):
+        for tuner in tuners:
+            tuner[(1,)](x)
+
+    with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True):
+        torch.compile(lambda x: (launch(x), x.sin()), backend="eager")(torch.ones(1))
+
+
+eager_launches()
 chosen = {
     choose.__name__: choose() for choose in (padding, descent, templates) if choose.__name__ in sys.argv
 }

@@ -60,6 +60,7 @@ def test_a_choice_is_made_once_with_the_card_held_and_lasts_until_the_kernel_cha
     assert events[events.index("launch 64") - 1].startswith("autotune candidate BLOCK=64")
 
     kept = {"events": ["launch 128"] * 2, "summary": first["summary"]}  # once as in a race
+    kept["events"][:0] = [events[events.index("compile 128") - 1], "compile 128"]
     assert tune(tmp_path, "one", 64) == kept
     assert "BLOCK=64" in tune(tmp_path, "two", 64)["summary"]
 

@@ -20,11 +20,11 @@ START, STOP, INNER = 11, 12, 13
 
 class Process:
     def __init__(self, folder):
-        self.listener, self.launches, self.is_held, self.holds = None, None, False, 0
+        self.listeners, self.launches, self.is_held, self.holds = {}, None, False, 0
         CudnnRaces(KeptTimes(Path(folder), "card", self.hold), self).pin()
 
     def listen(self, names, listener):
-        self.listener = listener
+        self.listeners[names] = listener
 
     @contextlib.contextmanager
     def recording(self):
@@ -40,8 +40,9 @@ class Process:
         self.is_held = False
 
     def call(self, name, arguments=None):
-        if self.listener:
-            self.listener(name, ctypes.addressof(arguments) if arguments else 0)
+        for names, listener in list(self.listeners.items()):
+            if listener and names.match(name):
+                listener(name, ctypes.addressof(arguments) if arguments else 0)
 
     def create(self, event, flags=0):
         self.call("cuEventCreate", structures.EventCreate(ctypes.pointer(ctypes.c_uint64(event)), flags))
@@ -93,19 +94,35 @@ def new_process(folder, *, is_on=True):
 TIMES = st.dictionaries(st.integers(0, 9), st.integers(1, 1000), min_size=1)
 
 
+def ratios(times):
+    first = next(iter(times.values()))
+    return [time / first for time in times.values()]
+
+
 @given(TIMES, st.randoms(use_true_random=False))
-def test_the_first_race_is_true_and_quiet_and_later_ones_get_its_times(times, random):
+def test_the_first_race_is_true_and_quiet_and_later_ones_get_its_ratios(times, random):
     with tempfile.TemporaryDirectory() as folder:
         with new_process(folder) as first:
-            assert first.race(times) == (times, [True] * len(times))
-            assert first.holds == 1
+            told, held = first.race(times)
+            assert told == pytest.approx(times, rel=1e-5) and all(held) and first.holds == 1
+            assert sum(map(bool, first.listeners.values())) == 1  # only for the next race's events
         noisy = {plan: random.randint(1, 1000) for plan in times}
         with new_process(folder) as second:
-            assert second.race(noisy) == (times, [False] * len(times))
-            another_convolution = {10: 5} | noisy
-            assert second.race(another_convolution)[0] == another_convolution
+            assert ratios(second.race(noisy)[0]) == pytest.approx(ratios(times), rel=1e-5)
+            shares_the_first_plan = {next(iter(times)): 5000, 10: 7000}
+            assert second.race(shares_the_first_plan)[0] == pytest.approx(shares_the_first_plan)
         with new_process(folder, is_on=False) as third:
             assert third.race(noisy)[0] == noisy
+
+
+def test_events_that_are_never_read_do_not_keep_the_card(tmp_path):
+    with new_process(tmp_path) as process:
+        process.create(START)
+        process.create(STOP)
+        for _ in range(3):
+            process.launch(0)
+            process.call("cuCtxSynchronize")
+        assert not process.is_held and process.launches is None
 
 
 def test_another_native_timer_keeps_its_times(tmp_path):

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tracker.cluster.remote_device import RemoteDevice
-from tracker.compare.samples import Quantity, same_code, samples_of, values_of
+from tracker.compare.samples import Quantity, samples_of, values_of
 from tracker.compare.sequential import CasePair, CaseSide, measure
 from tracker.config import Config
 from tracker.model.comparison import Comparison, Difference, Verdict
@@ -37,12 +37,20 @@ def compile_afresh(device: RemoteDevice, pairs: Sequence[CasePair], config: Conf
 
 def _is_unexplained(pair: CasePair, target: str, config: Config) -> bool:
     base, head = pair.base, pair.head
-    if not (base and head) or same_code(base.passes, head.passes) is not False:
+    if not (base and head):
+        return False
+    before, after = _codes(base), _codes(head)
+    if not (before and after) or before == after:
         return False
     if pair.has_edited_function or base.revision.environment != head.revision.environment:
         return False
     all_samples = samples_of(base.attempts, head.attempts, target, config).values()
     return any(samples.gates and samples.matters for samples in all_samples)
+
+
+def _codes(side: CaseSide) -> set[str]:
+    """The fingerprints that are known."""
+    return {attempt.facts.fingerprint for attempt in side.passes} - {""}
 
 
 def with_unrepeatable(comparison: Comparison, pairs: Mapping[str, Sequence[CasePair]]) -> Comparison:
@@ -62,7 +70,7 @@ def with_unrepeatable(comparison: Comparison, pairs: Mapping[str, Sequence[CaseP
 def _differing_sides(pair: CasePair) -> list[str]:
     differing = []
     for name, side, again in zip(_SIDES, pair.sides, pair.afresh, strict=False):
-        if same_code(side.passes, again.passes) is False:
+        if len(_codes(side) | _codes(again)) > 1:
             differing.append(name)
     return differing
 

@@ -67,6 +67,8 @@ class Checkout:
         self.script_habits: dict[str, ScriptHabits] = defaultdict(ScriptHabits)  # by file
 
     def close(self) -> None:
+        if self.spec.afresh:
+            shutil.rmtree(self._inductor, ignore_errors=True)
         if self._claim:
             self._claim.close()
 
@@ -119,11 +121,14 @@ class Checkout:
         triton = (
             cache_folder() / "triton" / (hashlib.sha256(repr(own).encode()).hexdigest()[:20] if own else "")
         )
-        compilation = "afresh" if self.spec.afresh else "usual"
-        inductor = self._home / "inductor" / compilation / (triton.name if env else "")
+        inductor = self._inductor / (triton.name if env else "")
         folders = map(str, (inductor, triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
         return own | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}
+
+    @property
+    def _inductor(self) -> Path:
+        return self._home / "inductor" / (self.spec.afresh or "usual")
 
     @cached_property
     def _extensions(self) -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -34,7 +35,7 @@ class Revision:
     folder: str = ""  # where tracker.toml lies under the root
     suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
     borrowed: Mapping[str, str] = field(default_factory=dict)  # the other side's texts of edited scripts
-    afresh: bool = False  # it has a compiler's cache of its own, to show whether its tuning is repeatable
+    afresh: str = ""  # names an empty compiler's cache, to show whether its tuning is repeatable
 
     @property
     def is_variant(self) -> bool:
@@ -75,7 +76,7 @@ class Revision:
         return self._with_its_files(replace(self, borrowed=texts, config=config, patterns=patterns))
 
     def compiled_afresh(self) -> "Revision":
-        return self._with_its_files(replace(self, afresh=True))
+        return self._with_its_files(replace(self, afresh=secrets.token_hex(4)))
 
     def _with_its_files(self, other: "Revision") -> "Revision":
         if "_working_tree_archive" in vars(self):  # as it was when it was first packed

@@ -6,6 +6,7 @@ So it is started once, CUPTI is detached, and we subscribe in its place.
 
 import contextlib
 import ctypes
+import functools
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -51,7 +52,8 @@ class CuptiRecorder:
         if code := self._cupti.cuptiSubscribe(ctypes.byref(self._subscriber), self._callback, None):
             raise OSError(f"CUPTI refused to subscribe, with error {code}")
         self._names = dict(self._callback_names())
-        self._listeners: dict[str, Callable[[str, int], None] | None] = {}
+        self._listeners: dict[int, Callable[[str, int], None] | None] = {}
+        self._numbers_of = functools.cache(self._find_numbers)
         self._cupti.cuptiEnableCallback(1, self._subscriber, _RESOURCE, _MODULE_LOADED)
         self._enable(_ALWAYS, True)
 
@@ -67,7 +69,8 @@ class CuptiRecorder:
 
     def listen(self, names: re.Pattern[str], listener: Callable[[str, int], None] | None) -> None:
         """For calls that are no work. It gets the name of each that succeeds, and its arguments' address."""
-        self._listeners |= dict.fromkeys(filter(names.match, self._names.values()), listener)
+        for number in self._numbers_of(names):
+            self._listeners[number] = listener
         self._enable(names, listener is not None)
 
     def _callback_names(self) -> Iterator[tuple[int, str]]:
@@ -77,9 +80,11 @@ class CuptiRecorder:
                 yield number, _SUFFIX.sub("", name.value.decode())
 
     def _enable(self, names: re.Pattern[str], enabled: bool) -> None:
-        for number, name in self._names.items():
-            if names.match(name):
-                self._cupti.cuptiEnableCallback(int(enabled), self._subscriber, _DRIVER_API, number)
+        for number in self._numbers_of(names):
+            self._cupti.cuptiEnableCallback(int(enabled), self._subscriber, _DRIVER_API, number)
+
+    def _find_numbers(self, names: re.Pattern[str]) -> list[int]:
+        return [number for number, name in self._names.items() if names.match(name)]
 
     def _watch_work(self) -> None:
         """Only while it is needed: a callback on each launch would spoil an autotuner's race."""
@@ -90,7 +95,7 @@ class CuptiRecorder:
             wanted_work = self._calls.wants_work
             if domain == _RESOURCE:
                 self._calls.on_module(data)
-            elif listener := self._listeners.get(self._names[number]):
+            elif listener := self._listeners.get(number):
                 if (call := CallbackData.from_address(data)).has_succeeded:
                     listener(self._names[number], call.functionParams)
             else:

@@ -57,6 +57,7 @@ class SuiteWork:
 
     def _prepare_case(self, command: messages.Prepare) -> Message:
         self._work.autotuning.triton.cores = command.cores
+        self._work.autotuning.triton.forget_choices()
         self._work.enter_phase("import")
         if command.goal in EXAMINING:
             fill_new_tensors()

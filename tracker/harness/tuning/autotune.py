@@ -16,7 +16,13 @@ class Autotuning:
         self.times = times
         self.triton = TritonTuners(times, note)
         inductor = InductorTiming(times)
-        pins = [self.triton.pin, inductor.pin_benchmarker, inductor.pin_configs, inductor.pin_templates]
+        pins = [
+            _hide_from_dynamo,
+            self.triton.pin,
+            inductor.pin_benchmarker,
+            inductor.pin_configs,
+            inductor.pin_templates,
+        ]
         if isinstance(recorder, CuptiRecorder):
             pins.append(CudnnRaces(times, recorder).pin)
         for pin in pins:
@@ -26,3 +32,10 @@ class Autotuning:
     def reset(self) -> None:
         self.triton.reset()
         self.times.were_recalled = False
+
+
+def _hide_from_dynamo() -> None:
+    """It would compile our wrappers anew for each tuner, until it reached its limit."""
+    from torch._dynamo import trace_rules
+
+    trace_rules.add("tracker.harness")

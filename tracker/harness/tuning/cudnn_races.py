@@ -19,8 +19,9 @@ from tracker.harness.fingerprint.launches import Launch
 from tracker.harness.fingerprint.take import digest_of_launches
 from tracker.harness.tuning.kept_times import KeptTimes
 
-_CALLS = re.compile(r"(cuEventCreate|cuCtxSynchronize|cuEventElapsedTime|cuEventDestroy)$")
-_TORCHS_EVENTS = "/torch/cuda/streams.py"
+_NEW_EVENT = re.compile(r"cuEventCreate$")
+_LATER_CALLS = re.compile(r"(cuCtxSynchronize|cuEventElapsedTime|cuEventDestroy)$")
+_TORCHS_CALLS = "/torch/cuda/"
 
 
 class Driver(Protocol):
@@ -30,6 +31,8 @@ class Driver(Protocol):
 
 
 class CudnnRaces:
+    """It listens as little as it can, since each callback adds to a call's time on the host."""
+
     def __init__(self, times: KeptTimes, driver: Driver) -> None:
         self._times, self._driver = times, driver
         self._events: list[int] = []  # the last two that native code has made for timing
@@ -37,21 +40,22 @@ class CudnnRaces:
         self._recording = contextlib.ExitStack()
         self._trial: list[Launch] = []
         self._candidates: list[str] = []  # so far. Together they stand for the convolution's shapes
+        self._first_time = 0.0
         self._awaits_time = False
-        self._is_busy = False
+        self._is_on = self._is_busy = False
 
     def pin(self) -> None:
-        """It listens only while the mode is on: a callback for each event would disturb other races."""
         set_mode = torch._C._set_cudnn_benchmark
 
         def switch(is_on: bool) -> None:
             set_mode(is_on)
-            self._driver.listen(_CALLS, self._on_call if is_on else None)
+            if is_on != self._is_on:
+                self._is_on = is_on
+                self._driver.listen(_NEW_EVENT, self._on_call if is_on else None)
 
         setting = inspect.getattr_static(torch.backends.cudnn, "benchmark")
         setting.setter = torch._C._set_cudnn_benchmark = switch  # type: ignore[assignment]
-        if torch.backends.cudnn.benchmark:
-            switch(True)
+        switch(torch.backends.cudnn.benchmark)
 
     def _on_call(self, name: str, arguments: int) -> None:
         if self._is_busy:  # taking the device makes such calls too
@@ -73,12 +77,14 @@ class CudnnRaces:
             self._is_busy = False
 
     def _on_new_event(self, created: structures.EventCreate) -> None:
-        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
-        if not (self._is_racing or created.Flags or any(file.endswith(_TORCHS_EVENTS) for file in files)):
+        if not (self._is_racing or created.Flags or _is_called_from_python()):
             self._events = [*self._events[-1:], created.phEvent[0]]
+            self._driver.listen(_LATER_CALLS, self._on_call)
 
     def _on_wait(self) -> None:
-        if not self._is_racing and len(self._events) == 2:
+        if len(self._events) < 2 or self._awaits_time or _is_called_from_python():
+            self._end_race()  # it is something else
+        elif not self._is_racing:
             self._is_racing = True
             self._times.begin_race()
             self._record_trial()
@@ -87,27 +93,32 @@ class CudnnRaces:
             self._trial = []
             self._candidates.append(digest_of_launches(kernels))
             self._awaits_time = True
-            if self._times.recall(self._question) is None:
-                self._times.take_device()
+            self._times.take_device()
 
     def _on_time(self, elapsed: structures.EventElapsedTime) -> None:
-        if self._awaits_time and [elapsed.hStart, elapsed.hEnd] == self._events:
-            elapsed.pMilliseconds[0] = self._times.keep(self._question, elapsed.pMilliseconds[0])
-            self._awaits_time = False
-            self._record_trial()
-        else:
-            self._end_race()  # it is some other timer
-
-    @property
-    def _question(self) -> str:
-        return f"cuDNN {self._candidates}"
+        """It keeps a ratio to the first candidate: two convolutions may begin with the same kernels."""
+        time = elapsed.pMilliseconds[0]
+        if not (self._awaits_time and time > 0 and [elapsed.hStart, elapsed.hEnd] == self._events):
+            self._end_race()
+            return
+        self._first_time = self._first_time or time
+        ratio = self._times.keep(f"cuDNN {self._candidates}", time / self._first_time)
+        elapsed.pMilliseconds[0] = ratio * self._first_time
+        self._awaits_time = False
+        self._record_trial()
 
     def _record_trial(self) -> None:
         self._trial = self._recording.enter_context(self._driver.recording())
 
     def _end_race(self) -> None:
-        self._events, self._trial, self._candidates, self._awaits_time = [], [], [], False
+        self._driver.listen(_LATER_CALLS, None)
+        self._events, self._trial, self._candidates = [], [], []
+        self._first_time, self._awaits_time = 0.0, False
         self._recording.close()
         if self._is_racing:
             self._is_racing = False
             self._times.end_race()
+
+
+def _is_called_from_python() -> bool:
+    return any(_TORCHS_CALLS in frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))

@@ -62,6 +62,10 @@ def _describe_kernel(tuner: Any) -> object:
 
     The name is left out, since it counts the kernels that come before it in the graph.
     """
+    if (
+        tuner.custom_kernel
+    ):  # a user's, which has helpers and candidates of its own, and no size in its source
+        return tuner.kernel_hash
     source = tuner.fn.src.partition("(")[2]
     types = [tuner.triton_meta.get(part) for part in ("signature", "constants", "configs")]
     return source, tuner.size_hints, types

@@ -5,10 +5,12 @@ padding, fusion and combo kernels. A generated kernel's configurations and the c
 a step earlier, where Inductor has exact names for them.
 """
 
+import contextlib
 import functools
+import math
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tracker.harness.tuning.inductor_calls import describe_call, matmul_precision
@@ -57,11 +59,8 @@ class InductorTiming:
         return self._settle(describe_call(tuner, str(launcher.config)), measure)
 
     def _race(self, race: Method, /, *args: Any, **kwargs: Any) -> Any:
-        self._times.begin_race()
-        try:
+        with self._times.race():
             return race(*args, **kwargs)
-        finally:
-            self._times.end_race()
 
     def _time_choices(
         self,
@@ -74,24 +73,40 @@ class InductorTiming:
         benchmark: Method | None,
         **hints: Any,
     ) -> dict[Any, float]:
-        """With no `benchmark`, Inductor asks whether it must compile the choices at all."""
-        names = {choice: choice.hash_key() for choice in choices}
+        """With no `benchmark`, Inductor asks whether it must compile the choices at all.
+
+        Each choice has a time of its own: one that fails to compile is left out of some lookups, and not all.
+        """
         hints = {name: hint for name, hint in hints.items() if hint is not None}
-        question = repr((op, inputs, hints, matmul_precision(), sorted(names.values())))
+        problem = repr((op, inputs, hints, matmul_precision()))
+        questions = {choice: problem + choice.hash_key() for choice in choices}
+        if kept := self._recall_all(questions):
+            return kept
+        if not benchmark:
+            return {}
+        with self._times.race(), self._measuring():
+            self._times.take_device()
+            if kept := self._recall_all(questions):
+                return kept
+            times = dict(lookup(cache, choices, op, inputs, benchmark, **hints))
+            if not any(map(math.isfinite, times.values())):  # the card may only have been full
+                return times
+            return {choice: self._times.keep(questions[choice], time) for choice, time in times.items()}
 
-        def measure() -> dict[str, float]:
-            timings = lookup(cache, choices, op, inputs, benchmark, **hints)
-            return {names[choice]: time for choice, time in timings.items()}
-
-        kept = self._settle(question, measure) if benchmark else self._times.recall(question)
-        if kept is None:
-            return dict(lookup(cache, choices, op, inputs, None, **hints))
-        return {choice: kept[name] for choice, name in names.items() if name in kept}
+    def _recall_all(self, questions: Mapping[Any, str]) -> dict[Any, float]:
+        """Empty if any is lacking."""
+        kept = {choice: self._times.recall(question) for choice, question in questions.items()}
+        return {} if None in kept.values() else kept
 
     def _settle(self, question: str | None, measure: Callable[[], Any]) -> Any:
+        with self._measuring():
+            return self._times.settle(question, measure)
+
+    @contextlib.contextmanager
+    def _measuring(self) -> Iterator[None]:
         earlier, self._is_measuring = self._is_measuring, True
         try:
-            return self._times.settle(question, measure)
+            yield
         finally:
             self._is_measuring = earlier
 

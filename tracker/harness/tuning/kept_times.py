@@ -7,7 +7,7 @@ question that says what was timed, and both sides get it until that changes.
 
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,14 @@ class KeptTimes:
             held, self._held = self._held, None
             held.close()
 
+    @contextlib.contextmanager
+    def race(self) -> Iterator[None]:
+        self.begin_race()
+        try:
+            yield
+        finally:
+            self.end_race()
+
     def take_device(self) -> None:
         """Only in a race."""
         if not self._held:
@@ -58,16 +66,13 @@ class KeptTimes:
         """Where nothing says what is timed, there is no `question`: it only gets the quiet card."""
         if question and (kept := self.recall(question)) is not None:
             return kept
-        self.begin_race()
-        try:
+        with self.race():
             self.take_device()
             if not question:
                 return measure()
             if (kept := self.recall(question)) is not None:  # another process measured while this one waited
                 return kept
             return self.keep(question, measure())
-        finally:
-            self.end_race()
 
     def path(self, question: str) -> Path:
         return self._folder / digest_of((self._scope, question), 32)

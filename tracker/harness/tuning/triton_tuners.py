@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from tracker.harness.tuning.wrapped_methods import wrap_method
 from tracker.machine.locks import host_lock
 
 Method = Callable[..., Any]
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 class TritonTuners:
@@ -24,8 +27,16 @@ class TritonTuners:
         self._pruned: dict[int, list[Any]] = {}
         self._races: dict[int, _Race] = {}
         self._timing: set[int] = set()
+        self._earlier_keys: dict[Any, set[Any]] = {}  # of the tuners that have raced since the reset
+
+    def forget_choices(self) -> None:
+        """Those made since the reset. A tuner's key may be coarser than ours, and then order would decide."""
+        for tuner, keys in self._earlier_keys.items():
+            for key in tuner.cache.keys() - keys:
+                del tuner.cache[key]
 
     def reset(self) -> None:
+        self._earlier_keys.clear()
         self._used.clear()
         self.has_tuned = False
 
@@ -72,71 +83,80 @@ class TritonTuners:
         if id(tuner) in self._timing or "config" not in kwargs:
             return real()
         self.has_tuned = True
+        if type(getattr(tuner, "cache", None)) is dict:
+            self._earlier_keys.setdefault(tuner, set(tuner.cache))
         config = kwargs.pop("config")
         question = _question(tuner, dict(zip(tuner.arg_names, args, strict=False)) | kwargs)
         race = self._races.get(id(tuner))
         if not race or race.question != question:
-            race = _Race(tuner, question, self._pruned.get(id(tuner), ()), self._times, self._note)
+            race = _Race(tuner, question, kwargs, self._pruned.get(id(tuner), ()), self._times, self._note)
             self._races[id(tuner)] = race
         self._timing.add(id(tuner))
         try:
-            return race.time(config, real, kwargs, self.cores)
+            return race.time(config, real, self.cores)
         finally:
             self._timing.remove(id(tuner))
 
 
 class _Race:
     def __init__(
-        self, tuner: Any, question: str, pruned: Sequence[Any], times: KeptTimes, note: Note
+        self,
+        tuner: Any,
+        question: str,
+        launch: dict[str, Any],
+        pruned: Sequence[Any],
+        times: KeptTimes,
+        note: Note,
     ) -> None:
+        """`launch` has the keyword arguments of the launch that is being tuned."""
         self.question = question
         self._tuner, self._pruned, self._times, self._note = tuner, pruned, times, note
+        self._compiler = CandidateCompiler(tuner, launch, note)
         self._compiles: dict[str, bool] = {}  # by candidate
 
-    def time(self, config: Any, bench: Callable[[], Any], launch: dict[str, Any], cores: int) -> Any:
-        """`launch` has the keyword arguments of the launch that is being tuned."""
-        if str(config) not in self._compiles and self._kept(config) is None:
-            self._compile([*self._pruned, config], launch, cores)
-        was_timed = False
+    def time(self, config: Any, bench: Callable[[], Any], cores: int) -> Any:
+        name = str(config)
+        if self._kept(config) is None:
+            self._compile([*self._pruned, config], cores)
+        elif name == self._kept_winner:
+            # A race's launches may spoil an output. A kept winner gets one too, so every process shows it.
+            with _answering(self._tuner, self._kept(config)):
+                bench()
+        can_run = self._compiles.get(name, True)
 
         def measure() -> Any:
-            nonlocal was_timed
-            was_timed = True
-            self._note(candidate_text(self._tuner, config), is_compiling=not self._compiles[str(config)])
+            self._note(candidate_text(self._tuner, config), is_compiling=not can_run)
             times = bench()
             self._note("")
             return times
 
-        times = self._times.settle(self.question + str(config), measure)
-        if not was_timed and str(config) == self._kept_winner:
-            # A race's launches may spoil an output. A kept winner gets one too, so every process shows it.
-            with _answering(self._tuner, times):
-                bench()
-        return times
+        is_outdated = not can_run and self._kept(config) is not None
+        return self._times.settle(None if is_outdated else self.question + name, measure)
 
     def _kept(self, config: Any) -> Any:
         return self._times.recall(self.question + str(config))
 
     @functools.cached_property
     def _kept_winner(self) -> str:
-        kept = {}
-        for config in self._pruned or self._tuner.configs:
-            if (times := self._kept(config)) is not None:
-                kept[str(config)] = times
-        return min(kept, key=kept.__getitem__, default="")
+        """The quickest that still compiles: an edit that the question misses may have made one too large."""
+        timed = [config for config in self._pruned or self._tuner.configs if self._kept(config) is not None]
+        for config in sorted(timed, key=self._kept):
+            self._compile([config], 1)
+            if self._compiles[str(config)]:
+                return str(config)
+        return ""
 
-    def _compile(self, candidates: Sequence[Any], launch: dict[str, Any], cores: int) -> None:
+    def _compile(self, candidates: Sequence[Any], cores: int) -> None:
         """While other processes do, so that the card is held only for the timing."""
         wanted = {str(config): config for config in candidates if str(config) not in self._compiles}
-        compiler = CandidateCompiler(self._tuner, launch, self._note)
         if cores > 1 and len(wanted) > 1:
             # One process is enough, since the others then find its results in Triton's cache.
             work = f"{self._times.path(self.question)} {getattr(_kernel_of(self._tuner), 'cache_key', '')}"
             with host_lock(work) as is_ours:
                 if is_ours:
-                    compiler.compile_on_threads(list(wanted.values()), cores)
+                    self._compiler.compile_on_threads(list(wanted.values()), cores)
         for name, config in wanted.items():
-            self._compiles[name] = compiler.compiles(config)
+            self._compiles[name] = self._compiler.compiles(config)
 
 
 @contextlib.contextmanager
@@ -171,7 +191,22 @@ def _question(tuner: Any, arguments: dict[str, Any]) -> str:
     key = [str(arguments[name]) for name in tuner.keys if name in arguments]
     dtypes = [str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")]
     sources = _sources(_kernel_of(tuner)) or [tuner.base_fn.__name__]
-    return repr((type(tuner).__name__, sources, key, dtypes, list(map(str, tuner.configs))))
+    facts = (
+        type(tuner).__name__,
+        sources,
+        key,
+        dtypes,
+        _constants(tuner, arguments),
+        list(map(str, tuner.configs)),
+    )
+    return _ADDRESS.sub("", repr(facts))
+
+
+def _constants(tuner: Any, arguments: dict[str, Any]) -> dict[str, str]:
+    """What the launch compiles into the kernel: its constexprs, and options such as `num_warps`."""
+    names = {param.name for param in getattr(_kernel_of(tuner), "params", ()) if param.is_constexpr}
+    names |= arguments.keys() - {*tuner.arg_names, "grid", "warmup"}
+    return {name: str(arguments[name]) for name in sorted(names & arguments.keys())}
 
 
 def _sources(kernel: Any) -> list[str]:
