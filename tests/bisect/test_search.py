@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracker.bisect.search import Mark, nearer_end, passes_needed, search
+from tracker.bisect.search_tally import SearchTally
 from tracker.compare.stats.estimate import estimate
 from tracker.series.failure_rate import FailureRate
 
@@ -77,3 +78,14 @@ def test_a_rarer_failure_needs_more_passes():
     always, often, seldom = (passes_needed(FailureRate(5, attempts), 0.01) for attempts in (5, 10, 40))
     assert always <= 4 < often < seldom
     assert (1 - 5 / 40) ** seldom < 0.01
+
+
+def test_progress_counts_the_commits_that_are_ruled_out():
+    tally, shown = SearchTally(range(9)), []
+
+    def note(standing):
+        tally.note(standing)
+        shown.append((tally.text().removesuffix(" commits ruled out"), round(3 * tally.share_done)))
+
+    search(range(9), Oracle(3), note)
+    assert shown == [("0/7", 0), ("4/7", 1), ("6/7", 2), ("confirming the culprit", 3)]

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from tracker.bisect.reach import groups_of
 from tracker.bisect.result_tester import ResultTester
-from tracker.bisect.search import Mark, search
+from tracker.bisect.search import Mark, Tester, search
+from tracker.bisect.search_tally import SearchTally
 from tracker.bisect.testers import FINAL_DOUBT, BisectRange, FailureTester, SlowdownTester, fault_of
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.compare.judge import judge_results
@@ -203,12 +204,19 @@ def _bisect_failure(commit_range: BisectRange, ends: CasePair, fault: str) -> Bi
         f"{counted(len(worst.attempts), 'attempt')} at the bad end ({example.message})."
     )
     _log.info("%s", printable(summary))
-    good, bad = search(groups_of(commit_range), tester)
+    good, bad = _search(commit_range, tester)
     evidence = (
         f"Confirmed: the last good commit passed {_tally(tester.sides[good])}, "
         f"and the first bad one {_tally(tester.sides[bad])}."
     )
     return _bisection(commit_range, summary, good, bad, [evidence])
+
+
+def _search(commit_range: BisectRange, tester: Tester) -> tuple[int, int]:
+    groups = groups_of(commit_range)
+    tally = SearchTally(groups)
+    with commit_range.session.progress.stage(commit_range.target, tally):
+        return search(groups, tester, tally.note)
 
 
 def _tally(side: CaseSide) -> str:
@@ -219,7 +227,7 @@ def _bisect_slowdown(commit_range: BisectRange, ends: CasePair, whole: Differenc
     summary = f"{_change_text(whole)} between the ends."
     _log.info("%s", printable(summary))
     tester = SlowdownTester(commit_range, Quantity(whole.metric, whole.timer, whole.unit, whole.better), ends)
-    good, bad = search(groups_of(commit_range), tester)
+    good, bad = _search(commit_range, tester)
     pair = tester.confirmations.get((good, bad), ends)
     assert pair.base and pair.head
     sides = _side(commit_range.commits[good]), _side(commit_range.commits[bad])
@@ -243,7 +251,7 @@ def _bisect_result(commit_range: BisectRange, whole: ChangedResult) -> Bisection
     summary = f"{whole.case} on {whole.target} gives other results at the bad end: {whole.how}."
     _log.info("%s", printable(summary))
     tester = ResultTester(commit_range)
-    good, bad = search(groups_of(commit_range), tester)
+    good, bad = _search(commit_range, tester)
     step = tester.findings.get((good, bad))
     notes = [f"Confirmed on fresh processes: {step.why if step else whole.how}."]
     if commit_range.has_testable_between(good, bad):

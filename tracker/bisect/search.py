@@ -1,9 +1,9 @@
 """The search of a bisect, over positions in a line of commits. The first is good and the last is bad."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tracker.compare.stats.estimate import Estimate
 from tracker.series.failure_rate import FailureRate
@@ -27,7 +27,22 @@ class Tester(Protocol):
         """Whether fresh processes show the fault beginning between these two."""
 
 
-def search(groups: Sequence[int], tester: Tester) -> tuple[int, int]:
+class Standing(NamedTuple):
+    """How far a search has come."""
+
+    good: int
+    bad: int
+    is_careful: bool = False
+    is_confirming: bool = False
+
+    @property
+    def suspects(self) -> int:
+        return self.bad - self.good
+
+
+def search(
+    groups: Sequence[int], tester: Tester, note: Callable[[Standing], None] = lambda _: None
+) -> tuple[int, int]:
     """The narrowest confirmed pair of a good position and a bad one.
 
     `groups` has a number for each position. Those with one number are expected to be alike, so one is tested.
@@ -43,7 +58,9 @@ def search(groups: Sequence[int], tester: Tester) -> tuple[int, int]:
             pairs.append(_bracket(marks))
             marks = _spread(marks, alike)
             pairs.append(_bracket(marks))
-            if (position := next_probe(marks)) is None:
+            position = next_probe(marks)
+            note(Standing(*pairs[-1], is_careful=careful, is_confirming=position is None))
+            if position is None:
                 break
             marks[position] = tester.test(position, careful=careful)
         narrowest_first = dict.fromkeys(reversed(pairs))

@@ -22,6 +22,7 @@ from tracker.nightly.backlog import Backlog, in_filling_order, software_of
 from tracker.nightly.follow_up import FollowUp
 from tracker.nightly.report import TargetReport
 from tracker.nightly.visits import plan_visit
+from tracker.output.tally import Tally
 from tracker.output.text import printable
 from tracker.project.revision import Revision, revision_at
 from tracker.units import counted
@@ -67,12 +68,18 @@ class TargetRound:
         cases = self._measure_newest(line, visits, since)
         follow_up = FollowUp(self.session, self.history, self.report, cases, self.suites_from)
         follow_up.run()
+        tally = Tally(len(lacking), "earlier commits", is_open_ended=True, deadline=self.deadline)
+        with self.session.progress.stage(self.report.target, tally):
+            self._fill_gaps(line, lacking, follow_up, tally)
+
+    def _fill_gaps(self, line: Sequence[str], lacking: set[str], follow_up: FollowUp, tally: Tally) -> None:
         gaps, pace = deque(in_filling_order(line, lacking)), 0.0
         while gaps and (now := time.monotonic()) + pace < self.deadline:
             # Half the time that is left is kept for confirming and bisecting what these commits show.
             pause = (now + self.deadline) / 2
             while gaps and (started := time.monotonic()) < pause:
                 self._fill(gaps.popleft(), line)
+                tally.advance()
                 self.report.lacking, pace = len(gaps), time.monotonic() - started
             follow_up.run()
 

@@ -4,6 +4,7 @@ Left alone, Python and Click both exit with 1 on a full disk or a closed pipe, a
 """
 
 import io
+import logging
 import os
 import signal
 import sys
@@ -50,3 +51,11 @@ def _guarded(stream: TextIO | None) -> TextIO:
         "backslashreplace" if stream.errors == "strict" else stream.errors,
         line_buffering=bool(stream.line_buffering or getattr(stream, "write_through", False)),
     )
+
+
+class NoticeHandler(logging.Handler):
+    """Looks standard error up for each notice, since a progress bar puts its own stream there."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{self.format(record)}\n")
+        sys.stderr.flush()
