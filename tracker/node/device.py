@@ -145,7 +145,7 @@ class Device:
         """In new processes, which time nothing afterwards."""
         for pair, exchange in zip(request.examine, exchanges, strict=True):
             if not any(case.call for _, case in pair):
-                self._emit(Progress("comparing results"))
+                self._emit(Progress(f"comparing the results of {pair[-1][1].name}"))
                 self._pool.retire(self._pool.alive)
                 sides = [(self._checkout(spec), case) for spec, case in pair]
                 arch = self.describe(pair[0][0]).environment.get("arch", "")

@@ -122,7 +122,7 @@ class Runner:
             if progress is None and self._pool.idle_for(self._need(queue[0]), ()):
                 return None  # a busy one can take it soon
             queue.remove(progress := progress or queue[0])
-            self._announce("compiling", progress)
+            self._announce("compiling", progress, more=len(queue))
             return self._prepare(self._claim([progress], busy)[0], progress, will_time=False)
 
         times = []
@@ -184,9 +184,10 @@ class Runner:
         else:
             self._pool.retire([attempt.process])
 
-    def _announce(self, verb: str, progress: ItemProgress) -> None:
+    def _announce(self, verb: str, progress: ItemProgress, more: int = 0) -> None:
         case = progress.item.case.name
-        self._emit(Progress(f"{verb} {case}", case))
+        others = f" and {more:,} more" if more else ""
+        self._emit(Progress(f"{verb} {case}{others}", case))
 
     def _need(self, progress: ItemProgress) -> WorkerNeed:
         item = progress.item

@@ -28,7 +28,7 @@ class _FoundCall:
 
 
 class FirstPass(ScriptPass):
-    traces = True
+    traces = compiles = True
 
     def __init__(
         self, bench: Bench, sides: Mapping[int, Side], look: FirstLook, untouched: Collection[str]

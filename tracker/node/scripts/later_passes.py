@@ -133,7 +133,8 @@ class ExaminingPass(ScriptPass):
         for walker in examined:
             exchange, goal = self._wanted[walker.side][walker.stop.locator], self._goals[walker.side]
             if exchange.wants(goal):
-                yield Prepare([Task(calls[walker], exchange.share_command(goal), walker.need)])
+                task = Task(calls[walker], exchange.share_command(goal), walker.need)
+                yield Prepare([task], self._notice(f"comparing the results of {self._case}"))
                 if self._lacked_memory(walker, calls[walker]):
                     return
                 exchange.note_shared(goal, calls[walker])

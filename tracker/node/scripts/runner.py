@@ -77,4 +77,5 @@ class ScriptRunner:
 
     def _run(self, passes: Iterable[ScriptPass]) -> None:
         bench = self._bench
-        Scheduler(bench.pool, bench.turns, bench.pool.stop).run([script.steps() for script in passes])
+        scheduler = Scheduler(bench.pool, bench.turns, bench.pool.stop, bench.emit)
+        scheduler.run([script.steps() for script in passes])

@@ -7,11 +7,12 @@ are stopped for as long as it takes, so that the device does not wait for the sl
 import contextlib
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tracker.harness.process.messages import Message, Resume
+from tracker.model.work import Progress
 from tracker.node.turns import TurnTaker
 from tracker.node.worker_call import WorkerCall, next_to_stop
 from tracker.node.worker_pool import WorkerPool
@@ -37,6 +38,7 @@ class Prepare(NamedTuple):
     """Asks for commands to be carried out, beside other passes' commands."""
 
     tasks: Sequence[Task]
+    notice: Progress  # for whoever waits for them
 
 
 class Time(NamedTuple):
@@ -63,8 +65,11 @@ class _Pass:
 
 
 class Scheduler:
-    def __init__(self, pool: WorkerPool, turns: TurnTaker, stop: threading.Event) -> None:
-        self._pool, self._turns, self._stop = pool, turns, stop
+    def __init__(
+        self, pool: WorkerPool, turns: TurnTaker, stop: threading.Event, emit: Callable[[Progress], None]
+    ) -> None:
+        self._pool, self._turns, self._stop, self._emit = pool, turns, stop, emit
+        self._notice: Progress | None = None
         self._passes: list[_Pass] = []
         self._running: dict[WorkerCall, tuple[_Pass, Task]] = {}
         self._heavy: _Pass | None = None  # the one heavy pass that may go on
@@ -137,7 +142,16 @@ class Scheduler:
         self._running[task.call] = script, task
         task.call.send(task.command)
 
+    def _announce_oldest_task(self) -> None:
+        """That is the one that a user is waiting for."""
+        script, _ = next(iter(self._running.values()))
+        assert isinstance(script.request, Prepare)
+        if script.request.notice != self._notice:
+            self._notice = script.request.notice
+            self._emit(self._notice)
+
     def _await_task(self) -> None:
+        self._announce_oldest_task()
         call = next_to_stop(list(self._running), self._stop)
         if not call.has_ended:
             self._lend_device(call)

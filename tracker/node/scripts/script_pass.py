@@ -106,12 +106,14 @@ class Walker:
 class ScriptPass(ABC):
     examines = False  # the outputs of some calls
     traces = False  # for the calls' footprints
+    compiles = False  # it is the first to make the calls
 
     def __init__(self, bench: Bench, sides: Sequence[Side], *, screen: bool = False) -> None:
         self._bench, self._sides, self._pool, self._screen = bench, sides, bench.pool, screen
         self._seeds = Seeds()
         self._walkers: list[Walker] = []
         self._is_crowded = False
+        self._case = ""  # of the latest call
 
     @abstractmethod
     def _wanted_processes(self) -> list[Side]:
@@ -168,7 +170,7 @@ class ScriptPass(ABC):
         return max(1, fitting - fitting % len(self._sides))
 
     def _walk(self, sides: Sequence[Side]) -> Steps:
-        self._announce("starting", sides[0].file.name)
+        self._case = ""
         self._walkers = [Walker(side, self._pool.start(side.checkout, side.file.script)) for side in sides]
         yield from self._move({walker: self._run_command(walker.side) for walker in self._walkers})
         while self._walkers and not self._is_crowded:
@@ -219,10 +221,9 @@ class ScriptPass(ABC):
             else:
                 calls[walker] = WorkerCall(walker.process, _CALL_SECONDS)
         if calls:
-            self._announce("measuring" if claimed else "passing", str(wave[0].stop.name))
-            yield Prepare(
-                [Task(call, self._prepare(walker, call), walker.need) for walker, call in calls.items()]
-            )
+            self._case = str(wave[0].stop.name)
+            tasks = [Task(call, self._prepare(walker, call), walker.need) for walker, call in calls.items()]
+            yield Prepare(tasks, self._notice(f"{self._verb(is_timed=bool(claimed))} {self._case}"))
         if not any(self._lacked_memory(walker, call) for walker, call in calls.items()):
             yield from self._follow_up(calls)
         for walker, call in calls.items():
@@ -259,7 +260,8 @@ class ScriptPass(ABC):
             if not (attempt.progress.screened or all(kernel.instructions for kernel in kernels)):
                 calls[attempt] = WorkerCall(attempt.process)
         if calls:
-            yield Prepare([Task(call, CountInstructions(arch), 0) for call in calls.values()])
+            tasks = [Task(call, CountInstructions(arch), 0) for call in calls.values()]
+            yield Prepare(tasks, self._notice(f"reading the GPU code of {self._case}"))
         for attempt, call in calls.items():
             if isinstance(call.reply, Fingerprint):
                 attempt.fingerprint = call.reply
@@ -305,7 +307,8 @@ class ScriptPass(ABC):
         for walker in commands:
             walker.passed |= {walker.at.locator} if walker.at else set()
         if calls:
-            yield Prepare([Task(call, commands[walker], walker.need) for walker, call in calls.items()])
+            tasks = [Task(call, commands[walker], walker.need) for walker, call in calls.items()]
+            yield Prepare(tasks, self._set_up_notice(next(iter(calls))))
         for walker, call in calls.items():
             side, memory = walker.side, walker.process.memory
             side.peak, side.held = max(side.peak, memory.peak), max(side.held, memory.held)
@@ -335,5 +338,15 @@ class ScriptPass(ABC):
         self._pool.retire(walker.process for walker in leaving)
         self._bench.turns.note_freed(sum(walker.process.memory.reserved for walker in leaving))
 
-    def _announce(self, verb: str, what: str) -> None:
-        self._bench.emit(Progress(f"{verb} {what}", what))
+    def _verb(self, *, is_timed: bool) -> str:
+        verb = "measuring" if is_timed else "calling"
+        return f"compiling and {verb}" if self.compiles and self._pool.gpu else verb
+
+    def _set_up_notice(self, walker: Walker) -> Progress:
+        file = walker.side.file.name
+        if walker.passed:
+            return self._notice(f"running {file}, after its call {len(walker.passed):,}")
+        return self._notice(f"running the set-up of {file}")
+
+    def _notice(self, text: str) -> Progress:
+        return Progress(text, self._case)
