@@ -189,25 +189,21 @@ def test_a_node_that_ray_could_not_label_is_asked_what_its_device_is(lab):
     assert [(own.outcome, own.environment["card"]) for own in attempts] == [("passed", "vf GPU 0")] * 2
 
 
-def test_progress_counts_the_attempts_that_were_made(lab, monkeypatch):
-    counts, update = Counter(), RunProgress.update
-
-    def counting(progress, *, status=None, **more):
-        counts.update(more)
-        update(progress, status=status, **more)
-
-    monkeypatch.setattr(RunProgress, "update", counting)
+def test_progress_counts_cases_towards_a_fixed_total(lab, monkeypatch):
+    shown = []
+    progress = RunProgress()
+    monkeypatch.setattr(session, "RunProgress", lambda: progress)
     lab.with_nodes({"a": 1}, 2)
-    attempts = []
 
     def measure(device, request):
         for index, item in enumerate(request.items):
             outcomes = [Outcome.SKIPPED] if item.case.name == "0" else [Outcome.PASSED] * item.processes
             for outcome in outcomes:
-                attempts.append(AttemptReport(case=item.case.name, suite="suite", outcome=outcome))
-                device.emit(AttemptEnded(index, attempts[-1]))
+                report = AttemptReport(case=item.case.name, suite="suite", outcome=outcome)
+                device.emit(AttemptEnded(index, report))
+                shown.extend(progress.lines())
         return []
 
     monkeypatch.setattr(ScriptedDevice, "measure", measure)
-    run_revisions(lab.project, "HEAD", Selection(processes=3), targets=None, address="fake", suites_from=None)
-    assert counts["done"] == counts["total"] == len(attempts) == 4
+    run_revisions(lab.project, "HEAD", Selection(processes=2), targets=None, address="fake", suites_from=None)
+    assert shown == [("h100: 1/2 cases", 0.5), ("h100: 1/2 cases", 0.75), ("h100: 2/2 cases", 1)]

@@ -31,7 +31,7 @@ from tracker.cli.commands import (
     triage,
 )
 from tracker.errors import ExitCode, TrackerError
-from tracker.output.streams import OutputError, guard_streams
+from tracker.output.streams import NoticeHandler, OutputError, guard_streams
 
 app = typer.Typer(
     help="Finds what got slower or broke in your GPU kernels, and the commit that did it.",
@@ -83,7 +83,7 @@ def main() -> None:
     guard_streams()
     output = sys.stdout  # a command may put another in its place
     notices = logging.getLogger("tracker")
-    notices.addHandler(logging.StreamHandler(sys.stderr))
+    notices.addHandler(NoticeHandler())
     notices.setLevel(logging.INFO)
     notices.propagate = False
     try:

@@ -141,6 +141,7 @@ class DevicePool:
                 self._park(device)
             elif is_ready:
                 found.append(device)
+                self._progress.end_wait(self)
             elif device.id:  # it was lost while another error ended its work
                 self.drop(device)
         return found
@@ -171,6 +172,7 @@ class DevicePool:
 
     def cancel_pending(self) -> None:
         self._last_served = math.inf
+        self._progress.end_wait(self)
         for device in [device for device in self.devices if not device.id]:
             self.drop(device)
 
@@ -191,7 +193,10 @@ class DevicePool:
             self._has_said_queued = True
             _log.info("%s: other runs hold every device, so this one waits its turn.", self.target)
         self._last_served = min(self._last_served, now)
-        self._progress.update(status=f"{self.target}: waiting for a device")
+        wait = (
+            "waiting for another run to give up a device" if is_full else "waiting for Ray to give a device"
+        )
+        self._progress.begin_wait(self, self.target, wait)
         # A schedule has a budget of its own, and nobody is waiting for it.
         if now - self._last_served > patience and self._cluster.priority is not Priority.SCHEDULE:
             raise InfraError(f"other jobs have held every device for {patience:g} s (see queue_timeout)")
@@ -207,7 +212,7 @@ class DevicePool:
                     if fault := self.health.last_fault:
                         raise InfraError(f"no node could serve {self.target}: {fault}")
                     raise NoNodeError(self._why_no_node())
-                self._progress.update(status=f"{self.target}: waiting for a node to join")
+                self._progress.begin_wait(self, self.target, "waiting for a node to join")
                 if self.stop.wait(1):
                     raise Interrupted
         self._last_served = math.inf

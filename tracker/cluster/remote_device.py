@@ -3,11 +3,12 @@
 import functools
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tracker.cluster.case_tally import BatchTally
 from tracker.cluster.command_runs import CommandRuns, ReadOutput
 from tracker.cluster.interface import DeviceLease
 from tracker.cluster.nodes import Node, UnfitError
@@ -33,6 +34,7 @@ from tracker.model.work import (
     Spared,
     WorkItem,
 )
+from tracker.names.commit_ids import short_commit
 from tracker.node.calls import (
     Answer,
     CollectEvidence,
@@ -66,6 +68,7 @@ class BatchLog:
     passed: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)  # unexpectedly, and with no pass at one of the commits
     cut_off: str = ""  # the case being worked on when the device failed
+    tally: BatchTally = field(default_factory=BatchTally)
 
 
 class RemoteDevice:
@@ -165,9 +168,10 @@ class RemoteDevice:
                 )
                 if report.outcome.is_failure:
                     self._failed_in_first_pass.add((revision, report.case))
-            self._progress.update(done=len(event.reports), total=len(event.reports))
+            self.batch.tally.note_attempts(event.file)
 
         request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions).calls)
+        self.batch.tally.begin_request({file: sum(map(bool, sides)) for file, sides in scripts.items()})
         self._call(PassScripts(request), on_passed)
         return tried
 
@@ -216,10 +220,12 @@ class RemoteDevice:
             if event.footprint is not None:
                 self._keep_footprint(items[index].revision, self.target, report.case, event.footprint)
             ends_item = report.outcome is Outcome.SKIPPED or report.known or report.facts.screened
-            not_needed = max(0, left - 1) if ends_item else 0
-            self._progress.update(done=min(left, 1), total=-not_needed)
+            self.batch.tally.note_attempts(report.case, left if ends_item else min(left, 1))
 
-        self._progress.update(total=sum(item.processes for _, item in sent))
+        expected: Counter[str] = Counter()
+        for _, request_item in sent:
+            expected[request_item.case.name] += request_item.processes
+        self.batch.tally.begin_request(expected)
         sent.sort(key=lambda entry: bool(entry[1].case.command))
         for_workers = [item for _, item in sent if not item.case.command]
         for_commands = [
@@ -235,9 +241,6 @@ class RemoteDevice:
                     on_examined(place, found)
         except InfraError as error:
             unfinished = {index: item for index, item in sent if len(attempts[index]) < item.processes}
-            self._progress.update(
-                total=sum(len(attempts[i]) - item.processes for i, item in unfinished.items())
-            )
             if isinstance(error, ReportedFaultError):
                 self.batch.cut_off = last_case
                 raise
@@ -298,22 +301,30 @@ class RemoteDevice:
         spec = self._spec(revision)
         # Asked every time, because a node prunes the checkouts that we have not used for a while.
         if not self._build_failures.get(spec) and not self._call(HasCheckout(spec)):
-            failure = self._call(Install(spec, revision.archive()))
+            name = "the working tree" if revision.is_working_tree else short_commit(revision.commit)
+            failure = self._call(Install(spec, revision.archive()), about=f" {name}".rstrip())
             if failure and failure.outcome is Outcome.INFRA:
                 raise InfraError(failure.message)
             self._build_failures[spec] = failure
         return self._build_failures.get(spec)
 
-    def _call(self, call: NodeCall[Answer], on_result: Callable[[Any], None] = lambda _: None) -> Answer:
+    def _call(
+        self, call: NodeCall[Answer], on_result: Callable[[Any], None] = lambda _: None, about: str = ""
+    ) -> Answer:
+        """`about` ends whatever the node says that it is doing."""
+
         def on_event(event: NodeEvent) -> None:
             if not isinstance(event, Progress):
                 on_result(event)
             else:
                 self._current_case = event.case
-                self._progress.update(status=f"{self.target}: {event.text}")
+                self._progress.begin_wait(self, self.target, event.text + about)
 
         self._current_case = ""
-        return self.lease.call(call, on_event)
+        try:
+            return self.lease.call(call, on_event)
+        finally:
+            self._progress.end_wait(self)
 
 
 @functools.cache  # once, however many devices there are

@@ -70,7 +70,7 @@ def planned_cases(
 
 def _show(progress: RunProgress, event: NodeEvent) -> None:
     if isinstance(event, Progress):
-        progress.update(status=event.text)
+        progress.status = event.text
 
 
 def check_settings(revision: Revision) -> None:

@@ -1,5 +1,6 @@
 """`tracker run`: measures the working tree, a commit or a range, and stores the results."""
 
+import contextlib
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
 from tracker.model.facts import AttemptReport, Outcome, Plan
 from tracker.model.work import Case, FirstLook, Listing, WorkItem
+from tracker.output.tally import Tally
 from tracker.output.text import printable
 from tracker.project.project import Project
 from tracker.project.results import Result
@@ -52,8 +54,11 @@ def run_revisions(
         unmatched: list[Case] = []
 
         def measure_all(target: str) -> None:
-            for revision in revisions:
-                unmatched.extend(measure_revision(session, target, revision, selection))
+            tally = Tally(len(revisions), "commits")
+            with session.progress.stage(target, tally) if len(revisions) > 1 else contextlib.nullcontext():
+                for revision in revisions:
+                    unmatched.extend(measure_revision(session, target, revision, selection))
+                    tally.advance()
 
         session.each_target(session.targets(targets, revisions[-1]), measure_all)
         if not any(session.results(revision) for revision in revisions):

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from tracker.cluster.batching import Batch
+from tracker.cluster.case_tally import BatchTally, CaseTally
 from tracker.cluster.device_pool import DevicePool
 from tracker.cluster.dispatcher import BatchWork, Dispatcher
 from tracker.cluster.every_device import Survey, ask_every_device
@@ -77,6 +78,7 @@ def open_session(
     )
     stop = threading.Event()
     with contextlib.closing(RunProgress()) as progress, open_cluster(address, priority, stop) as cluster:
+        progress.status = "planning"
         footprints = footprints or Footprints(project, is_local=cluster.is_embedded)
         session = Session(project, cluster, progress, purpose, pull_request, footprints)
         with stopping_on_signals(stop), contextlib.closing(session), contextlib.suppress(Interrupted):
@@ -96,7 +98,7 @@ class Session:
         footprints: Footprints,
     ) -> None:
         self.project, self.pull_request, self.run = project, pull_request, new_run_id()
-        self._cluster, self._progress = cluster, progress
+        self._cluster, self.progress = cluster, progress
         self._embedded, self.sole_claim = cluster.is_embedded, cluster.sole_claim
         self._writer = RunWriter(project, self.run, pull_request)
         self.attempts, self.flush = self._writer.attempts, self._writer.flush
@@ -114,12 +116,14 @@ class Session:
         self._why_stopped = "the run was interrupted"
 
     def close(self) -> None:
+        self.progress.status = "storing the results"
         try:
             self._writer.close_plans(self._absence)
             self._writer.close()
             for revision in self._recorder.revisions:
                 self.store_footprints(revision)
         finally:
+            self.progress.status = "leaving Ray"
             for pool in self._pools.values():
                 pool.close()
 
@@ -309,12 +313,20 @@ class Session:
         lost. With no device left this returns all the same, and the cases end as `infra`, or as `missing`
         if the target never had a node.
         """
+        is_history = self._purposes[target] is Purpose.RUN
+        tally = CaseTally(cases, is_open_ended=not is_history)
+
+        def counted_work(device: RemoteDevice, batch: list[Case]) -> None:
+            device.batch.tally = BatchTally(tally, batch)
+            with device.batch.tally:
+                work(device, batch)
+
         try:
             self.require_device(target)
             pool = self._pool(target)
-            is_history = self._purposes[target] is Purpose.RUN
             batches = self._placements[target].batches(pool, cases, is_history=is_history)
-            Dispatcher(pool, batches, work, self.project.config.retries).run()
+            with self.progress.stage(target, tally):
+                Dispatcher(pool, batches, counted_work, self.project.config.retries).run()
         except InfraError as error:
             self._give_up(target, error)
 
@@ -345,7 +357,7 @@ class Session:
     def _pool(self, target: str) -> DevicePool:
         if target not in self._pools:
             settings = self.project.config.targets.get(target, TargetConfig())
-            self._pools[target] = DevicePool(self._cluster, target, settings, self._device, self._progress)
+            self._pools[target] = DevicePool(self._cluster, target, settings, self._device, self.progress)
         pool = self._pools[target]
         if (held := getattr(self._held, "pool", pool)) is not pool:
             held.close()
@@ -359,7 +371,7 @@ class Session:
             same_machine=self._embedded,
             keep=self._keep,
             read_output=read_output,
-            progress=self._progress,
+            progress=self.progress,
             keep_footprint=self._recorder.note_case,
             scripts=self._passed_scripts,
             spared=self.spared,
