@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -19,6 +20,7 @@ from tracker.targets import canonical_target
 SEGMENT_PREFIX = "segment-"
 _INDEX_KEY = b"tracker.index"
 _SMALL_BYTES = 256 * 1024
+_SMALL_SHARE = 0.05  # of a segment's rows
 _GROUPS_AT_ONCE = 8  # bounds the memory
 _MAPS = ("environment", "details")
 _MAP_TEXTS = [f"{name}.key_value.{side}" for name in _MAPS for side in ("key", "value")]
@@ -124,9 +126,8 @@ class Part:
                 self._whole = self._checked(file.read(use_threads=False), self._schema.names)
                 return self.read(columns, choices)
             groups = self._groups(choices)
-            if choices and len(groups) > 1 and not (is_segment(self.name) and self.index.groups):
-                # Plans and large imports are in no known order, but narrow columns are cheap to look through.
-                groups = [g for g in groups if len(_chosen(file.read_row_group(g, list(choices)), choices))]
+            if len(groups) > 1 and self._may_miss_groups(choices):
+                groups = self._groups_with_rows(file, groups, choices)
             needed = list(dict.fromkeys([*columns, *choices]))
             threads = self.index.bytes > _SMALL_BYTES
             maps = [name for name in needed if coded and name in _MAPS]
@@ -140,6 +141,22 @@ class Part:
                     rows = rows.append_column(name, pa.concat_tables(chunks)[name])
                 pieces.append(_chosen(rows, choices))
         return pa.concat_tables(pieces).select(columns)
+
+    def _may_miss_groups(self, choices: Choices) -> bool:
+        """Plans and large imports are in no known order. A small commit lies in few groups."""
+        if not (is_segment(self.name) and self.index.groups):
+            return bool(choices)
+        if "commit" not in choices:
+            return "run" in choices
+        wanted = sum(self.index.rows[commit] for commit in self.index.rows.keys() & choices["commit"])
+        return wanted < _SMALL_SHARE * sum(self.index.rows.values())
+
+    def _groups_with_rows(self, file: pq.ParquetFile, groups: list[int], choices: Choices) -> list[int]:
+        """Narrow columns are cheap to look through."""
+        sizes = [self._footer.row_group(group).num_rows for group in groups]
+        rows = file.read_row_groups(groups, list(choices), use_threads=False)
+        rows = rows.append_column("group", pa.array(np.repeat(groups, sizes)))
+        return sorted(pc.unique(_chosen(rows, choices)["group"]).to_pylist())
 
     def _checked(self, rows: pa.Table, columns: list[str]) -> pa.Table:
         rows = rows.select(columns)

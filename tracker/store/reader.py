@@ -1,7 +1,7 @@
 """Reads a table's files as one, while writers add files and compactors replace them."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ _TRIES = 50
 _S3_REQUESTS = 16
 _LOCAL_READS = 2  # each holds a few row groups in memory
 _MANY_SEGMENTS = 4
+_KEPT_ANSWERS, _KEPT_ANSWER_BYTES = 32, 1024 * 1024
 
 Found = TypeVar("Found")
 
@@ -35,6 +36,7 @@ class Reader:
         self.damaged: set[str] = set()
         self.orders = {table.name: WriteOrder() for table in TABLES}
         self._parts: dict[str, dict[str, Part]] = {}  # files never change, so their footers are kept
+        self._answers: dict[Hashable, pa.Table] = {}  # and small answers, by the question and the files
 
     def names(self, table: Table[Any]) -> list[str]:
         """A listing is not atomic: one taken during a compaction may miss both a file and its segment."""
@@ -58,8 +60,25 @@ class Reader:
         self, table: Table[Any], columns: Sequence[str], choices: Choices, *, coded: bool = False
     ) -> pa.Table:
         """Each row once, in no particular order."""
-        rows = self.retrying(lambda: self.read_parts(table, self.parts(table), columns, choices, coded=coded))
+        rows = self.retrying(lambda: self._answer(table, columns, choices, coded=coded))
         return _with_canonical_targets(rows) if "target" in columns else rows
+
+    def _answer(
+        self, table: Table[Any], columns: Sequence[str], choices: Choices, *, coded: bool
+    ) -> pa.Table:
+        """Commits and records are asked for again and again: each read of attempts needs some."""
+        parts = self.parts(table)
+        if "commit" in table.schema.names:
+            return self.read_parts(table, parts, columns, choices, coded=coded)
+        chosen = frozenset((column, frozenset(values)) for column, values in choices.items())
+        question = table.name, tuple(columns), chosen, tuple(part.name for part in parts)
+        if (rows := self._answers.get(question)) is None:
+            rows = self.read_parts(table, parts, columns, choices, coded=coded)
+            if len(self._answers) >= _KEPT_ANSWERS:
+                self._answers.clear()
+            if rows.nbytes < _KEPT_ANSWER_BYTES:
+                self._answers[question] = rows
+        return rows
 
     def read_parts(
         self,

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, Generic, TypeVar, cast
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tracker.model.facts import Attempt, Commit, Kernel, Measurement, Outcome, Plan, Purpose
+from tracker.store.python_values import python_values
 from tracker.store.record_rows import RecordRow
 
 FORMAT_VERSION = 1
@@ -59,9 +59,11 @@ class Table(Generic[Row]):
 
     def decode(self, table: pa.Table) -> list[Row]:
         table = table.drop_columns(IDENTITY)
-        columns = {name: _values(table[name]) for name in table.column_names}
+        columns = {name: python_values(table[name], _STRUCTS.get(name)) for name in table.column_names}
         if self.kind is Attempt:
-            columns["measurements"] = _measurements(columns["metrics"], columns.get("samples"))
+            columns["measurements"] = columns["metrics"]
+        if "samples" in columns:
+            _add_samples(columns["metrics"], columns["samples"])
         # Filled a column at a time, which is four times quicker than a call with 25 keywords for each row.
         rows = [object.__new__(self.kind) for _ in range(len(table))]
         for entry in fields(cast(Any, self.kind)):
@@ -81,23 +83,14 @@ _GETTERS: dict[str, Callable[[Any], Any]] = {
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "outcome": cache(Outcome),
     "purpose": cache(Purpose),
-    "kernels": lambda kernels: kernels and [Kernel(**kernel) for kernel in kernels],
 }
+_STRUCTS: dict[str, Callable[..., Any]] = {"metrics": Measurement, "kernels": Kernel}
 
 
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    if column.type == _TIME:
-        column = pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
-    values: list[Any] = column.to_pylist()
-    return list(map(dict, values)) if pa.types.is_map(column.type) else values
-
-
-def _measurements(metrics: list[Any], samples: list[Any] | None) -> list[list[Measurement]]:
-    in_order: Callable[[Any], tuple[str, float, str, str, str]] = itemgetter(*_METRIC.names)
-    return [
-        [Measurement(*in_order(metric), own[place] if own else ()) for place, metric in enumerate(row)]
-        for row, own in zip(metrics, samples or repeat(()), strict=False)
-    ]
+def _add_samples(measurements: list[list[Measurement]], samples: list[list[list[float]]]) -> None:
+    for row, row_samples in zip(measurements, samples, strict=True):
+        for measurement, values in zip(row, row_samples, strict=False):
+            measurement.samples = values
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracker.errors import InfraError
+from tracker.machine.garbage_collection import without_garbage_collection
 from tracker.model.facts import Attempt, Commit, Outcome, Plan, Purpose
 from tracker.model.records import Record, RunForgotten
 from tracker.store.columns import STORED_COLUMNS, AttemptColumns, Passes, to_columns, to_passes
@@ -87,6 +88,17 @@ class Store:
         rows = self._reader.read(ATTEMPTS, [*keys, "case"], {"commit": commits})
         groups = rows.group_by(keys, use_threads=False).aggregate([("case", "distinct")]).to_pylist()
         return {(found["run"], found["commit"], found["target"]): found["case_distinct"] for found in groups}
+
+    def cases_at(self, commits: Collection[str]) -> set[str]:
+        """Their names alone, from which to choose the attempts that are worth reading."""
+        return set[str]().union(*self.cases_by_run(commits).values())
+
+    def attempt_counts(self) -> Counter[str]:
+        """By commit, as the files' footers have them: copies and forgotten runs count."""
+        counts: Counter[str] = Counter()
+        for part in self._reader.retrying(lambda: self._reader.parts(ATTEMPTS)):
+            counts.update(part.index.rows)
+        return counts
 
     def target_spellings(self, target: str, commit: str) -> list[str]:
         """The names under which a target's attempts at a commit are stored. Other reads give only ours."""
@@ -229,7 +241,8 @@ class Store:
         columns = [name for name in table.schema.names if name not in leave_out]
         made = {column: set(chosen) for column, chosen in choices.items() if chosen is not None}
         rows = self._reader.read(table, columns, made)
-        return table.decode(rows.sort_by([(name, "ascending") for name in IDENTITY]))
+        with without_garbage_collection():  # it would scan the new rows again and again
+            return table.decode(rows.sort_by([(name, "ascending") for name in IDENTITY]))
 
 
 def _says_more(new: Commit, old: Commit) -> bool:
