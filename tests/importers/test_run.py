@@ -186,6 +186,15 @@ def test_measured_results_survive_a_round_trip(project, tmp_path_factory):
     assert "forked" not in exported(project)
 
 
+def test_an_export_is_the_same_in_portions_and_narrowed(project, monkeypatch):
+    add(project, HEADER + "".join(f"{commit},{case},1,s\n" for commit in "cab" for case in "kjk"))
+    whole = exported(project)
+    monkeypatch.setattr("tracker.importers.export._ATTEMPTS_AT_ONCE", 4)
+    assert exported(project) == whole
+    export_csv(project, narrowed := io.StringIO(), ["j"])
+    assert narrowed.getvalue().splitlines() == [line for line in whole.splitlines() if ",k," not in line]
+
+
 @settings(max_examples=15)
 @given(st.lists(st.text("=+-@'\",;aé 1", min_size=1, max_size=5).map(str.strip).filter(bool), min_size=1))
 def test_names_round_trip_and_are_never_formulas(tmp_path_factory, names):

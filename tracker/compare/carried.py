@@ -1,46 +1,60 @@
 """For a stored comparison: a case that a schedule found untouched has an earlier commit's results."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from tracker.model.comparison import Side
-from tracker.model.facts import Purpose
+from tracker.model.facts import Attempt, Purpose
 from tracker.model.records import CommitVisited
 from tracker.project.project import Project
 from tracker.project.results import Result, summarise
 
-Visits = Mapping[tuple[str, str], CommitVisited]  # by target and commit
 
+class Carrier:
+    """Reads for all the sides at once, since they often go back to the same whole run."""
 
-def sure_visits(project: Project) -> Visits:
-    visits = project.store_by_present_names.records(CommitVisited)
-    return {(visit.target, visit.commit): visit for visit in visits if not visit.is_in_doubt}
+    def __init__(
+        self,
+        project: Project,
+        sides: Sequence[Side],
+        targets: Collection[str] | None,
+        is_chosen: Callable[[str, str], bool] | None,
+    ) -> None:
+        self._store = project.store
+        self._visits: dict[str, dict[str, CommitVisited]] = defaultdict(dict)  # by target and commit
+        for visit in project.store_by_present_names.records(CommitVisited):
+            if not visit.is_in_doubt and (not targets or visit.target in targets):
+                self._visits[visit.target][visit.commit] = visit
+        self._attempts: dict[tuple[str, str], list[Attempt]] = defaultdict(list)  # by the same
+        for target in self._visits:
+            commits = {visit.previous for side in sides for visit in self._chain(target, side)}
+            if commits:
+                self._read(target, commits, is_chosen)
 
+    def results(self, side: Side, measured: Sequence[Result]) -> list[Result]:
+        """Of the cases that were not `measured` there. Each keeps the commit at which it was."""
+        carried: list[Result] = []
+        for target in self._visits:
+            known = {result.case for result in measured if result.target == target}
+            for visit in self._chain(target, side):
+                known.update(visit.cases)
+                earlier = self._attempts[target, visit.previous]
+                attempts = [attempt for attempt in earlier if attempt.case not in known]
+                carried += summarise(attempts, ())
+                known.update(attempt.case for attempt in attempts)
+        return carried
 
-def carried_results(
-    project: Project, side: Side, own: Sequence[Result], visits: Visits, targets: Collection[str] | None
-) -> list[Result]:
-    """Each keeps the commit at which it was measured."""
-    carried: list[Result] = []
-    for target in {target for target, commit in visits if commit == side.commit and not side.snapshot}:
-        if targets and target not in targets:
-            continue
-        chain = list(_chain(visits, target, side.commit))
-        by_commit = defaultdict(list)
-        for attempt in project.store.attempts(commits=[visit.previous for visit in chain], targets=[target]):
+    def _read(self, target: str, commits: set[str], is_chosen: Callable[[str, str], bool] | None) -> None:
+        cases = None
+        if is_chosen:
+            cases = [case for case in self._store.cases_at(commits) if is_chosen(case, target)]
+        for attempt in self._store.attempts(commits=commits, cases=cases, targets=[target]):
             if not attempt.dirty and attempt.purpose is Purpose.RUN:
-                by_commit[attempt.commit].append(attempt)
-        known = {result.case for result in own if result.target == target}
-        for visit in chain:
-            known.update(visit.cases)
-            attempts = [attempt for attempt in by_commit[visit.previous] if attempt.case not in known]
-            carried += summarise(attempts, ())
-            known.update(attempt.case for attempt in attempts)
-    return carried
+                self._attempts[target, attempt.commit].append(attempt)
 
-
-def _chain(visits: Visits, target: str, commit: str) -> Iterator[CommitVisited]:
-    """Back to a whole run, or to a commit that left doubts."""
-    while visit := visits.get((target, commit)):
-        yield visit
-        commit = visit.previous
+    def _chain(self, target: str, side: Side) -> Iterator[CommitVisited]:
+        """Back to a whole run, or to a commit that left doubts."""
+        commit = side.commit
+        while not side.snapshot and (visit := self._visits[target].get(commit)):
+            yield visit
+            commit = visit.previous

@@ -5,21 +5,22 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import compress, starmap
+from itertools import starmap
 from typing import NamedTuple
 
-from tracker.compare.carried import carried_results, sure_visits
+from tracker.compare.carried import Carrier
 from tracker.compare.coverage import gaps_in_base, is_imported
 from tracker.compare.damage import damaged_since, gaps_of_lost_imports, with_damage
 from tracker.compare.judge import judge_results
 from tracker.failures.classify_results import classify_failures
+from tracker.machine.garbage_collection import without_garbage_collection
 from tracker.model.comparison import Comparison, FailureClass, Side, Verdict, untouched_case
 from tracker.model.facts import Attempt, Commit, Plan, Purpose
 from tracker.names.aliases import aliased
 from tracker.names.patterns import matches, selection_options
 from tracker.project.one_environment import in_one_environment
 from tracker.project.project import Project
-from tracker.project.results import CaseKey, Result, by_case, summarise
+from tracker.project.results import CaseKey, Result, by_case, narrowed, summarise
 from tracker.project.slow_lines import SlowLines
 from tracker.project.trunk import load_trunk
 
@@ -39,6 +40,7 @@ class _Covered(NamedTuple):
         )
 
 
+@without_garbage_collection()  # it would scan every attempt again and again, to find no garbage
 def compare_stored(
     project: Project,
     base: str,
@@ -69,16 +71,14 @@ def compare_stored(
     cases = _worth_reading(project, [base, head], chosen) if patterns or only else None
     attempts = project.store.attempts(commits=[base, head], cases=cases, targets=targets or None)
     plans = project.store.plans(commits=[base, head], targets=targets or None)
-    for plan in plans:
-        kept = [chosen(case, plan.target) for case in plan.cases]
-        plan.cases, plan.suites = list(compress(plan.cases, kept)), list(compress(plan.suites, kept))
+    plans = [narrowed(plan, chosen) for plan in plans]
     # Later reads are of other commits, and a file that was found damaged only then holds neither side.
     damaged = _damaged_files(project, [known.get(base), known.get(head)])
     before, base_covers = _results(base_side, attempts, plans)
     after, head_covers = _results(head_side, attempts, plans)
-    visits = sure_visits(project)
-    before += carried_results(project, base_side, before, visits, targets)
-    after += carried_results(project, head_side, after, visits, targets)
+    carrier = Carrier(project, [base_side, head_side], targets, chosen if patterns or only else None)
+    before += carrier.results(base_side, before)
+    after += carrier.results(head_side, after)
     before, after = ([r for r in side if chosen(r.case, r.target)] for side in (before, after))
     untouched = [] if base_side == head_side else _same_results(before, after)
     left_out = set(untouched)

@@ -2,8 +2,9 @@
 
 import logging
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from operator import attrgetter, is_not
 
 from tracker.errors import ExitCode
@@ -104,6 +105,12 @@ def summarise(attempts: Iterable[Attempt], plans: Iterable[Plan] = ()) -> list[R
         Result(case, suite, target, commit, snapshot, own)
         for (commit, snapshot, target, case), (suite, own) in grouped.items()
     ]
+
+
+def narrowed(plan: Plan, is_chosen: Callable[[str, str], bool]) -> Plan:
+    """`is_chosen` is given a case and the target."""
+    kept = [is_chosen(case, plan.target) for case in plan.cases]
+    return replace(plan, cases=list(compress(plan.cases, kept)), suites=list(compress(plan.suites, kept)))
 
 
 def by_case(results: Sequence[Result], aliases: Mapping[str, str]) -> dict[CaseKey, Result]:
