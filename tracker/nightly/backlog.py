@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from tracker.history.index.points import SOFTWARE
@@ -12,6 +13,8 @@ from tracker.model.facts import Attempt, Outcome, Plan, Purpose
 from tracker.model.records import CommitVisited, ScheduleRound, SoftwareUpgraded
 from tracker.names.patterns import matches
 from tracker.project.project import Project
+
+_KEPT_COMMITS = 2
 
 
 def round_record(run: str, selection: Selection) -> ScheduleRound:
@@ -22,6 +25,8 @@ class Backlog:
     def __init__(self, project: Project, target: str, selection: Selection) -> None:
         self._store, self._retries = project.store, project.config.retries
         self._target, self._selection = target, selection
+        # A round asks several things of the last whole run, which is large.
+        self._attempts_as_of = lru_cache(_KEPT_COMMITS)(lambda commit, _version: self._read([commit]))
 
     def plans(self, commits: Collection[str]) -> dict[str, Plan]:
         """For each commit, the newest plan that holds all the chosen cases."""
@@ -42,23 +47,27 @@ class Backlog:
         alike = self._rounds_alike() - self._store.forgotten_runs()
         visits = self._store.records(CommitVisited, keys=[self._target])
         newest = {visit.commit: visit for visit in visits if visit.run in alike and visit.commit in commits}
-        return {
-            commit: visit
-            for commit, visit in newest.items()
-            if not (visit.cases and self.wanted(visit.cases, self.attempts(commit)))
-        }
+        done = {}
+        for portion in self._store.in_portions(newest):
+            by_commit = defaultdict(list)
+            for attempt in self._read(portion, {case for commit in portion for case in newest[commit].cases}):
+                by_commit[attempt.commit].append(attempt)
+            for commit in portion:
+                if not self.wanted(newest[commit].cases, by_commit[commit]):
+                    done[commit] = newest[commit]
+        return done
 
     def _rounds_alike(self) -> set[str]:
         selection = round_record("", self._selection).selection
         return {record.run for record in self._store.records(ScheduleRound) if record.selection == selection}
 
     def attempts(self, commit: str, since: float = 0) -> list[Attempt]:
-        return [
-            attempt
-            for attempt in self._store.attempts(commits=[commit], targets=[self._target])
-            if attempt.started >= since and not attempt.dirty
-            if attempt.purpose not in (Purpose.FORK, Purpose.IMPORT)
-        ]
+        version = self._store.commit_versions().get(commit)
+        return [attempt for attempt in self._attempts_as_of(commit, version) if attempt.started >= since]
+
+    def _read(self, commits: Collection[str], cases: Collection[str] | None = None) -> list[Attempt]:
+        stored = self._store.attempts(commits=commits, cases=cases, targets=[self._target])
+        return [a for a in stored if not a.dirty and a.purpose not in (Purpose.FORK, Purpose.IMPORT)]
 
     def wanted(self, cases: Iterable[str], attempts: Iterable[Attempt]) -> dict[str, int]:
         """How many more passing processes each unfinished case needs."""
