@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from tracker.footprints.known import NearFootprints
-from tracker.footprints.setting import Setting
 from tracker.footprints.table import LISTING, FootprintTable
 from tracker.footprints.taken import table_of_script
 from tracker.model.work import Listing, Spared
@@ -33,7 +32,7 @@ def choose(
     With `puts_off_doubts`, a later commit will run the cases that are only in doubt. See `Diff.touched`.
     """
     choice = Choice()
-    if Setting(head, near.target, is_local=near.footprints.is_local).digest != near.setting.digest:
+    if near.footprints.setting(head, near.target).digest != near.setting.digest:
         return choice
     choice.may_skip = True
     diff = near.diff_to(head)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from tracker.footprints.diff import Diff
 from tracker.footprints.setting import Setting
@@ -30,6 +31,7 @@ class Footprints:
         self.project, self.is_local = project, is_local
         self._tables: dict[str, FootprintTable] = {}  # by digest
         self._places: dict[str, int] = {}
+        self._settings: WeakKeyDictionary[Revision, dict[str, Setting]] = WeakKeyDictionary()  # by target
 
     @cached_property
     def repository(self) -> Repository:
@@ -45,11 +47,18 @@ class Footprints:
         is_committed = self.project.repository and self.repository.lookup(revision.commit or "no commit")
         return bool(is_ours and is_committed)
 
+    def setting(self, revision: Revision, target: str) -> Setting:
+        """Kept, since making one looks through all that is installed."""
+        settings = self._settings.setdefault(revision, {})
+        if target not in settings:
+            settings[target] = Setting(revision, target, is_local=self.is_local)
+        return settings[target]
+
     def near(
         self, revision: Revision, target: str, environment: Mapping[str, str] | None = None
     ) -> "NearFootprints":
         """Without a node's `environment`, it is taken to be what it was last."""
-        setting = Setting(revision, target, is_local=self.is_local)
+        setting = self.setting(revision, target)
         forgotten = self.project.store.forgotten_runs()
         taken = self.project.store.records(FootprintsTaken, keys=[target])
         taken = [
@@ -115,6 +124,10 @@ class NearFootprints:
         return set[str]().union(*(stored.table.users for stored in self.tables.values()))
 
     @cached_property
+    def _source_files(self) -> set[str]:
+        return set[str]().union(*(stored.table.users_by_source_file for stored in self.tables.values()))
+
+    @cached_property
     def never_skipped(self) -> set[str]:
         refuted = self.footprints.project.store.records(SkipRefuted, keys=[self.target])
         return {case for record in refuted for case in record.cases}
@@ -135,7 +148,9 @@ class NearFootprints:
 
     def _kept_diff(self, old: Tree, new: Tree) -> Diff:
         if (old, new) not in self._diffs:
-            self._diffs[old, new] = self.diff(old, new)
+            self._diffs[old, new] = diff = self.diff(old, new)
+            if diff.paths:  # or else git would be started for each table's files
+                self.footprints.trees.read_ahead(old, self._source_files)
         return self._diffs[old, new]
 
     def _tree_of(self, record: FootprintsTaken) -> Tree:

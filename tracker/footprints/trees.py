@@ -82,6 +82,10 @@ class Trees:
             self._texts.update(zip(unread, blob_contents(self._repository, unread), strict=True))
         return [self._texts[version] for version in versions]
 
+    def read_ahead(self, tree: Tree, paths: Collection[str]) -> None:
+        versions = {tree.versions.get(path, NOT_PLAIN) for path in paths if path.endswith(".py")}
+        self.texts([version for version in versions if not version.startswith(NOT_PLAIN)])
+
     def outline(self, version: str) -> Outline | None:
         """None for a file that does not compile."""
         if version not in self._outlines:
