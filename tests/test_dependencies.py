@@ -104,3 +104,21 @@ def test_an_older_torch_is_refused_before_anything_is_measured(subject):
 def test_the_readme_names_the_oldest_versions():
     readme = (REPOSITORY / "README.md").read_text().lower()
     assert all(f"{name} {major}.{minor} " in readme for name, (major, minor) in OLDEST.items())
+
+
+def test_a_command_reads_the_store_without_pandas_and_a_debugged_case_may_use_it(subject):
+    subject.write("results.csv", "commit,case,value,unit\na,k,1,s\n")
+    imports = subject.tracker("import", "results.csv", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "pyarrow.lib" in imports and "pandas.core" not in imports
+    subject.write("tracker.toml", 'suites = ["suite.py"]')
+    subject.write(
+        "suite.py",
+        """
+        from tracker import Workload, benchmark
+        @benchmark
+        def uses_pandas(device):
+            import pandas
+            return Workload(lambda: 1)
+        """,
+    )
+    subject.tracker("debug", "uses_pandas", "--target", "cpu", env=NO_COMPILERS)

@@ -19,3 +19,12 @@ def test_bash_is_offered_commands_options_branches_and_cases(subject, line, offe
     Shelf(subject.root).add("v1", [1.0], "softmax[n=1]")
     asked = {"_TRACKER_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     assert subject.tracker(env=asked, fork=True).stdout.split() == offered
+
+
+def test_cases_are_offered_though_the_newest_commit_ran_few(subject):
+    shelf = Shelf(subject.root)
+    shelf.add_cases("v1", {"softmax": 1.0, "sort": 1.0})
+    shelf.plan("v1", ["softmax", "sort"], complete=True)
+    shelf.add_cases("v2", {"sort": 1.0})
+    asked = {"_TRACKER_COMPLETE": "complete_bash", "COMP_WORDS": "tracker show -k so", "COMP_CWORD": "3"}
+    assert subject.tracker(env=asked, fork=True).stdout.split() == ["softmax", "sort"]

@@ -31,6 +31,7 @@ from tracker.cli.commands import (
     triage,
 )
 from tracker.errors import ExitCode, TrackerError
+from tracker.machine.imports import do_without_pandas
 from tracker.output.streams import NoticeHandler, OutputError, guard_streams
 
 app = typer.Typer(
@@ -71,11 +72,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand not in ("dashboard", "demo", "debug"):  # these run others' code here
+        do_without_pandas()
 
 
 def main() -> None:

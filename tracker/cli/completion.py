@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from tracker.errors import TrackerError
+from tracker.machine.imports import do_without_pandas
 from tracker.names.case_names import benchmark_of
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ def _offering(names_of: Callable[["Project"], Iterable[str]]) -> Callable[[str],
     def complete(incomplete: str) -> list[str]:
         from tracker.project.project import Project
 
+        do_without_pandas()
         # An error would land in the middle of the line that is being typed.
         with contextlib.suppress(TrackerError):
             names = names_of(Project.open(os.environ.get("TRACKER_STORE")))
@@ -26,14 +28,19 @@ def _offering(names_of: Callable[["Project"], Iterable[str]]) -> Callable[[str],
 
 
 def _cases(project: "Project") -> list[str]:
-    """Of the commit that was measured last: listing the suites would take seconds."""
-    newest = list(project.store.commits())[-1:]
-    return [case for cases in project.store.cases_by_run(newest).values() for case in cases]
+    """Listing the suites would take seconds."""
+    return list(project.store.cases_at(_telling_commits(project)))
 
 
 def _targets(project: "Project") -> list[str]:
-    newest = list(project.store.commits())[-1:]
-    return [*project.config.targets, *(target for _, _, target in project.store.cases_by_run(newest))]
+    runs = project.store.cases_by_run(_telling_commits(project))
+    return [*project.config.targets, *(target for _, _, target in runs)]
+
+
+def _telling_commits(project: "Project") -> list[str]:
+    """The newest, which may have run few cases or none, and the last that each target ran whole."""
+    whole = {plan.target: plan.commit for plan in project.store.plans() if plan.complete}
+    return [*list(project.store.commits())[-1:], *whole.values()]
 
 
 def _revisions(project: "Project") -> list[str]:
