@@ -27,6 +27,7 @@ from tracker.history.decisions import confirm_step
 from tracker.measure.session import Session, open_session
 from tracker.model.comparison import FEW_CASES, Comparison, Failure, Side
 from tracker.model.facts import Attempt, Outcome, Purpose
+from tracker.model.footprints import Footprint
 from tracker.model.work import Case, FirstLook
 from tracker.names.commit_ids import short_commit
 from tracker.names.patterns import matches, selection_options
@@ -262,16 +263,19 @@ class PairedComparison:
         measure_in_looks(device, pairs, self.looks, in_doubt, screen=screen, unexamined=unexamined_now)
         compile_afresh(device, pairs, self.project.config)
 
-    def _note_edited_functions(self, target: str, pairs: Sequence[CasePair]) -> None:
+    @functools.cached_property
+    def _is_edited(self) -> Callable[[Footprint], bool]:
         footprints = self.session.footprints
         if not (footprints.can_serve(self.base) and footprints.can_serve(self.head)):
-            return
+            return lambda _: False
         trees = footprints.trees
         diff = Diff(trees, trees.of(self.base), trees.of(self.head), self.base, installed=())
-        is_edited = functools.cache(diff.edits_a_function_in)
+        return functools.cache(diff.edits_a_function_in)
+
+    def _note_edited_functions(self, target: str, pairs: Sequence[CasePair]) -> None:
         for pair in pairs:
             if base := pair.base:
-                pair.has_edited_function = is_edited(
+                pair.has_edited_function = self._is_edited(
                     self.session.footprint_of(base.revision, target, base.case.name)
                 )
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -17,9 +17,14 @@ _FIELDS = {key: name for name, key in _KEYS.items()}
 
 def comparison_document(comparison: Comparison) -> dict[str, Any]:
     """For `strict_json`. `total` and `exit_code` are derived, and are not read back."""
-    document = asdict(comparison, dict_factory=lambda pairs: {_KEYS.get(k, k): v for k, v in pairs})
+    document = _with_public_keys(msgspec.to_builtins(comparison))
+    document["failures"] = tuple(map(_with_public_keys, document["failures"]))
     document["cases"] += document.pop("untouched")
     return document | {"total": comparison.total, "exit_code": int(comparison.exit_code)}
+
+
+def _with_public_keys(fields: dict[str, Any]) -> dict[str, Any]:
+    return {_KEYS.get(name, name): value for name, value in fields.items()}
 
 
 def parse_comparison(text: str | bytes, origin: str) -> Comparison:

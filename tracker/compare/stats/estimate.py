@@ -6,8 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-
-from scipy.special import stdtr, stdtrit
+from functools import lru_cache
 
 from tracker.series.outliers import outlier_limit
 from tracker.series.past_noise import PastNoise, past_noise
@@ -47,7 +46,7 @@ class Estimate:
     def margin(self, confidence: float = CONFIDENCE) -> float:
         if not self.error:
             return math.inf if self.error is None else 0.0
-        return self.error * float(stdtrit(self.dof, (1 + confidence) / 2))
+        return self.error * _t_quantile(self.dof, (1 + confidence) / 2)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -64,7 +63,7 @@ class Estimate:
         excess = abs(self.shift) - (math.log1p(change) if self.logarithmic else change)
         if self.error is None or excess <= 0:
             return 1.0
-        return 2 * float(stdtr(self.dof, -excess / self.error)) if self.error else 0.0
+        return 2 * _t_share_below(self.dof, -excess / self.error) if self.error else 0.0
 
 
 def estimate(
@@ -151,8 +150,21 @@ def _compare(
     return before, after, error and error * math.sqrt(dof / left), left
 
 
+@lru_cache(maxsize=1024)
+def _t_quantile(dof: float, share: float) -> float:
+    from scipy.special import stdtrit  # late: a comparison in which nothing ran has no use for SciPy
+
+    return float(stdtrit(dof, share))
+
+
+def _t_share_below(dof: float, t: float) -> float:
+    from scipy.special import stdtr
+
+    return float(stdtr(dof, t))
+
+
 def _strict_margin(error: float | None, dof: float) -> float:
-    return (error or 0.0) * float(stdtrit(dof, 0.9995))
+    return (error or 0.0) * _t_quantile(dof, 0.9995)
 
 
 def _groups(one: Values, other: Values) -> tuple[_TrimmedSide, _TrimmedSide]:
