@@ -20,7 +20,7 @@ from tests.dashboards.browsing import launch
 from tests.ports import free_port
 
 
-def visit(page, address, server):
+def visit(page, address, server, *, only_first_pages=False):
     def timed(title, action, *awaited, pause=1):
         time.sleep(pause)  # a visitor looks before clicking
         start, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
@@ -43,6 +43,10 @@ def visit(page, address, server):
     timed("overview, in a new browser", lambda: page.goto(address, wait_until="commit"), ".grid a.cell")
     timed("incident", click("a.incident"), "a.shape")
     timed("series, with its chart", click("a.shape.regressed"), ".vega-embed .mark-symbol")
+    if only_first_pages:
+        timed("all incidents", tab("Incidents"), "a.incident")
+        timed("flaky", tab("Flaky"), ".strip")
+        return
     timed("the same, over all commits", click(".tabs a:has-text('All')"), ".tabs a[aria-current]", "All")
     timed("commit", click("a[href^='./commit']"), "h2", "Largest differences")
     timed("  and then its failures' classes", lambda: None, "h3", pause=0)

@@ -2,10 +2,10 @@
 
     python -m tests.benchmarks.every_command FOLDER [--large] [--against CHECKOUT] [-k WORD] [--profile]
 
-The project (see made_up_project.py) has 200 cases and 40 commits, or with --large 10,000 and 1,000. It is built
-in FOLDER, and serves for 12 hours: then a schedule has something to do. With --against, that checkout runs each
-command too, on a store and a cache of its own. CPU seconds include the command's processes. --profile leaves a
-file for pstats in FOLDER, and makes the figures worthless.
+The project (see made_up_project.py) has 200 cases and 40 commits, or with --large 10,000 and 1,000. It is
+built in FOLDER, and serves for 12 hours: then a schedule has something to do. With --against, that checkout
+runs each command too, on a store and a cache of its own. CPU seconds include the command's processes. Each
+command's output is left in FOLDER. So is a file for pstats with --profile, which spoils the figures.
 """
 
 import argparse
@@ -21,11 +21,17 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+from playwright.sync_api import sync_playwright
+
+from tests.benchmarks.dashboard_speed import visit
 from tests.benchmarks.made_up_project import case_name, git
+from tests.dashboards.browsing import launch
 from tests.github.stand_in import REPOSITORY, TOKEN, StandIn
 from tests.ports import free_port
 
 HERE = Path(__file__).resolve().parents[2]
+MAKER = [sys.executable, "-P", HERE / "tests/benchmarks/made_up_project.py"]
 CASE = shlex.quote(case_name(0, 0))
 WHOLE, EARLIER_WHOLE = "main~4", "main~24"
 COMPLETING = "_TRACKER_COMPLETE=complete_bash COMP_CWORD"
@@ -51,8 +57,9 @@ COMMANDS = {
     "flaky": "flaky",
     "triage, listing": "triage",
     "dashboard, until it listens": "dashboard --port {port}",
+    "dashboard, and five pages": "dashboard --port {port}",
     "demo, until it listens": "demo --port {port}",
-    "schedule, with nothing to do": "schedule --target cpu --budget 10m",
+    "schedule, with nothing to do": "schedule --target cpu --budget 5m",
     "export -k": f"export -k {CASE}",
     "triage, deciding": "triage {incident} accepted --reason Meant --by A",
     "doctor": "doctor --target cpu",
@@ -104,6 +111,7 @@ class Side:
             "TRACKER_STORE": str(self._own / "store"),
             "TRACKER_CACHE": str(self._own / "cache"),
         }
+        subprocess.run([*MAKER, "adopt", folder / "project", self._own / "store"], env=self._env, check=True)
         self._github = {"GITHUB_API_URL": github.api_url, "GITHUB_REPOSITORY": REPOSITORY}
         self._github["GITHUB_TOKEN"] = TOKEN
 
@@ -121,7 +129,7 @@ class Side:
         profiling = ["-m", "cProfile", "-o", str(self._own / f"{title}.prof")] if profile else []
         command = [sys.executable, *profiling, "-m", "tracker", *words]
         with (self._own / f"{title}.txt").open("wb") as output:
-            return timed(command, root, env, output, is_server="{port}" in COMMANDS[title])
+            return timed(command, root, env, output, title)
 
     def _incident(self):
         command = [sys.executable, "-m", "tracker", "regressions", "--json"]
@@ -135,13 +143,25 @@ class Side:
         return self._own / "clone"
 
 
-def timed(command, root, env, output, *, is_server):
-    start = time.perf_counter()
+def browse(address, server):
+    """The browser's own CPU seconds are not counted."""
+    with sync_playwright() as playwright:
+        page = launch(playwright).new_page(viewport={"width": 1360, "height": 900})
+        page.set_default_timeout(120_000)
+        visit(page, address, psutil.Process(server.pid), only_first_pages=True)
+
+
+def timed(command, root, env, output, title):
+    start, is_server = time.perf_counter(), "{port}" in COMMANDS[title]
     stdout = subprocess.PIPE if is_server else output
     process = subprocess.Popen(command, cwd=root, env=env, stdout=stdout, stderr=output)
     if is_server:
-        output.write(process.stdout.readline())
-        process.kill()
+        try:
+            address = process.stdout.readline().decode().strip()
+            if "pages" in title:
+                browse(address, process)
+        finally:
+            process.kill()
     _, status, usage = os.wait4(process.pid, 0)
     code = 0 if is_server else os.waitstatus_to_exitcode(status)
     return Timed(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, code)
@@ -159,9 +179,8 @@ def main():
     if not (folder / "project").exists():
         # In a process of its own, since a child starts with its parent's peak memory.
         size = ["100", "1000"] if options.large else ["2", "40"]
-        building = [sys.executable, "-m", "tests.benchmarks.made_up_project", str(folder / "project"), *size]
         env = os.environ | {"PYTHONPATH": str(HERE), "TRACKER_CACHE": str(folder / "cache")}
-        subprocess.run(building, env=env, check=True)
+        subprocess.run([*MAKER, "build", folder / "project", *size], env=env, check=True)
         write_junit(folder / "tests.xml")
     checkouts = {"ours": HERE} | ({"theirs": options.against} if options.against else {})
     with contextlib.ExitStack() as servers:

@@ -15,6 +15,7 @@ import numpy as np
 
 from tracker.footprints.known import Footprints
 from tracker.footprints.recorder import FootprintRecorder
+from tracker.footprints.setting import Setting
 from tracker.measure.run import Selection
 from tracker.model.facts import HOST_CLOCK, Attempt, Measurement, Outcome, Plan, Purpose
 from tracker.model.footprints import AT_IMPORT, body_entry, code_entry
@@ -48,7 +49,9 @@ def case_name(operator, shape):
 def operator_text(edits):
     """`edits` has a number for each function."""
     body = "".join(f"    x = x + {line}\n" for line in range(5))
-    functions = [f"def step{n}(x):\n    unused = {edit}\n{body}    return x\n" for n, edit in enumerate(edits)]
+    functions = [
+        f"def step{n}(x):\n    unused = {edit}\n{body}    return x\n" for n, edit in enumerate(edits)
+    ]
     return "\n\n".join(functions)
 
 
@@ -61,7 +64,9 @@ def edit_at(position, operators):
 
 
 def git(root, *arguments, text=None):
-    done = subprocess.run(["git", *arguments], cwd=root, input=text, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        ["git", *arguments], cwd=root, input=text, capture_output=True, text=True, check=True
+    )
     return done.stdout.split()
 
 
@@ -178,7 +183,11 @@ class Nights:
     def _attempts(self, cases, place):
         like, random = self._like, self._random
         for case in cases:
-            about = {"case": case_name(*case), "suite": f"suite{case[0]:03d}", "environment": like.environment}
+            about = {
+                "case": case_name(*case),
+                "suite": f"suite{case[0]:03d}",
+                "environment": like.environment,
+            }
             if case in self._flaky and random.random() < 0.2:
                 yield Attempt(outcome=Outcome.CRASHED, message="SIGSEGV", process="p", **about, **place)
             levels = self._levels[case] * random.normal(1, 0.004, (PROCESSES, 1))
@@ -201,5 +210,17 @@ def build(root, operators, commits):
     Nights(root, operators, write_repository(root, operators, commits)).store_all()
 
 
+def adopt_footprints(root, store):
+    """They hold only for the code and the packages that took them. Without them, every case would run."""
+    project = Project.open(store, root)
+    taken = project.store.records(FootprintsTaken)
+    digest = Setting(revision_at(project, taken[0].commit), TARGET, is_local=True).digest
+    project.store.add_records(replace(record, setting=digest) for record in taken if record.setting != digest)
+
+
 if __name__ == "__main__":
-    build(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    match sys.argv[1:]:
+        case ["build", root, operators, commits]:
+            build(Path(root), int(operators), int(commits))
+        case ["adopt", root, store]:
+            adopt_footprints(Path(root), store)

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-from tests.conftest import WITHOUT_RAY
+from tests.conftest import NO_COMPILERS
 from tracker.output.progress import RunProgress
 from tracker.output.tally import Tally
 
@@ -37,7 +37,7 @@ def test_a_terminal_names_the_script_that_is_awaited_and_keeps_notices_apart(sub
     subject.write("then_quick.py", SCRIPT)
     subject.commit()
     terminal, theirs = pty.openpty()
-    env = subject.env | WITHOUT_RAY | {"GATE": str(gate), "TERM": "xterm", "COLUMNS": "120"}
+    env = subject.env | NO_COMPILERS | {"GATE": str(gate), "TERM": "xterm", "COLUMNS": "120"}
     command = [sys.executable, "-m", "tracker", "schedule", "--target", "cpu"]
     shown = b""
     with subprocess.Popen(command, cwd=subject.root, env=env, stdout=theirs, stderr=theirs) as process:
