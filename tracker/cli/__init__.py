@@ -31,7 +31,8 @@ from tracker.cli.commands import (
     triage,
 )
 from tracker.errors import ExitCode, TrackerError
-from tracker.output.streams import OutputError, guard_streams
+from tracker.machine.imports import do_without_pandas
+from tracker.output.streams import NoticeHandler, OutputError, guard_streams
 
 app = typer.Typer(
     help="Finds what got slower or broke in your GPU kernels, and the commit that did it.",
@@ -71,11 +72,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand not in ("dashboard", "demo", "debug"):  # these run others' code here
+        do_without_pandas()
 
 
 def main() -> None:
@@ -83,7 +86,7 @@ def main() -> None:
     guard_streams()
     output = sys.stdout  # a command may put another in its place
     notices = logging.getLogger("tracker")
-    notices.addHandler(logging.StreamHandler(sys.stderr))
+    notices.addHandler(NoticeHandler())
     notices.setLevel(logging.INFO)
     notices.propagate = False
     try:
