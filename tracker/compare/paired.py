@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tracker.cluster.interface import OpenCluster
 from tracker.cluster.remote_device import RemoteDevice
 from tracker.compare.artifacts import check_artifacts_folder, write_artifacts
 from tracker.compare.experiment import Experiment
@@ -56,11 +57,14 @@ def compare_commits(
     artifacts: Path | None = None,
     experiment: Experiment = _ORDINARY,
     skip: bool = True,
+    connect: OpenCluster | None = None,
+    is_watched: bool = False,
 ) -> Comparison:
     """Commits are given by id. Without `head`, the working tree is judged."""
     if artifacts:
         check_artifacts_folder(artifacts)
     base_revision, head_revision = revisions_of(project, base, head, suites_from, patterns, experiment)
+    head_revision.is_watched = is_watched
     purpose = Purpose.EXPERIMENT if experiment.options else purpose
 
     def chosen(case: Case) -> bool:
@@ -83,7 +87,12 @@ def compare_commits(
         )
         return skipping.noted_in(nothing)
     with open_session(
-        project, address=address, purpose=purpose, pull_request=pull_request, footprints=footprints
+        project,
+        address=address,
+        purpose=purpose,
+        pull_request=pull_request,
+        footprints=footprints,
+        connect=connect,
     ) as session:
         paired = PairedComparison(
             session,

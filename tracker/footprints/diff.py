@@ -30,7 +30,7 @@ _PROSE = re.compile(
     r"|(.*/)?(README|LICEN[CS]E|NOTICE|COPYING|AUTHORS|CODEOWNERS|CHANGELOG|CONTRIBUTING)(\.txt)?",
     re.IGNORECASE,
 )
-_NATIVE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|inc|inl|ptx|cubin|hsaco|pyx|so)(\.\d+)*")
+NATIVE = re.compile(r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|inc|inl|ptx|cubin|hsaco|pyx|so)(\.\d+)*")
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Diff:
         found = {}
         sweeping = list(self._built)
         if with_doubts:
-            sweeping += [*self._links, *filter(_NATIVE.fullmatch, self.paths)]
+            sweeping += [*self._links, *filter(NATIVE.fullmatch, self.paths)]
             sweeping += [path for path in self._data_files if file_entry(path) not in read]
         if cases and sweeping:
             return {sweeping[0]: cases}
@@ -131,7 +131,7 @@ class Diff:
             if path not in self._old and not with_doubts:
                 entries = [entry for entry in entries if entry != body_entry(path, AT_IMPORT)]
         # An extension that is compiled at import is the case's own code all the same.
-        with_doubts |= bool(_NATIVE.fullmatch(path)) and file_entry(path) in table.users
+        with_doubts |= bool(NATIVE.fullmatch(path)) and file_entry(path) in table.users
         members = table.users_of(entries, with_doubts=with_doubts)
         is_incidental = incidental_entry(file_entry(path)) in table.users
         if not path.endswith(".py") and (with_doubts or not is_incidental):

@@ -51,6 +51,13 @@ def describe_gpu(number: str | None = None) -> dict[str, str] | None:
     return None
 
 
+def used_memory(number: str) -> int | None:
+    """In MiB, without starting the GPU. None where only torch can tell."""
+    query = ["--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    answer = _output_of("nvidia-smi", f"--id={number}", *query).strip()
+    return int(answer) if answer.isdecimal() else None
+
+
 def denied_access() -> str:
     """Says so, with the remedy, where AMD's device files are there and this user may not open them."""
     if not is_amd_host() or amd_gpus() or _are_hidden():

@@ -37,6 +37,25 @@ def take_lock(file: io.IOBase, *, shared: bool = False, until: threading.Event |
             raise Interrupted
 
 
+def open_and_take(
+    path: Path, *, shared: bool = False, until: threading.Event | None = None
+) -> io.BufferedReader | None:
+    """As `take_lock`, for a file that its holder may delete. None if another has it."""
+    while True:
+        with contextlib.ExitStack() as unless_taken:
+            try:
+                file = unless_taken.enter_context(open_lock(path))
+            except FileNotFoundError:
+                if not path.parent.is_dir():
+                    raise
+                continue
+            if not take_lock(file, shared=shared, until=until):
+                return None
+            if os.fstat(file.fileno()).st_nlink:
+                unless_taken.pop_all()
+                return file
+
+
 @contextlib.contextmanager
 def host_lock(name: str, *, shared: bool = False, until: threading.Event | None = None) -> Iterator[bool]:
     """Yields whether the lock is ours."""

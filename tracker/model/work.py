@@ -75,6 +75,7 @@ class CheckoutSpec:
     key: str  # names its checkout and its compile caches on a node
     version: str = ""  # tells apart the edits of a working tree, which keeps one key
     in_place: str = ""  # a folder to use as it is; otherwise an archive is sent
+    is_passing: bool = field(default=False, repr=False)  # no later run wants it, so the node keeps none of it
     working_tree: str = ""  # the user's own checkout, from which nothing may be imported
     folder: str = ""  # where tracker.toml lies in the files; paths and the build start there
     suites: tuple[str, ...] | None  # globs; None for the bundled suites

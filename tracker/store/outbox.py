@@ -23,6 +23,8 @@ class Outbox:
 
     def add(self, write: Callable[[Store], None]) -> None:
         """With no room on the local disk, it writes straight to the store."""
+        if self._store.is_read_only:
+            return
         try:
             write(Store(str(self.path)))
         except InfraError:
@@ -38,6 +40,8 @@ class Outbox:
 
     def send(self) -> None:
         """Safe beside another sender, and when killed."""
+        if self._store.is_read_only:
+            return
         for path in self.waiting():
             try:
                 content = path.read_bytes()

@@ -33,8 +33,10 @@ OfRun = TypeVar("OfRun", Attempt, Plan)
 class Store:
     """Opening one creates nothing. Each `add_…` call publishes one file, whole or not at all."""
 
-    def __init__(self, location: str) -> None:
-        self.location = location
+    def __init__(self, location: str, *, unsaved: list[RecordRow] | None = None) -> None:
+        """With `unsaved`, nothing is written. Records go to that list, and are read back from it."""
+        self.location, self._unsaved = location, unsaved
+        self.is_read_only = unsaved is not None
         self._folder = Folder(location)
         self._reader = Reader(self._folder)
         self.damaged = self._reader.damaged  # files that reads have skipped
@@ -62,7 +64,10 @@ class Store:
         self.add_record_rows(map(to_row, records))
 
     def add_record_rows(self, rows: Iterable[RecordRow]) -> None:
-        self._add(RECORDS, rows)
+        if self._unsaved is None:
+            self._add(RECORDS, rows)
+        else:
+            self._unsaved.extend(rows)
 
     def attempts(
         self,
@@ -127,7 +132,11 @@ class Store:
 
     def record_rows(self, kinds: Choice = None, keys: Choice = None) -> list[RecordRow]:
         """As `records`, with the kinds that only a later release knows."""
-        return self._read(RECORDS, kind=kinds, subject=keys)
+        rows = self._read(RECORDS, kind=kinds, subject=keys)
+        for row in self._unsaved or ():
+            if (kinds is None or row.kind in kinds) and (keys is None or row.subject in keys):
+                rows.append(row)
+        return rows
 
     def forgotten_runs(self) -> set[str]:
         return {record.run for record in self.records(RunForgotten)}
@@ -187,6 +196,8 @@ class Store:
 
     def check_writable(self) -> None:
         """Raises InfraError where results could not be stored. Leaves nothing behind."""
+        if self.is_read_only:
+            return
         if not self._folder.is_local:
             with self._folder.create(probe := f".probe-{new_name()}") as sink:
                 sink.write(b"probe")
@@ -212,6 +223,8 @@ class Store:
         return done
 
     def _add(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        if self.is_read_only:
+            return
         remaining = iter(rows)
         name = self._reader.orders[table.name].next_name()
 

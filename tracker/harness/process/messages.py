@@ -23,6 +23,10 @@ class Message:
 @dataclass
 class ServerReady(Message):
     modules: list[str]  # the top-level names that the fork server has imported
+    preloaded: list[str]  # the modules that it has imported on request
+    sources: list[str]  # all its modules' files, and the folders into which packages are installed
+    started: int  # before it read any of those, in ns since the epoch
+    first_pid: int  # of the server from which it descends, or its own
 
 
 @dataclass
