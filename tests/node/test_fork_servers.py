@@ -9,8 +9,9 @@ import pytest
 
 from tests.conftest import WITHOUT_RAY, importing_from
 from tracker.harness.process.messages import Exited
-from tracker.node.fork_servers import ServerSpec, open_server
+from tracker.node.fork_servers import open_server
 from tracker.node.receive import next_message
+from tracker.node.server_process import ServerSpec
 
 
 @pytest.mark.parametrize("spoils", ["", "torch.set_grad_enabled(False)"])
@@ -28,7 +29,7 @@ def test_a_worker_that_ends_during_a_preload_is_reported_and_forks_go_on(tmp_pat
         os.kill(pid, signal.SIGKILL)
         assert next_message([channel], time.monotonic() + 60, stop) == (0, Exited(-signal.SIGKILL))
         gate.touch()
-        assert ("slow" in server.modules(stop)) is (not spoils)
+        assert ("slow" in server.ready(stop).modules) is (not spoils)
         assert server.fork(stop)[0] != pid
     finally:
         server.end()

@@ -18,9 +18,10 @@ from functools import cached_property
 from pathlib import Path
 
 from tracker.errors import InfraError
+from tracker.harness.process.import_check import top_level_names
 from tracker.harness.process.messages import CaseFile, Fingerprint
 from tracker.machine.cache_folder import cache_folder
-from tracker.machine.locks import open_lock, take_lock
+from tracker.machine.locks import open_and_take, open_lock, take_lock
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.placeholders import BUILD_CASE
 from tracker.model.work import CheckoutSpec
@@ -28,6 +29,7 @@ from tracker.names.digests import digest_of
 from tracker.node.case_files import find_case_files
 from tracker.node.full_disk import lack_of_room
 from tracker.node.kept_builds import KeptBuilds
+from tracker.node.kept_imports import KeptImports
 from tracker.node.outside_products import OutsideProducts, programs_written
 from tracker.node.shell import ShellEnding, run_shell
 from tracker.node.toolchain import build_files_in, compilers_digest, toolchain_digest, variables_named_in
@@ -62,6 +64,7 @@ class Checkout:
         if not spec.build or self._named_variables.exists():
             self._move_in()
         self.needs_own_server = False  # it sets variables, so no library may be imported ahead of it
+        self.kept_imports = KeptImports(spec)
         # By target and case. Not kept on disk: what is installed beside the checkout may change.
         self.fingerprints: dict[tuple[str, str], Fingerprint | None] = {}
         self.script_habits: dict[str, ScriptHabits] = defaultdict(ScriptHabits)  # by file
@@ -69,6 +72,8 @@ class Checkout:
     def close(self) -> None:
         if self._claim:
             self._claim.close()
+            if self.spec.is_passing and _remove_unless_used(self._home):
+                self._named_variables.unlink(missing_ok=True)
 
     @property
     def tree(self) -> Path:
@@ -141,6 +146,11 @@ class Checkout:
     @cached_property
     def case_files(self) -> dict[str, CaseFile]:
         return find_case_files(self.spec, self.root)
+
+    @cached_property
+    def names_beside_cases(self) -> set[str]:
+        """The modules that its scripts find before any installed one."""
+        return top_level_names({str(Path(file.path).parent) for file in self.case_files.values()})
 
     @contextlib.contextmanager
     def held_alone(self) -> Iterator[None]:
@@ -296,18 +306,27 @@ class Checkout:
 
     def _claim_home(self) -> io.BufferedReader:
         self._home.parent.mkdir(parents=True, exist_ok=True)
-        # Beside the folder, so that it outlasts the folder's removal.
-        claim = open_lock(self._home.with_suffix(".lock"))
-        take_lock(claim, shared=True, until=self._stop)
+        # Beside the folder, so that it holds throughout the folder's removal.
+        claim = open_and_take(self._home.with_suffix(".lock"), shared=True, until=self._stop)
+        assert claim
         self._home.mkdir(exist_ok=True)
         self._home.touch()
         for home in _by_age(self._home.parent)[:-_KEPT_CHECKOUTS]:
-            with open_lock(home.with_suffix(".lock")) as unused:
-                if take_lock(unused):
-                    (home / "ready").unlink(missing_ok=True)
-                    shutil.rmtree(home, ignore_errors=True)
-                    _prune_triton_cache()
+            if _remove_unless_used(home):
+                _prune_triton_cache()
         return claim
+
+
+def _remove_unless_used(home: Path) -> bool:
+    lock = open_and_take(home.with_suffix(".lock"))
+    if lock is None:
+        return False
+    with lock:
+        (home / "ready").unlink(missing_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+        with contextlib.suppress(OSError):  # it may be another user's
+            home.with_suffix(".lock").unlink()
+    return True
 
 
 @contextlib.contextmanager

@@ -1,11 +1,13 @@
 """One device on a node, held alone. It knows nothing of Ray, and `tracker list` uses it directly."""
 
+import fcntl
 import os
 import socket
 import threading
 from collections.abc import Callable, Collection, Sequence
 
 from tracker.errors import InfraError
+from tracker.gpus.this_host import used_memory
 from tracker.harness.process.messages import Describe, Description
 from tracker.machine.locks import open_host_lock, take_lock
 from tracker.model.facts import AttemptReport
@@ -27,12 +29,13 @@ from tracker.model.work import (
 from tracker.node.checkouts import Checkout
 from tracker.node.commands import describe_without_torch, run_command
 from tracker.node.evidence import collect_evidence
-from tracker.node.fork_servers import ServerSpec
 from tracker.node.lister import Lister
 from tracker.node.output_exchange import OutputExchange, examine_suite_case
 from tracker.node.runner import Runner
 from tracker.node.scripts.runner import ScriptRunner
 from tracker.node.scripts.script_pass import Side
+from tracker.node.server_process import ServerSpec
+from tracker.node.server_set import ServerSet
 from tracker.node.worker_call import WorkerCall, run_alone
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.targets import name_of_device
@@ -48,6 +51,7 @@ class Device:
         node: str = "",
         devices_on_node: int = 1,
         emit: Callable[[NodeEvent], None] = lambda _: None,
+        kept_servers: ServerSet | None = None,
     ) -> None:
         """`gpu` is its index or id on its host; None for the CPU."""
         self.stop = threading.Event()
@@ -56,7 +60,11 @@ class Device:
         self._lock = None if gpu is None else open_host_lock(f"gpu-{gpu}")
         lock = self._lock.fileno() if self._lock else None
         self._pool = WorkerPool(
-            gpu=gpu is not None, devices_on_node=devices_on_node, lock=lock, stop=self.stop
+            gpu=gpu is not None,
+            devices_on_node=devices_on_node,
+            lock=lock,
+            stop=self.stop,
+            kept_servers=kept_servers,
         )
         self._checkouts: dict[CheckoutSpec, Checkout] = {}
         self._environments: dict[CheckoutSpec, dict[str, str]] = {}
@@ -68,6 +76,8 @@ class Device:
         for checkout in self._checkouts.values():
             checkout.close()
         if self._lock:
+            if self._pool.keeps_servers:  # they have inherited it
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
             self._lock.close()
 
     def has(self, spec: CheckoutSpec) -> bool:
@@ -163,16 +173,37 @@ class Device:
     def _description(self, spec: CheckoutSpec) -> Description:
         """Asked once for each fork server, since starting CUDA takes a second."""
         self._emit(Progress("starting torch"))
-        server = self._pool.server_spec(self._checkout(spec))
+        checkout = self._checkout(spec)
+        server = self._pool.server_spec(checkout)
         if server not in self._descriptions:
-            call = WorkerCall(self._pool.claim([WorkerNeed(self._checkout(spec))])[0])
-            if not (found := run_alone(call, self.stop, Describe())):
-                self._pool.retire([call.process])
-                raise InfraError(call.failure_message)
+            found = self._kept_description(checkout)
             if self._gpu is not None and not self._descriptions:
                 self._pool.fit_to_gpu(found.free_bytes, found.total_bytes)
             self._descriptions[server] = found
         return self._descriptions[server]
+
+    def _kept_description(self, checkout: Checkout) -> Description:
+        """One from an earlier lease holds if the card has as much free memory as it had then."""
+        if not self._pool.keeps_servers:
+            return self._new_description(checkout)
+        used = 0 if self._gpu is None else used_memory(self._gpu)
+        if used is None:
+            return self._new_description(checkout)
+        kept = self._pool.server_of(checkout).descriptions
+        if used not in kept:
+            kept[used] = self._new_description(checkout)
+        return kept[used]
+
+    def _new_description(self, checkout: Checkout) -> Description:
+        [process] = self._pool.claim([WorkerNeed(checkout)])
+        lacks_libraries = self._pool.preload_expected(checkout)  # while the process starts the device
+        call = WorkerCall(process)
+        found = run_alone(call, self.stop, Describe())
+        if lacks_libraries or not found:
+            self._pool.retire([process])
+        if not found:
+            raise InfraError(call.failure_message)
+        return found
 
     def _checkout(self, spec: CheckoutSpec) -> Checkout:
         known = spec in self._checkouts

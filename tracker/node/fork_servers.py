@@ -5,22 +5,19 @@ import os
 import secrets
 import select
 import socket
-import sys
 import threading
 import time
 from pathlib import Path
-from typing import NamedTuple
 
-from tracker import harness
 from tracker.errors import InfraError
 from tracker.harness.process.channel import Channel
-from tracker.harness.process.messages import FORK, PRELOAD, Forked, Preload, Reply, ServerReady
+from tracker.harness.process.messages import FORK, PRELOAD, Description, Forked, Preload, Reply, ServerReady
 from tracker.node.receive import next_message
-from tracker.node.spawn import ReapedProcess, log_tail
+from tracker.node.server_process import BOOTSTRAP, EARLY_SERVER, ServerSpec, start_server
+from tracker.node.spawn import ReapedProcess, end_adopted, log_tail
 
 START_SECONDS = 600  # importing torch and a suite, from a cold network disk
 _WORTH_PRELOADING = 100  # modules
-EARLY_SERVER = "TRACKER_EARLY_SERVER"  # the variable that names its socket
 
 
 class StartError(InfraError):
@@ -31,20 +28,12 @@ class StartError(InfraError):
         self.log = log
 
 
-class ServerSpec(NamedTuple):
-    python: str = sys.executable
-    variables: tuple[tuple[str, str], ...] = ()  # set before torch is imported, since it reads many then
-    import_folders: tuple[str, ...] = ()
-
-
 class ForkServer:
-    def __init__(
-        self, control: socket.socket, log: Path, process: ReapedProcess | None, lock: int | None
-    ) -> None:
-        """`lock` is the device's. Workers inherit it, so it is free only once they have all gone."""
+    def __init__(self, control: socket.socket, log: Path, process: ReapedProcess | None) -> None:
         self._socket, self._channel, self._log, self._process = control, Channel(control), log, process
-        self._locks = [] if lock is None else [lock]
-        self._modules: set[str] | None = None
+        self._ready: ServerReady | None = None  # the latest
+        self._is_importing = True
+        self.descriptions: dict[int, Description] = {}  # by the memory that others held on the card
         self._offered: list[str] = []
         self._tried: set[str] = set()
 
@@ -54,33 +43,54 @@ class ForkServer:
         poller.register(self._socket, select.POLLHUP)
         return not poller.poll(0)
 
-    def modules(self, stop: threading.Event) -> set[str]:
-        """Waits until the server is up, and returns the top-level names that it has imported."""
-        if self._modules is None:
-            self._modules = set(self._reply(ServerReady, stop).modules)
-        return self._modules
+    @property
+    def forks_at_once(self) -> bool:
+        return not self._is_importing and len(self._offered) < _WORTH_PRELOADING
+
+    def ready(self, stop: threading.Event) -> ServerReady:
+        """Waits until the server is up, and has done its imports."""
+        if self._is_importing or not self._ready:
+            self._ready, self._is_importing = self._reply(ServerReady, stop), False
+        return self._ready
+
+    def is_outdated(self, stop: threading.Event) -> bool:
+        """Whether a package was installed, removed or edited since it started."""
+        ready = self.ready(stop)
+        try:
+            return any(os.stat(path).st_ctime_ns >= ready.started for path in ready.sources)  # noqa: PTH116
+        except OSError:
+            return True
 
     def offer(self, modules: list[str]) -> None:
         """Installed modules that a worker has imported."""
         self._offered = max(self._offered, [name for name in modules if name not in self._tried], key=len)
 
-    def preload(self) -> None:
+    def preload(self, least: int = _WORTH_PRELOADING) -> None:
         """Starts to import what was offered. The next fork waits for that."""
-        if self._modules is not None and len(self._offered) >= _WORTH_PRELOADING:
+        if not self._is_importing and len(self._offered) >= least:
             ours, theirs = socket.socketpair()
             with ours, contextlib.suppress(OSError):
                 with theirs:
                     socket.send_fds(self._socket, [PRELOAD], [theirs.fileno()])
                 Channel(ours).send(Preload(self._offered))
             self._tried.update(self._offered)
-            self._offered, self._modules = [], None
+            self._offered, self._is_importing = [], True
 
-    def fork(self, stop: threading.Event) -> tuple[int, Channel]:
-        self.modules(stop)
+    def fork(self, stop: threading.Event, lock: int | None = None) -> tuple[int, Channel]:
+        """`lock` is the device's. Workers inherit it, so it is free only once they have all gone."""
+        self.ready(stop)
+        locks = [] if lock is None else [lock]
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):  # the reply tells of a server that has gone
-            socket.send_fds(self._socket, [FORK], [theirs.fileno(), *self._locks])
-        return self._reply(Forked, stop).pid, Channel(ours)
+            socket.send_fds(self._socket, [FORK], [theirs.fileno(), *locks])
+        # It comes at once. Left unread, it would be taken for the reply to the next request.
+        forked = self._reply(Forked, threading.Event())
+        return forked.pid, Channel(ours)
+
+    def end_strays(self) -> None:
+        """What its workers left running in other sessions, and its reaper has adopted."""
+        if self._ready:
+            end_adopted(self._ready.first_pid, BOOTSTRAP)
 
     def end(self) -> None:
         self._channel.close()  # which ends an early server too
@@ -101,25 +111,7 @@ def open_server(spec: ServerSpec, scratch: Path, lock: int | None) -> ForkServer
     if spec == ServerSpec() and (early := os.environ.get(EARLY_SERVER)):
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as control:
             control.connect(str(Path(early).rename(f"{early}-taken")))
-            return ForkServer(control.dup(), Path(early).with_suffix(".log"), None, lock)
+            return ForkServer(control.dup(), Path(early).with_suffix(".log"), None)
     log = scratch / f"server-{secrets.token_hex(4)}.log"
     control, theirs = socket.socketpair()
-    return ForkServer(control, log, _start(spec, theirs, log, lock), lock)
-
-
-def start_early_server(address: Path) -> ReapedProcess:
-    """Imports torch while an embedded Ray starts, which takes as long. The first device takes it over."""
-    listener = socket.create_server(str(address), family=socket.AF_UNIX)
-    return _start(ServerSpec(), listener, address.with_suffix(".log"), None)
-
-
-def _start(spec: ServerSpec, control: socket.socket, log: Path, lock: int | None) -> ReapedProcess:
-    bootstrap = str(Path(harness.__file__).parent / "process/bootstrap.py")
-    with control:
-        return ReapedProcess(
-            [spec.python, bootstrap, str(control.fileno()), *spec.import_folders],
-            folder=log.parent,
-            log=log,
-            variables=dict(spec.variables) | {"PYTHONUNBUFFERED": "1"},
-            descriptors=[control.fileno(), *([] if lock is None else [lock])],
-        )
+    return ForkServer(control, log, start_server(spec, theirs, log, lock))

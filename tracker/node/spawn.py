@@ -9,11 +9,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import psutil
+
 _SECRETS = re.compile(
     r"(GITHUB|GH|GH_ENTERPRISE|GITHUB_ENTERPRISE|RAY_AUTH)_TOKEN.*|ACTIONS_.*|INPUT_.*TOKEN.*"
     r"|TRACKER_.*(TOKEN|WEBHOOK).*|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|WEB_IDENTITY_.*)"
 )
 _TAIL_BYTES = 6000
+_REAPER = str(Path(__file__).with_name("reaper.py"))
+_EXIT_SECONDS = 30
 
 
 def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
@@ -21,7 +25,21 @@ def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def under_reaper(lifeline: int, command: Sequence[str]) -> list[str]:
-    return [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")), str(lifeline), *command]
+    return [sys.executable, "-I", "-S", _REAPER, str(lifeline), *command]
+
+
+def end_adopted(pid: int, program: str) -> None:
+    """Ends the orphans that the reaper of this process has adopted. The process runs `program`."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        reaper = process.parent()
+        if not (reaper and {_REAPER, program}.issubset(reaper.cmdline())):
+            return  # another parent's children are not ours
+        orphans = set(reaper.children(recursive=True)) - {process, *process.children(recursive=True)}
+        for orphan in orphans:
+            with contextlib.suppress(psutil.Error):
+                orphan.kill()
+        psutil.wait_procs(orphans, _EXIT_SECONDS)
 
 
 def signal_name(number: int) -> str:
@@ -74,4 +92,4 @@ class ReapedProcess:
         if self._lifeline >= 0:
             os.close(self._lifeline)
             self._lifeline = -1
-        self.wait(30)
+        self.wait(_EXIT_SECONDS)

@@ -16,9 +16,12 @@ from tracker.gpus import kfd
 from tracker.gpus.this_host import amd_gpus
 from tracker.harness.process.import_check import top_level_names
 from tracker.harness.process.messages import ScriptSettings
+from tracker.node.case_files import files_to_list
 from tracker.node.checkouts import Checkout
-from tracker.node.fork_servers import ForkServer, ServerSpec, open_server
+from tracker.node.fork_servers import ForkServer
 from tracker.node.scratch import Scratch
+from tracker.node.server_process import ServerSpec
+from tracker.node.server_set import ServerSet
 from tracker.node.worker_process import WorkerProcess
 
 _LARGEST_WAVE, _MOST_PROCESSES = 10, 20
@@ -42,10 +45,19 @@ class WorkerNeed:
 
 
 class WorkerPool:
-    def __init__(self, *, gpu: bool, devices_on_node: int, lock: int | None, stop: threading.Event) -> None:
+    def __init__(
+        self,
+        *,
+        gpu: bool,
+        devices_on_node: int,
+        lock: int | None,
+        stop: threading.Event,
+        kept_servers: ServerSet | None = None,
+    ) -> None:
         self.gpu, self._lock, self.stop = gpu, lock, stop
         self._scratch = Scratch()
-        self._servers: dict[ServerSpec, ForkServer] = {}
+        self._servers = kept_servers or ServerSet(self._scratch.path)
+        self.keeps_servers = kept_servers is not None
         self.alive: list[WorkerProcess] = []
         self.gpu_is_shared = False  # a process that is not ours holds some of its memory
         self.cores = max(1, _usable_cores() // devices_on_node)
@@ -73,6 +85,7 @@ class WorkerPool:
 
     def claim(self, needs: Sequence[WorkerNeed], busy: Collection[WorkerProcess] = ()) -> list[WorkerProcess]:
         """A different process for each need, none of which has measured its case before."""
+        self.retire([process for process in self.alive if process.script])  # left waiting for a later pass
         taken = set(busy)
         claimed: list[WorkerProcess | None] = []
         for need in needs:
@@ -82,7 +95,8 @@ class WorkerPool:
         idle = sorted((p for p in self.alive if p not in taken), key=lambda process: -len(process.measured))
         self.retire(idle[: max(0, excess)])
         processes = [
-            process or self._fork(need.checkout) for process, need in zip(claimed, needs, strict=True)
+            process or self._fork(need.checkout, need.file)
+            for process, need in zip(claimed, needs, strict=True)
         ]
         for process, need in zip(processes, needs, strict=True):
             process.file = process.file or need.file
@@ -95,7 +109,14 @@ class WorkerPool:
 
     def start(self, checkout: Checkout, script: ScriptSettings | None) -> WorkerProcess:
         """A new process, for a script."""
-        return self._fork(checkout, script)
+        assert script
+        return self._fork(checkout, script.name, script)
+
+    def starts_at_once(self, checkout: Checkout, script: ScriptSettings | None) -> bool:
+        """Whether its server has no imports to do first."""
+        shared, own = _server_specs(checkout, _variables_of(script))
+        server = self._servers.running(own) or self._servers.running(shared)
+        return bool(server and server.forks_at_once)
 
     @property
     def room(self) -> int:
@@ -126,9 +147,22 @@ class WorkerPool:
 
     def preload_ahead(self, checkout: Checkout) -> None:
         """Where a spare core can do it without disturbing the timing, so that no later worker waits."""
-        shared = self._servers.get(_server_specs(checkout)[0])
+        shared = self._servers.running(_server_specs(checkout)[0])
         if shared and self.gpu and self.cores >= _CORES_TO_PRELOAD_AHEAD and not checkout.needs_own_server:
             shared.preload()
+
+    def preload_expected(self, checkout: Checkout) -> bool:
+        """Starts on what the checkout's files imported last time. Returns whether there is any such thing."""
+        if self.server_spec(checkout) != _server_specs(checkout)[0]:
+            return False
+        names = []
+        for file in files_to_list(checkout.case_files.values(), checkout.spec.patterns):
+            if not _variables_of(file.script):
+                names.append(file.script.name if file.script else file.name)
+        server = self.server_of(checkout)
+        server.offer(checkout.kept_imports.common_to(names))
+        server.preload()
+        return not server.forks_at_once
 
     def keep_only(self, checkouts: Collection[Checkout]) -> None:
         self.retire([process for process in self.alive if process.checkout not in checkouts])
@@ -136,39 +170,52 @@ class WorkerPool:
         for checkout in checkouts:
             for env in ((), *(table.env for table in checkout.spec.scripts)):
                 kept.update(_server_specs(checkout, env))
-        for spec in self._servers.keys() - kept:
-            self._servers.pop(spec).end()
+        self._servers.keep_only(kept)
 
     def close(self) -> None:
-        for server in self._servers.values():
-            server.end()
+        if self.keeps_servers:
+            self.retire(self.alive)
+            self._servers.rest()
+        else:
+            self._servers.close()
         for process in self.alive:
             process.close()
-        self._servers.clear()
         self.alive.clear()
         self._scratch.close()
 
-    def _fork(self, checkout: Checkout, script: ScriptSettings | None = None) -> WorkerProcess:
-        env = tuple(script.env.items()) if script else ()
-        if (spec := self.server_spec(checkout, env)) == (shared := _server_specs(checkout, env)[0]):
+    def _fork(self, checkout: Checkout, name: str, script: ScriptSettings | None = None) -> WorkerProcess:
+        """For the suite or script of that name."""
+        env = _variables_of(script)
+        shared = _server_specs(checkout, env)[0]
+        if self.server_spec(checkout, env) == shared:
+            self._server(shared).offer(checkout.kept_imports.common_to([name]))
             self._server(shared).preload()  # the worker would take as long over these imports itself
+        server = self.server_of(checkout, env)  # those imports may clash with the checkout's own modules
         self.alive.append(
-            WorkerProcess(self._server(spec), checkout, self.gpu, self._scratch.path, self.stop, script)
+            WorkerProcess(server, checkout, self.gpu, self._scratch.path, self.stop, self._lock, script)
         )
         return self.alive[-1]
 
+    def server_of(self, checkout: Checkout, env: _Variables = ()) -> ForkServer:
+        return self._server(self.server_spec(checkout, env))
+
     def server_spec(self, checkout: Checkout, env: _Variables = ()) -> ServerSpec:
         """Commits share a server, unless one brings its own copy of something that the server imports."""
-        names, (shared, own) = top_level_names(checkout.import_folders), _server_specs(checkout, env)
-        clashes = names & {"torch", "triton"} or names & self._server(shared).modules(self.stop)
-        return own if clashes or checkout.needs_own_server else shared
+        shared, own = _server_specs(checkout, env)
+        names = top_level_names(checkout.import_folders)
+        if checkout.needs_own_server or names & {"torch", "triton"}:
+            return own
+        ready = self._server(shared).ready(self.stop)
+        if names.intersection(ready.modules) or checkout.names_beside_cases.intersection(ready.preloaded):
+            return own
+        return shared
 
     def _server(self, spec: ServerSpec) -> ForkServer:
-        if spec in self._servers and not self._servers[spec].is_alive:
-            self._servers.pop(spec).end()
-        if spec not in self._servers:
-            self._servers[spec] = open_server(spec, self._scratch.path, self._lock)
-        return self._servers[spec]
+        return self._servers.get(spec, self._lock, self.stop)
+
+
+def _variables_of(script: ScriptSettings | None) -> _Variables:
+    return tuple(script.env.items()) if script else ()
 
 
 def _server_specs(checkout: Checkout, env: _Variables = ()) -> tuple[ServerSpec, ServerSpec]:

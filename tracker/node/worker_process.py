@@ -36,6 +36,7 @@ class WorkerProcess:
         gpu: bool,
         scratch: Path,
         stop: threading.Event,
+        lock: int | None,
         script: ScriptSettings | None = None,
     ):
         self.checkout, self._server = checkout, server
@@ -47,7 +48,8 @@ class WorkerProcess:
         self._freed_so_far = 0
         self.file = ""  # the only suite that it serves, since importing one may change the process
         self._log = scratch / f"{self.name}.log"
-        self._pid, self.channel = server.fork(stop)
+        self._pid, self.channel = server.fork(stop, lock)
+        self._inherited = server.ready(stop).preloaded
         self.is_gone = False
         settings = WorkerSettings(
             checkout=str(checkout.root),
@@ -63,10 +65,13 @@ class WorkerProcess:
         self.channel.send(settings)
 
     def note_imports(self, modules: list[str] | None) -> None:
+        name = self.script.name if self.script else self.file
         if modules is None:
             self.checkout.needs_own_server = True
+            self.checkout.kept_imports.note(name, [], [])
         else:
             self._server.offer(modules)
+            self.checkout.kept_imports.note(name, modules, self._inherited)
 
     def check_libraries(self) -> None:
         """Raises InfraError if it has loaded what another checkout's build put in the place of its own."""

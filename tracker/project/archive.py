@@ -84,6 +84,8 @@ def working_tree_entries(root: Path, repository: Repository | None, *, built: bo
     total = 0
     for name in sorted(set(names)):
         path = root / name
+        if "__pycache__" in name.split("/"):
+            continue  # Python trusts it by its source's size and second alone
         if path.is_symlink():
             yield name, _LINK, os.fsencode(path.readlink())
         elif path.is_file():

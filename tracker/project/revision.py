@@ -35,6 +35,7 @@ class Revision:
     suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
     borrowed: Mapping[str, str] = field(default_factory=dict)  # the other side's texts of edited scripts
     afresh: bool = False  # it has a compiler's cache of its own, to show whether its tuning is repeatable
+    is_watched: bool = False  # a working tree that is being edited, of which each save makes a new revision
 
     @property
     def is_variant(self) -> bool:
@@ -98,8 +99,8 @@ class Revision:
 
     @property
     def _runs_in_place(self) -> bool:
-        # These would write into the user's tree.
-        return self.is_working_tree and not (self.config.build or self.config.scripts or self.config.commands)
+        writes_in_tree = self.config.build or self.config.scripts or self.config.commands
+        return self.is_working_tree and not (writes_in_tree or self.is_watched)
 
     @cached_property
     def _shipped_identity(self) -> str:
@@ -115,11 +116,14 @@ class Revision:
         bundled = __version__ if config.uses_bundled_suites else ""
         environment = self.environment_on(target)
         identity += f" in {self.folder}" if self.folder else ""
+        is_passing = self.is_watched and self.is_working_tree
+        identity += " while it is watched" if is_passing else ""
         key = repr((identity, config.build, environment.python, bundled, *environment.variables))
         return CheckoutSpec(
             key=hashlib.sha256(key.encode()).hexdigest()[:20],
             version=self.commit + self.snapshot if in_place else "",
             in_place=in_place,
+            is_passing=is_passing,
             working_tree=str(self.root),
             folder=self.folder,
             suites=None if config.uses_bundled_suites else tuple(map(checked_pattern, config.suites or ())),

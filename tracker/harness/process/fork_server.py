@@ -11,6 +11,7 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -36,13 +37,14 @@ _COMPILER_MODULES = (
 
 def serve(control_fd: int) -> None:
     control = socket.socket(fileno=control_fd)
+    origin = _Origin(time.time_ns(), os.getpid(), [])
     new_interpreter = _NewInterpreter(dict(os.environ))
     _preload()
     must_spawn = not is_safe_to_fork()
     if control.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):  # it was started ahead of its node
         with control as listener:
             control = listener.accept()[0]
-    _Server(control, new_interpreter if must_spawn else None).serve()
+    _Server(control, origin, new_interpreter if must_spawn else None).serve()
 
 
 def work(connection_fd: int) -> NoReturn:
@@ -50,6 +52,12 @@ def work(connection_fd: int) -> NoReturn:
     connection = socket.socket(fileno=connection_fd)
     connection.set_inheritable(False)
     _become_worker(Channel(connection), is_new_interpreter=True)
+
+
+class _Origin(NamedTuple):
+    started: int
+    first_pid: int
+    preloaded: list[str]
 
 
 class _NewInterpreter(NamedTuple):
@@ -69,8 +77,10 @@ class _NewInterpreter(NamedTuple):
 class _Server:
     """Forks a worker for each request, and reports each worker's end on that worker's own socket."""
 
-    def __init__(self, control: socket.socket, new_interpreter: _NewInterpreter | None = None) -> None:
-        self._control, self._new_interpreter = control, new_interpreter
+    def __init__(
+        self, control: socket.socket, origin: _Origin, new_interpreter: _NewInterpreter | None = None
+    ) -> None:
+        self._control, self._origin, self._new_interpreter = control, origin, new_interpreter
         control.set_inheritable(False)
         self._ended, self._wake = socket.socketpair()
         self._workers: dict[int, Channel] = {}
@@ -112,7 +122,9 @@ class _Server:
         self._verdict = None
 
     def _say_ready(self) -> None:
-        Channel(self._control).send(ServerReady(sorted({name.partition(".")[0] for name in sys.modules})))
+        names = sorted({name.partition(".")[0] for name in sys.modules})
+        started, first_pid, preloaded = self._origin
+        Channel(self._control).send(ServerReady(names, preloaded, _sources(), started, first_pid))
 
     def _fork(self) -> int:
         if not (pid := os.fork()):
@@ -153,11 +165,21 @@ class _Server:
                 if preload(wanted.modules):
                     signal.alarm(0)
                     os.write(tell, b"y")
-                    _Server(self._control).serve()
+                    origin = self._origin._replace(preloaded=self._origin.preloaded + wanted.modules)
+                    _Server(self._control, origin).serve()
             finally:
                 os._exit(0)
         os.close(tell)
         self._successor, self._verdict = pid, verdict
+
+
+def _sources() -> list[str]:
+    sources = [folder for folder in sys.path if folder.endswith("-packages")]
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and os.path.isfile(file):  # noqa: PTH113 (there are thousands)
+            sources.append(file)
+    return sources
 
 
 def _preload() -> None:
