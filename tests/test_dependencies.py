@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.conftest import NO_COMPILERS, REPOSITORY
-from tracker.cluster.ray import driver_client, versions
+from tracker.cluster.ray import driver_process, versions
 from tracker.harness.process.compiler_state import forget_compilations
 from tracker.harness.process.versions import OLDEST
 
@@ -74,7 +74,7 @@ def test_ray_still_reads_its_private_arguments_and_the_variables_that_keep_it_at
     )
     folders = [Path(ray.__file__).with_name(name) for name in ("_private", "_common")]
     source = b"".join(file.read_bytes() for folder in folders for file in folder.rglob("*.py"))
-    variables = [name for name in driver_client._environment(None, Path("/")) if name.startswith("RAY_")]
+    variables = [name for name in driver_process._environment(None, Path("/")) if name.startswith("RAY_")]
     read_by_python = [name for name in variables if name.isupper()]
     assert read_by_python and [name for name in read_by_python if name.encode() not in source] == []
 

@@ -72,3 +72,6 @@ class Cluster(Protocol):
 
     def sole_claim(self, what: str) -> AbstractContextManager[bool]:
         """Yields whether we alone, on this host and in this cluster, hold it. A killed holder's is freed."""
+
+
+OpenCluster = Callable[[str | None, Priority, threading.Event], AbstractContextManager[Cluster]]

@@ -143,6 +143,8 @@ class RunWriter:
 
     def _store_commit(self, commit: str) -> None:
         project = self._project
+        if project.store.is_read_only:
+            return
         try:
             if project.repository and project.repository.lookup(commit):
                 record_commits(project, [commit])

@@ -13,7 +13,7 @@ from tracker.cluster.batching import Batch
 from tracker.cluster.device_pool import DevicePool
 from tracker.cluster.dispatcher import BatchWork, Dispatcher
 from tracker.cluster.every_device import Survey, ask_every_device
-from tracker.cluster.interface import Cluster, DeviceLease, Priority
+from tracker.cluster.interface import Cluster, DeviceLease, OpenCluster, Priority
 from tracker.cluster.nodes import NoNodeError
 from tracker.cluster.ray.leases import open_cluster
 from tracker.cluster.remote_device import PassedScripts, RemoteDevice
@@ -59,10 +59,11 @@ def open_session(
     pull_request: int | None = None,
     is_schedule: bool = False,
     footprints: Footprints | None = None,
+    connect: OpenCluster | None = None,
 ) -> Iterator["Session"]:
     """Ctrl-C or SIGTERM ends the block, keeps what was measured, and sets `session.interrupted`.
 
-    A schedule gives its devices up to any other.
+    A schedule gives its devices up to any other. `connect` gives a Ray that has been started already.
     """
     if not address and purpose is not Purpose.EXPERIMENT:  # whose sides may each have an interpreter
         require_local_torch(project)
@@ -75,8 +76,8 @@ def open_session(
         if pull_request is None
         else Priority.PULL_REQUEST
     )
-    stop = threading.Event()
-    with contextlib.closing(RunProgress()) as progress, open_cluster(address, priority, stop) as cluster:
+    stop, connect = threading.Event(), connect or open_cluster
+    with contextlib.closing(RunProgress()) as progress, connect(address, priority, stop) as cluster:
         footprints = footprints or Footprints(project, is_local=cluster.is_embedded)
         session = Session(project, cluster, progress, purpose, pull_request, footprints)
         with stopping_on_signals(stop), contextlib.closing(session), contextlib.suppress(Interrupted):

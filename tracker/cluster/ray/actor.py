@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -17,28 +18,43 @@ from tracker.gpus.this_host import is_amd_host
 from tracker.model.work import NodeEvent, ReportedFaultError
 from tracker.node.calls import NodeCall
 from tracker.node.device import Device
+from tracker.node.server_set import ServerSet
 
 HEARTBEAT = "heartbeat"
 _HEARTBEAT_SECONDS = 5
 
 
 class DeviceActor:
-    def open(self, gpu: bool, devices_on_node: int, variables: Mapping[str, str]) -> Grant:
+    def __init__(self) -> None:
+        self._gpu = ""
+        self._kept_servers: ServerSet | None = None
+        threading.Thread(target=_exit_with_raylet, args=[os.getppid()], daemon=True).start()
+
+    def open(self, gpu: bool, devices_on_node: int, variables: Mapping[str, str], kept_folder: str) -> Grant:
+        """With a `kept_folder`, it may be opened again once its processes have ended."""
         os.environ.update(variables)
+        if gpu and not self._gpu:
+            self._gpu = _take_gpu()
+        if kept_folder and not self._kept_servers:
+            self._kept_servers = ServerSet(Path(kept_folder))
         self._replies: queue.SimpleQueue[NodeEvent | Answered | InfraError] = queue.SimpleQueue()
         self._thread = ThreadPoolExecutor(1)
-        number, node = _take_gpu() if gpu else "", ray.get_runtime_context().get_node_id()
+        node = ray.get_runtime_context().get_node_id()
         self._device = Device(
-            gpu=number or None, node=node[:8], devices_on_node=devices_on_node, emit=self._replies.put
+            gpu=self._gpu or None,
+            node=node[:8],
+            devices_on_node=devices_on_node,
+            emit=self._replies.put,
+            kept_servers=self._kept_servers,
         )
-        threading.Thread(target=_exit_with_raylet, args=[os.getppid()], daemon=True).start()
-        return Grant(__version__, node, number)
+        return Grant(__version__, node, self._gpu)
 
     def call(self, call: NodeCall[Any]) -> Iterator[NodeEvent | Answered | InfraError | str]:
-        self._thread.submit(lambda: self._replies.put(self._answer(call)))
+        replies = self._replies
+        self._thread.submit(lambda: replies.put(self._answer(call)))
         while True:
             try:
-                reply = self._replies.get(timeout=_HEARTBEAT_SECONDS)
+                reply = replies.get(timeout=_HEARTBEAT_SECONDS)
             except queue.Empty:
                 yield HEARTBEAT
                 continue

@@ -84,7 +84,8 @@ class Driver:
     def _add_lease(self, lease: requests.AddLease) -> None:
         request, ids = lease.request, frozenset(node.id for node in lease.request.nodes)
         devices = request.nodes[0].gpus if request.gpu else 1
-        actor = self._add(
+        rested = self._actors.get(lease.name)
+        actor = rested or self._add(
             DeviceActor,
             lease.name,
             num_gpus=int(request.gpu),
@@ -92,7 +93,10 @@ class Driver:
             label_selector={NODE_ID: f"in({','.join(sorted(ids))})"},
             max_concurrency=2,  # so that a call can be stopped
         )
-        self._opening[lease.name] = actor.open.remote(request.gpu, devices, lease.variables), lease
+        opened = actor.open.remote(request.gpu, devices, lease.variables, lease.kept_folder)
+        if rested:
+            ray.wait([opened], timeout=_END_SECONDS)
+        self._opening[lease.name] = opened, lease
         self.queue.put(lease.name, QueueEntry(lease.priority, ids))
 
     def _check_lease(self, name: str) -> Grant | None:

@@ -16,6 +16,8 @@ from tracker.cluster.interface import Cluster, LeaseRequest, Priority, QueueEntr
 from tracker.cluster.nodes import LostError, Node, UnfitError
 from tracker.cluster.ray import requests
 from tracker.cluster.ray.driver_client import DriverClient
+from tracker.cluster.ray.driver_process import DriverProcess
+from tracker.cluster.ray.resting_actors import RestingActors
 from tracker.errors import InfraError, Interrupted
 from tracker.machine.locks import host_lock
 from tracker.model.work import DeviceId, NodeEvent
@@ -26,16 +28,24 @@ _GPU_WANTED = "a run wants this host's GPUs"
 
 
 @contextlib.contextmanager
-def open_cluster(address: str | None, priority: Priority, stop: threading.Event) -> Iterator[Cluster]:
+def open_cluster(
+    address: str | None, priority: Priority, stop: threading.Event, started: DriverProcess | None = None
+) -> Iterator[Cluster]:
     """Joins the cluster at the address, or with none, starts a private Ray on this machine."""
-    with contextlib.closing(DriverClient(address, stop)) as client:
+    with contextlib.closing(DriverClient(started or DriverProcess(address), stop)) as client:
         client.await_start()
         yield RayCluster(client, priority, stop)
 
 
 class RayCluster:
-    def __init__(self, client: DriverClient, priority: Priority, stop: threading.Event) -> None:
-        self.client, self.priority, self.stop = client, priority, stop
+    def __init__(
+        self,
+        client: DriverClient,
+        priority: Priority,
+        stop: threading.Event,
+        resting: RestingActors | None = None,
+    ) -> None:
+        self.client, self.priority, self.stop, self.resting = client, priority, stop, resting
         self.is_embedded = client.address is None
 
     def nodes(self) -> list[Node]:
@@ -92,12 +102,25 @@ class RayLease:
         self.device: DeviceId | None = None
         self._cluster, self._client = cluster, cluster.client
         self._name = f"lease {secrets.token_hex(8)}"
-        self._is_ready = False
+        self._request, self._resting = request, cluster.resting
+        self._is_ready = self._has_rested = False
         self._locks = contextlib.ExitStack()
         if request.gpu and cluster.is_embedded and cluster.priority < Priority.SCHEDULE:
             self._locks.enter_context(host_lock(_GPU_WANTED, shared=True, until=cluster.stop))
         variables = {**self._client.variables, **request.variables}
-        self._client.call(requests.AddLease(self._name, request, cluster.priority, variables))
+        lease = requests.AddLease(self._name, request, cluster.priority, variables)
+        if self._resting:
+            self._add_kept(lease, self._resting)
+        else:
+            self._client.call(lease)
+
+    def _add_kept(self, lease: requests.AddLease, resting: RestingActors) -> None:
+        self._name, in_the_way = resting.wake(lease.request, lease.name)
+        for name in in_the_way:
+            self._cluster.remove(name)
+        self._client.call(replace(lease, name=self._name, kept_folder=str(self._client.scratch)))
+        with contextlib.suppress(InfraError):  # the pool meets it when it asks
+            self.is_ready()  # so that a woken actor rests again, however soon the lease is closed
 
     def is_ready(self) -> bool:
         if self.device is None and (grant := self._client.call(requests.CheckLease(self._name))):
@@ -105,6 +128,8 @@ class RayLease:
             if grant.version != __version__:
                 raise UnfitError(f"it has Kernel Tracker {grant.version}, and the driver has {__version__}")
             self.device, self._is_ready = DeviceId(self.nodes[0].name, grant.gpu), True
+            if self._resting:
+                self._resting.note_served(self._name)
         return self._is_ready
 
     def call(self, call: NodeCall[Answer], on_event: Callable[[NodeEvent], None]) -> Answer:
@@ -134,8 +159,12 @@ class RayLease:
             self._is_ready = False
             with contextlib.suppress(InfraError, Interrupted):
                 self._client.call(requests.EndProcesses(self._name))
+                self._has_rested = True
 
     def close(self) -> None:
         self.end_processes()
-        self._cluster.remove(self._name)
+        if self._resting:
+            self._resting.note_served(self._name)
+        if not (self._resting and self._has_rested and self._resting.keep(self._name, self._request)):
+            self._cluster.remove(self._name)
         self._locks.close()

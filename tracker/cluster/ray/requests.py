@@ -40,6 +40,7 @@ class AddLease(DriverRequest[None]):
     request: LeaseRequest
     priority: Priority
     variables: Mapping[str, str]
+    kept_folder: str = ""  # for fork servers that outlast the lease. The name may then be a resting actor's
 
 
 @dataclass
