@@ -1,5 +1,6 @@
 """Runs the real command in a process of its own, forked from one that has done the slow imports."""
 
+import contextlib
 import multiprocessing
 import os
 import subprocess
@@ -22,9 +23,11 @@ def _main(arguments, folder, env, streams):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     if env.get("TEST_WITHOUT_RAY"):
         from tests.cluster.fake_cluster import this_machine
+        from tracker.cluster.ray import early_start
         from tracker.measure import session
 
         session.open_cluster = this_machine
+        early_start.started_early = contextlib.nullcontext
     sys.argv = ["tracker", *arguments]
     main()
 

@@ -1,10 +1,14 @@
+import contextlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tracker.cli import completion, options
 from tracker.errors import InputError
+
+if TYPE_CHECKING:
+    from tracker.model.comparison import Comparison
 
 app = typer.Typer()
 
@@ -21,11 +25,15 @@ _TARGET = "TARGET", "The {}'s target. Gives ratios, and no verdict."
 
 @app.command()
 def compare(
+    context: typer.Context,
     base: Annotated[str, options.revision("BASE", "The commit to compare against.")],
     head: Annotated[
         str | None, options.revision("HEAD", "The commit to judge. Default: the working tree.")
     ] = None,
     stored: Annotated[bool, typer.Option("--stored", help="Judge stored attempts; measure nothing.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Stay, and judge the working tree again after each save.")
+    ] = False,
     patterns: options.Patterns = None,
     quick: options.Quick = False,
     no_skip: options.NoSkip = False,
@@ -63,6 +71,16 @@ def compare(
     """Say whether HEAD is slower than BASE, or broken, and why."""
     if json and markdown:
         raise InputError("Choose one of --json and --markdown.")
+    if watch and head:
+        raise InputError("--watch judges the working tree, so leave out HEAD.")
+    if watch and stored:
+        raise InputError("--watch measures after each save, and --stored measures nothing.")
+    if watch and (base_target or head_target):
+        raise InputError("--watch gives verdicts, and two targets get none.")
+    if watch and (markdown or html or artifacts):
+        raise InputError(
+            "--watch prints text or --json. For --markdown, --html or --artifacts, compare once."
+        )
     if stored and artifacts:
         raise InputError("--artifacts runs the changed cases, and --stored runs nothing.")
     if stored and (quick or suites_from):
@@ -79,13 +97,50 @@ def compare(
     if (base_target or head_target) and len(targets or ()) > (not (base_target and head_target)):
         raise InputError("Each side takes one target. --target can stand for the one side that names none.")
 
+    def allowing(comparison: "Comparison") -> "Comparison":
+        from tracker.compare.coverage import allowing_lost
+        from tracker.compare.same_outputs import allowing_changed
+
+        return allowing_changed(allowing_lost(comparison, allow_lost or ()), allow_changed or ())
+
+    if watch:
+        from tracker.cluster.ray.driver_process import DriverProcess
+
+        started = context.with_resource(contextlib.closing(DriverProcess(address)))
+
+        from tracker.cli.watching import print_verdicts
+        from tracker.compare.experiment import Experiment, environment_of
+        from tracker.project.project import Project
+        from tracker.watch.loop import Watch
+        from tracker.watch.round import WatchOptions
+
+        chosen = WatchOptions(
+            base=base,
+            suites_from=suites_from,
+            targets=targets,
+            patterns=patterns,
+            quick=quick,
+            skip=not no_skip,
+            address=address,
+            experiment=Experiment(
+                environment_of("base", base_python, base_env), environment_of("head", head_python, head_env)
+            ),
+        )
+        raise typer.Exit(print_verdicts(Watch(Project.open(store), chosen, started), allowing, as_json=json))
+
+    connect = None
+    # Without one of these, it may well turn out that nothing has to run.
+    is_likely_to_run = patterns or no_skip or base_env or head_env or base_python or head_python
+    if is_likely_to_run and not (stored or address or base_target or head_target):
+        from tracker.cluster.ray.early_start import started_early
+
+        connect = context.with_resource(started_early())
+
     from tracker.cli.project import open_project
-    from tracker.compare.coverage import allowing_lost
     from tracker.compare.report.as_json import comparison_document
     from tracker.compare.report.markdown import comparison_markdown
     from tracker.compare.report.page import check_page_file, render
     from tracker.compare.report.terminal import print_comparison
-    from tracker.compare.same_outputs import allowing_changed
     from tracker.output.text import strict_json
 
     project = open_project(store)
@@ -141,9 +196,9 @@ def compare(
             skip=not no_skip,
             artifacts=artifacts,
             experiment=experiment,
+            connect=connect,
         )
-    comparison = allowing_lost(comparison, allow_lost or ())
-    comparison = allowing_changed(comparison, allow_changed or ())
+    comparison = allowing(comparison)
     if json:
         print(strict_json(comparison_document(comparison)))
     elif markdown:
