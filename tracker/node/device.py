@@ -69,6 +69,7 @@ class Device:
         self._checkouts: dict[CheckoutSpec, Checkout] = {}
         self._environments: dict[CheckoutSpec, dict[str, str]] = {}
         self._descriptions: dict[ServerSpec, Description] = {}
+        self._script_runners: dict[str, ScriptRunner] = {}  # by target
         self._runner = Runner(self._pool, self._checkouts, self._environments, self.stop, emit)
 
     def close(self) -> None:
@@ -119,8 +120,8 @@ class Device:
         for spec in specs:
             self.describe(spec)
         self._pool.keep_only(checkouts)
-        if request.fresh:
-            self._pool.retire(self._pool.alive)
+        if request.fresh:  # a script's processes never serve twice
+            self._pool.retire([process for process in self._pool.alive if not process.script])
         self._runner.run(request)
         exchanges = [OutputExchange(self._pool.new_file()) for _ in request.examine]
         self._examine_suites(request, exchanges)
@@ -139,7 +140,9 @@ class Device:
             checkout = self._checkout(spec)
             return Side(checkout, checkout.case_files[file], self._environments.get(spec, self._host))
 
-        return ScriptRunner(self._pool, side_of, self._emit, target)
+        if target not in self._script_runners:
+            self._script_runners[target] = ScriptRunner(self._pool, side_of, self._emit, target)
+        return self._script_runners[target]
 
     def collect_evidence(
         self, cases: Sequence[tuple[CheckoutSpec, Case]], target: str

@@ -45,7 +45,10 @@ class ForkServer:
 
     @property
     def forks_at_once(self) -> bool:
-        return not self._is_importing and len(self._offered) < _WORTH_PRELOADING
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        has_imported = not self._is_importing or bool(poller.poll(0))
+        return has_imported and len(self._offered) < _WORTH_PRELOADING
 
     def ready(self, stop: threading.Event) -> ServerReady:
         """Waits until the server is up, and has done its imports."""
@@ -65,16 +68,18 @@ class ForkServer:
         """Installed modules that a worker has imported."""
         self._offered = max(self._offered, [name for name in modules if name not in self._tried], key=len)
 
-    def preload(self, least: int = _WORTH_PRELOADING) -> None:
-        """Starts to import what was offered. The next fork waits for that."""
-        if not self._is_importing and len(self._offered) >= least:
-            ours, theirs = socket.socketpair()
-            with ours, contextlib.suppress(OSError):
-                with theirs:
-                    socket.send_fds(self._socket, [PRELOAD], [theirs.fileno()])
-                Channel(ours).send(Preload(self._offered))
-            self._tried.update(self._offered)
-            self._offered, self._is_importing = [], True
+    def preload(self, least: int = _WORTH_PRELOADING) -> bool:
+        """Starts to import what was offered, if that is enough. The next fork waits for it."""
+        if self._is_importing or len(self._offered) < least:
+            return False
+        ours, theirs = socket.socketpair()
+        with ours, contextlib.suppress(OSError):
+            with theirs:
+                socket.send_fds(self._socket, [PRELOAD], [theirs.fileno()])
+            Channel(ours).send(Preload(self._offered))
+        self._tried.update(self._offered)
+        self._offered, self._is_importing = [], True
+        return True
 
     def fork(self, stop: threading.Event, lock: int | None = None) -> tuple[int, Channel]:
         """`lock` is the device's. Workers inherit it, so it is free only once they have all gone."""

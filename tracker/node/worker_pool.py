@@ -161,8 +161,7 @@ class WorkerPool:
                 names.append(file.script.name if file.script else file.name)
         server = self.server_of(checkout)
         server.offer(checkout.kept_imports.common_to(names))
-        server.preload()
-        return not server.forks_at_once
+        return server.preload()
 
     def keep_only(self, checkouts: Collection[Checkout]) -> None:
         self.retire([process for process in self.alive if process.checkout not in checkouts])

@@ -39,6 +39,38 @@ class FirstPass(ScriptPass):
         self._look, self._untouched = look, untouched
         self._found: dict[Side, dict[str, _FoundCall]] = {side: {} for side in self._sides}
 
+    @property
+    def sides(self) -> Sequence[Side]:
+        return self._sides
+
+    @property
+    def compares(self) -> bool:
+        return len(self._sides) == 2 and self._look is not FirstLook.NONE
+
+    @property
+    def is_over(self) -> bool:
+        return not self._unfinished
+
+    @property
+    def may_want_more(self) -> bool:
+        """Whether later passes are likely. A screen is mostly enough, but cases that -k names get none."""
+        if not self.is_over:
+            return True
+        for side, calls in self._found.items():
+            for call in calls.values():
+                if call.progress and (side.checkout.spec.patterns or not call.progress.screened):
+                    return True
+        return False
+
+    def calls_reached(self, side: Side) -> int:
+        return len(self._found[side])
+
+    def has_reached(self, side: Side, call: Reached) -> bool:
+        return call.locator in self._found[side]
+
+    def has_measured(self, side: Side, call: Reached) -> bool:
+        return self.has_reached(side, call) and self._found[side][call.locator].progress is not None
+
     def _wanted_processes(self) -> list[Side]:
         return list(self._unfinished)
 

@@ -1,7 +1,7 @@
 """The passes after a script's first: for more attempts, for outputs, or for assembly and traces."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tracker.harness.process import messages
 from tracker.harness.process.messages import Evidence, Fault, Goal
@@ -36,6 +36,9 @@ class MeasuringPass(ScriptPass):
         counts = {side: max(p.wanted for p in items.values()) for side, items in self._wanted.items()}
         sides = sorted(counts, key=lambda side: -counts[side])
         return [side for turn in range(max(counts.values())) for side in sides if turn < counts[side]]
+
+    def _wanted_calls(self, side: Side) -> Collection[str]:
+        return self._wanted[side].keys()
 
     def _ahead_of(self, walker: Walker) -> Iterator[ItemProgress]:
         """The last first, since that is enough to tell whether there is any."""
@@ -116,6 +119,9 @@ class ExaminingPass(ScriptPass):
 
     def _wanted_processes(self) -> list[Side]:
         return list(filter(self._open, self._sides))
+
+    def _wanted_calls(self, side: Side) -> Collection[str]:
+        return self._wanted[side].keys()
 
     def _is_needed(self, walker: Walker) -> bool:
         return bool(self._open(walker.side).keys() - walker.passed)

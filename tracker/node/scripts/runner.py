@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from tracker.model.work import Case, CasePairSpec, CheckoutSpec, FirstPassRequest, MeasureRequest, NodeEvent
 from tracker.node.output_exchange import OutputExchange
 from tracker.node.scripts.first_pass import FirstPass
+from tracker.node.scripts.head_start import head_starts
 from tracker.node.scripts.later_passes import EvidencePass, ExaminingPass, MeasuringPass
 from tracker.node.scripts.scheduler import Scheduler
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side
@@ -15,6 +16,8 @@ from tracker.node.worker_pool import WorkerPool
 
 
 class ScriptRunner:
+    """It lasts from one request to the next, as do parked processes and the memory that was just freed."""
+
     def __init__(
         self,
         pool: WorkerPool,
@@ -30,7 +33,8 @@ class ScriptRunner:
         for file, specs in request.scripts.items():
             sides = {place: self._side_of(spec, file) for place, spec in enumerate(specs) if spec}
             passes.append(FirstPass(self._bench, sides, request.look, request.untouched.get(file, ())))
-        self._run(passes)
+        self._bench.parked.clear()  # other scripts need the room
+        self._run([*passes, *head_starts(self._bench, passes)])
 
     def measure(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> None:
         """Of its items and pairs, those that are a script's."""
@@ -76,5 +80,9 @@ class ScriptRunner:
         return passes
 
     def _run(self, passes: Iterable[ScriptPass]) -> None:
-        bench = self._bench
-        Scheduler(bench.pool, bench.turns, bench.pool.stop).run([script.steps() for script in passes])
+        bench, steps = self._bench, [script.steps() for script in passes]
+        if not steps:
+            return
+        parked = {walker.process for walker in bench.parked}
+        bench.pool.retire([process for process in bench.pool.alive if process not in parked])
+        Scheduler(bench.pool, bench.turns, bench.pool.stop).run(steps)

@@ -43,7 +43,11 @@ class Time(NamedTuple):
     """Asks for the device alone, until the next request."""
 
 
-Request = Start | Prepare | Time
+class Wait(NamedTuple):
+    """Asks for nothing until another pass has taken a step."""
+
+
+Request = Start | Prepare | Time | Wait
 Steps = Generator[Request, None, None]
 
 
@@ -70,9 +74,6 @@ class Scheduler:
         self._heavy: _Pass | None = None  # the one heavy pass that may go on
 
     def run(self, passes: Sequence[Steps]) -> None:
-        if not passes:
-            return
-        self._pool.retire(self._pool.alive)
         self._passes = [_Pass(steps) for steps in passes]
         for script in self._passes:
             script.advance()
@@ -85,6 +86,9 @@ class Scheduler:
             raise
 
     def _step(self) -> None:
+        for script in self._passes:
+            if isinstance(script.request, Wait):
+                script.advance()
         self._start_passes()
         self._start_tasks()
         if timed := [script for script in self._passes if isinstance(script.request, Time)]:

@@ -2,7 +2,7 @@
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracker.harness.process import messages
@@ -28,7 +28,7 @@ from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_pool import WorkerPool
 from tracker.node.worker_process import WorkerProcess
 
-_GROWTH = 2  # a call may need as much again as its inputs, and the next inputs may be twice as large
+GROWTH = 2  # a call may need as much again as its inputs, and the next inputs may be twice as large
 _CALL_SECONDS = Case("", "").timeout
 _SURVIVED = (
     Outcome.FAILED,
@@ -55,6 +55,7 @@ class Bench:
     turns: TurnTaker
     emit: Callable[[NodeEvent], None]
     target: str
+    parked: list["Walker"] = field(default_factory=list)  # see head_start.py
 
 
 @dataclass(eq=False)
@@ -78,6 +79,7 @@ class Walker:
 
     side: Side
     process: WorkerProcess
+    examines: bool
     at: Reached | None = None
     passed: set[str] = field(default_factory=set)  # locators
     raised_at: str = ""  # the site of the last call, if its error was raised in the script
@@ -100,7 +102,7 @@ class Walker:
 
     @property
     def need(self) -> int:
-        return max(self.side.peak, _GROWTH * self.process.memory.held)
+        return max(self.side.peak, GROWTH * self.process.memory.held)
 
 
 class ScriptPass(ABC):
@@ -120,6 +122,10 @@ class ScriptPass(ABC):
     @abstractmethod
     def _is_needed(self, walker: Walker) -> bool:
         """Whether it has reason to go on."""
+
+    def _wanted_calls(self, side: Side) -> Collection[str]:
+        """Their locators. Empty for a pass whose processes must be its own from the start."""
+        return ()
 
     def _progress_at(self, walker: Walker) -> ItemProgress | None:
         """Of the case that it has stopped in, where attempts at that may be wanted."""
@@ -151,7 +157,11 @@ class ScriptPass(ABC):
     def steps(self) -> Steps:
         while wanted := self._wanted_processes():
             crowding = max(side.habits.crowding for side in self._sides)
-            yield Start(min(len(wanted), self._width(crowding)), alone=crowding > Crowding.SHARES_DEVICE)
+            alone = crowding > Crowding.SHARES_DEVICE
+            if alone:
+                self._dismiss(self._bench.parked)
+            sides = wanted[: self._width(crowding)]
+            yield Start(self._parked_for(sides).count(None), alone=alone)
             yield from self._walk(wanted[: self._width(crowding)])
             self._dismiss(self._walkers)
             if self._is_crowded:
@@ -168,12 +178,40 @@ class ScriptPass(ABC):
         return max(1, fitting - fitting % len(self._sides))
 
     def _walk(self, sides: Sequence[Side]) -> Steps:
-        self._announce("starting", sides[0].file.name)
-        self._walkers = [Walker(side, self._pool.start(side.checkout, side.file.script)) for side in sides]
-        yield from self._move({walker: self._run_command(walker.side) for walker in self._walkers})
+        yield from self._start(sides)
         while self._walkers and not self._is_crowded:
             for group in self._hindmost():
                 yield from self._visit(group)
+
+    def _start(self, sides: Sequence[Side]) -> Steps:
+        self._announce("starting", sides[0].file.name)
+        commands, self._walkers = {}, []
+        for side, walker in zip(sides, self._parked_for(sides), strict=True):
+            command = self._run_command(side)
+            if walker:
+                self._bench.parked.remove(walker)
+                walker.side = side
+            else:
+                walker = Walker(side, self._pool.start(side.checkout, side.file.script), self.examines)
+                commands[walker] = command
+            self._walkers.append(walker)
+        yield from self._move(commands)
+
+    def _parked_for(self, sides: Sequence[Side]) -> list[Walker | None]:
+        """For each, a different process that had a head start, where one fits."""
+        found: list[Walker | None] = []
+        for side in sides:
+            fitting = (
+                walker for walker in self._bench.parked if walker not in found and self._fits(walker, side)
+            )
+            found.append(next(fitting, None))
+        return found
+
+    def _fits(self, parked: Walker, side: Side) -> bool:
+        wanted = self._wanted_calls(side)
+        is_same_script = parked.side.checkout is side.checkout and parked.side.file.name == side.file.name
+        is_ready = parked.process in self._pool.alive and parked.examines == self.examines
+        return bool(wanted) and is_same_script and is_ready and parked.passed.isdisjoint(wanted)
 
     def _run_command(self, side: Side) -> RunScript:
         arch = side.environment.get("arch", "")
@@ -332,6 +370,7 @@ class ScriptPass(ABC):
     def _dismiss(self, walkers: Iterable[Walker]) -> None:
         leaving = list(walkers)
         self._walkers = [walker for walker in self._walkers if walker not in leaving]
+        self._bench.parked[:] = [walker for walker in self._bench.parked if walker not in leaving]
         self._pool.retire(walker.process for walker in leaving)
         self._bench.turns.note_freed(sum(walker.process.memory.reserved for walker in leaving))
 

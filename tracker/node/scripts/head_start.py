@@ -1,0 +1,98 @@
+"""Starts the processes of a comparison's later passes on spare cores, during a script's first pass.
+
+They follow that pass through the script, and wait in the first call that it measured. So the later passes
+find new processes that have timed nothing, and need not wait for their GPU contexts, imports and set-up.
+"""
+
+from collections.abc import Sequence
+
+from tracker.node.scripts.first_pass import FirstPass
+from tracker.node.scripts.scheduler import Steps, Wait
+from tracker.node.scripts.script_pass import GROWTH, Bench, Crowding, ScriptPass, Side, Walker
+from tracker.node.worker_call import WorkerCall
+
+# For each side, in the order of need: the rest of the first look, the examination, and the second look.
+_GROUPS = ((2, False), (1, True), (3, False))
+# A process that reaches a call before the first pass has left it would have to time the call itself.
+_CALLS_BEHIND = 2
+
+
+def head_starts(bench: Bench, leaders: Sequence[FirstPass]) -> list["HeadStart"]:
+    """As many as leave every process a core."""
+    starts = []
+    crowd = sum(len(leader.sides) for leader in leaders)
+    for count, examines in _GROUPS:
+        for leader in leaders:
+            crowd += len(leader.sides) * count
+            if leader.compares and crowd <= min(bench.pool.cores, bench.pool.capacity):
+                starts.append(HeadStart(bench, leader, count, crowd, examines=examines))
+    return starts
+
+
+class HeadStart(ScriptPass):
+    """Nothing depends on it. A process that meets any trouble is dropped, and a later pass starts another."""
+
+    def __init__(self, bench: Bench, leader: FirstPass, count: int, crowd: int, *, examines: bool) -> None:
+        """`count` is for each side. `crowd` counts its processes with all that are needed sooner."""
+        self._leader, self._count, self._crowd, self.examines = leader, count, crowd, examines
+        self._leading = {Side(side.checkout, side.file, side.environment): side for side in leader.sides}
+        super().__init__(bench, list(self._leading))
+
+    def steps(self) -> Steps:
+        leader = self._leader
+        while not (leader.is_over or self._may_start()):
+            yield Wait()
+        if leader.is_over or not self._has_room():
+            return
+        yield from self._start(self._wanted_processes())
+        while self._walkers and not self._is_crowded and self._has_room() and leader.may_want_more:
+            self._dismiss(walker for walker in self._walkers if not self._is_needed(walker))
+            if moving := list(filter(self._may_go_on, self._walkers)):
+                yield from self._visit(moving)
+            elif leader.is_over:
+                self._bench.parked.extend(self._walkers)
+                return
+            else:
+                yield Wait()
+        self._dismiss(self._walkers)
+
+    def _wanted_processes(self) -> list[Side]:
+        return list(self._sides) * self._count
+
+    def _may_start(self) -> bool:
+        """Not before the first pass has had the machine to itself for its own start."""
+        for side in self._leader.sides:
+            if not (
+                self._leader.calls_reached(side)
+                and self._pool.starts_at_once(side.checkout, side.file.script)
+            ):
+                return False
+        return True
+
+    def _has_room(self) -> bool:
+        """Even if the first pass goes on to larger inputs."""
+        sides = self._leader.sides
+        if any(side.habits.crowding > Crowding.SHARES_DEVICE for side in sides):
+            return False
+        held, peak = max(side.held for side in sides), max(side.peak for side in sides)
+        fitting = self._pool.processes_within(held, besides=len(sides) * GROWTH * peak)
+        return self._crowd <= fitting
+
+    def _is_needed(self, walker: Walker) -> bool:
+        return not self._leader.is_over or self._leader.has_reached(self._leading[walker.side], walker.stop)
+
+    def _may_go_on(self, walker: Walker) -> bool:
+        leader, side = self._leader, self._leading[walker.side]
+        if leader.has_measured(side, walker.stop):
+            return False
+        return leader.is_over or leader.calls_reached(side) > len(walker.passed) + _CALLS_BEHIND
+
+    def _end_call(self, walker: Walker, call: WorkerCall) -> None:
+        if call.fault or self._lacked_memory(walker, call):
+            self._dismiss([walker])
+
+    def _end_script(self, walker: Walker, call: WorkerCall) -> None:
+        return
+
+    def _note_end(self, walker: Walker, call: WorkerCall) -> None:
+        return
