@@ -57,6 +57,7 @@ class Repository:
         return cls(Path(os.fsdecode(found).removesuffix("\n")))
 
     def run(self, *arguments: str, stdin: bytes = b"", timeout: float | None = None) -> bytes:
+        command = arguments[2] if arguments[0] == "-c" else arguments[0]
         environment = dict(os.environ)
         if self.isolated:
             environment = {k: v for k, v in environment.items() if not k.startswith("GIT_")} | _NO_SETTINGS
@@ -70,9 +71,9 @@ class Repository:
                 timeout=timeout,
             )
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-            raise GitError(f"git {arguments[0]} could not run: {error}") from None
+            raise GitError(f"git {command} could not run: {error}") from None
         if done.returncode:
-            raise GitError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+            raise GitError(f"git {command} failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout
 
     def ask(self, *arguments: str) -> str | None:
@@ -198,10 +199,9 @@ class Repository:
 
     def changed_files(self) -> list[str]:
         """Since HEAD, with the untracked ones."""
-        changed = self.run(
-            "diff", "--name-only", "-z", "--no-renames", "--ignore-submodules=none", "HEAD", "--"
-        ).split(b"\0")
-        return [*map(os.fsdecode, filter(None, changed)), *self.untracked_files()]
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=none")
+        entries = filter(None, self.run("status", *options).split(b"\0"))
+        return [os.fsdecode(entry[len("XY ") :]) for entry in entries] + self.untracked_files()
 
     def untracked_files(self) -> list[str]:
         """Those that git would add, less what we wrote ourselves."""
@@ -215,7 +215,10 @@ class Repository:
     def snapshot(self) -> str:
         """A fingerprint of the uncommitted changes; empty for a clean tree."""
         options = ("--binary", "--no-ext-diff", "--no-textconv")
-        changes = self.run("diff", *options, "HEAD", "--") if self.lookup("HEAD") else b"no commit yet"
+        changes = b"no commit yet"
+        if self.lookup("HEAD"):
+            # Otherwise it locks the index to refresh it, and a git command of the user's may fail meanwhile.
+            changes = self.run("-c", "diff.autoRefreshIndex=false", "diff", *options, "HEAD", "--")
         untracked = self.untracked_inputs()
         digest = hashlib.sha256(changes)
         for name in untracked:

@@ -1,11 +1,13 @@
 """The trunk as real clones show it: merged the wrong way round, shallow, rewritten, or another user's."""
 
+import os
 import shutil
 
 import pytest
 
 from tests.conftest import Subject
 from tests.history.timeline import noisy
+from tracker.git import Repository
 from tracker.model.facts import Commit
 from tracker.model.records import TrunkTip
 from tracker.store import Store
@@ -140,3 +142,17 @@ def test_a_checkout_without_git_says_so(slowed):
     subject.env["PATH"] = ""
     done = subject.tracker("regressions")
     assert "git is not installed" in done.stderr and incidents[0][0] in done.stdout
+
+
+def test_reading_the_changes_never_takes_the_index_from_the_users_own_git(subject):
+    for name in ("touched", "edited", "deleted"):
+        subject.write(name, "text")
+    subject.commit()
+    repository, index = Repository(subject.root), subject.root / ".git/index"
+    before = index.read_bytes()
+    os.utime(subject.root / "touched", (1, 1))
+    assert (repository.changed_files(), repository.snapshot()) == ([], "")
+    subject.write("edited", "other")
+    (subject.root / "deleted").unlink()
+    assert repository.changed_files() == ["deleted", "edited"] and repository.snapshot()
+    assert index.read_bytes() == before

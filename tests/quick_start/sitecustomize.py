@@ -16,8 +16,6 @@ if any("/ray/" in word or "cluster.ray.driver" in word for word in sys.orig_argv
 
 if os.environ.get("TEST_ONE_CORE"):
     os.sched_getaffinity = lambda _: {0}  # so that a node takes its cases one by one
-if os.environ.get("TEST_MANY_CORES"):
-    os.sched_getaffinity = lambda _: set(range(16))  # so that a node starts processes ahead
 if version := os.environ.get("TEST_TRACKER_VERSION"):
     import tracker
 
