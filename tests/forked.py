@@ -27,7 +27,12 @@ def _main(arguments, folder, env, streams):
         from tracker.measure import session
 
         session.open_cluster = this_machine
-        early_start.started_early = contextlib.nullcontext
+        early_start.started_early = lambda with_ray: contextlib.nullcontext()
+    if env.get("TEST_LARGE_MACHINE"):  # on which a node starts processes ahead
+        from tracker.node import worker_pool
+
+        worker_pool._usable_cores = lambda: 16
+        worker_pool._available_host_memory = lambda: 128 << 30
     sys.argv = ["tracker", *arguments]
     main()
 

@@ -90,6 +90,7 @@ def main() -> None:
         try:
             app(prog_name="tracker")
         finally:
+            gc.freeze()  # or Python walks every imported object on its way out
             output.flush()
     except TrackerError as error:
         _fail(error, error.exit_code)

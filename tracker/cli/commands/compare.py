@@ -107,6 +107,7 @@ def compare(
         from tracker.cluster.ray.driver_process import DriverProcess
 
         started = context.with_resource(contextlib.closing(DriverProcess(address)))
+        started.start()
 
         from tracker.cli.watching import print_verdicts
         from tracker.compare.experiment import Experiment, environment_of
@@ -129,12 +130,12 @@ def compare(
         raise typer.Exit(print_verdicts(Watch(Project.open(store), chosen, started), allowing, as_json=json))
 
     connect = None
-    # Without one of these, it may well turn out that nothing has to run.
-    is_likely_to_run = patterns or no_skip or base_env or head_env or base_python or head_python
-    if is_likely_to_run and not (stored or address or base_target or head_target):
+    if not (stored or address or base_target or head_target):
         from tracker.cluster.ray.early_start import started_early
 
-        connect = context.with_resource(started_early())
+        # Without one of these, it may well turn out that nothing has to run.
+        is_likely_to_run = any([patterns, no_skip, base_env, head_env, base_python, head_python])
+        connect = context.with_resource(started_early(with_ray=is_likely_to_run))
 
     from tracker.cli.project import open_project
     from tracker.compare.report.as_json import comparison_document

@@ -28,6 +28,7 @@ class DriverClient:
     """Sends requests to the driver's process, from any thread, and never waits for ever."""
 
     def __init__(self, process: DriverProcess, stop: threading.Event) -> None:
+        process.start()
         self._process, self._pipe, self._stop = process, process.pipe, stop
         self.address, self.variables, self.scratch = process.address, process.variables, process.scratch
         self._numbers, self._sending = itertools.count(1), threading.Lock()

@@ -7,6 +7,7 @@ import contextlib
 import multiprocessing
 import os
 import secrets
+import shutil
 import site
 import socket
 import subprocess
@@ -41,7 +42,10 @@ _LAUNCH = "import sys; sys.path += sys.argv[1:2]; import tracker.cluster.ray.dri
 
 
 class DriverProcess:
-    """It starts a private Ray on this machine, or joins the cluster at the address."""
+    """It starts a private Ray on this machine, or joins the cluster at the address, once `start` is called.
+
+    For a private Ray, torch's import begins at once, since that takes longest.
+    """
 
     def __init__(self, address: str | None) -> None:
         if address:
@@ -58,6 +62,12 @@ class DriverProcess:
             self._early_server = start_early_server(scratch / "torch")
             self.variables[EARLY_SERVER] = str(scratch / "torch")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        if self._process:
+            return
+        address, scratch = self.address, self.scratch
         self.pipe, theirs = multiprocessing.Pipe()
         watched, lifeline = os.pipe()
         self._lifeline = open(lifeline, "wb")  # noqa: SIM115, PTH123
@@ -86,11 +96,15 @@ class DriverProcess:
         self._lifeline.close()
 
     def close(self) -> None:
-        self._lifeline.close()
+        if self._process:
+            self.abandon()
         if self._early_server:
             self._early_server.end()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_EXIT_SECONDS)
+        if self._process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+        else:
+            shutil.rmtree(self.scratch, ignore_errors=True)
         self._log.close()
 
 

@@ -1,4 +1,4 @@
-"""Starts a private Ray, and torch beside it, while the command is still importing its own modules."""
+"""Starts torch, and a private Ray beside it, while the command is still importing its own modules."""
 
 import contextlib
 import threading
@@ -12,9 +12,11 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def started_early() -> Iterator["OpenCluster"]:
-    """For one run."""
+def started_early(*, with_ray: bool) -> Iterator["OpenCluster"]:
+    """For one run. Otherwise Ray starts only if the run turns out to need it."""
     with contextlib.closing(DriverProcess(None)) as process:
+        if with_ray:
+            process.start()
 
         def connect(
             address: str | None, priority: "Priority", stop: threading.Event

@@ -40,7 +40,11 @@ class HeadStart(ScriptPass):
 
     def steps(self) -> Steps:
         leader = self._leader
-        while not (leader.is_over or self._may_start()):
+        while not (leader.is_over or all(map(leader.calls_reached, leader.sides))):
+            yield Wait()  # the first pass has the machine to itself for its own start
+        for side, leading in self._leading.items():
+            side.peak, side.held = leading.peak, leading.held  # of the set-up
+        while not (leader.is_over or self._starts_at_once()):
             yield Wait()
         if leader.is_over or not self._has_room():
             return
@@ -59,24 +63,19 @@ class HeadStart(ScriptPass):
     def _wanted_processes(self) -> list[Side]:
         return list(self._sides) * self._count
 
-    def _may_start(self) -> bool:
-        """Not before the first pass has had the machine to itself for its own start."""
-        for side in self._leader.sides:
-            if not (
-                self._leader.calls_reached(side)
-                and self._pool.starts_at_once(side.checkout, side.file.script)
-            ):
-                return False
-        return True
+    def _starts_at_once(self) -> bool:
+        """Waiting for a fork server would hold the first pass up."""
+        return all(self._pool.starts_at_once(side.checkout, side.file.script) for side in self._sides)
 
     def _has_room(self) -> bool:
         """Even if the first pass goes on to larger inputs."""
         sides = self._leader.sides
         if any(side.habits.crowding > Crowding.SHARES_DEVICE for side in sides):
             return False
-        held, peak = max(side.held for side in sides), max(side.peak for side in sides)
-        fitting = self._pool.processes_within(held, besides=len(sides) * GROWTH * peak)
-        return self._crowd <= fitting
+        leaders = GROWTH * max(side.peak for side in sides) + max(side.held for side in sides)
+        sizes = [side.held for side in self._sides]
+        sizes += [walker.process.memory.reserved for walker in self._walkers]
+        return self._crowd <= self._pool.processes_within(max(sizes), besides=leaders)
 
     def _is_needed(self, walker: Walker) -> bool:
         return not self._leader.is_over or self._leader.has_reached(self._leading[walker.side], walker.stop)
