@@ -8,6 +8,7 @@ import pytest
 
 from tests.cluster.local_cluster import wait_for
 from tests.watch.watching import CONFIG, STALL, Watching, outputs_of, save, write_library
+from tracker.errors import InfraError
 from tracker.machine.locks import open_host_lock, take_lock
 from tracker.node.device import Device
 from tracker.node.server_process import ServerSpec
@@ -90,9 +91,12 @@ def test_a_device_that_keeps_its_fork_servers_frees_the_gpus_lock(subject, tmp_p
     monkeypatch.setenv("PYTHONPATH", subject.env["PYTHONPATH"])
     spec = working_tree(Project.open(folder=subject.root)).checkout_spec("cpu", same_machine=True)
     number, stop = f"of-{tmp_path.name}-{threading.get_native_id()}", threading.Event()
-    with contextlib.closing(ServerSet(tmp_path)) as servers, open_host_lock(f"gpu-{number}") as lock:
+    with (
+        contextlib.closing(ServerSet(tmp_path, is_kept=True)) as servers,
+        open_host_lock(f"gpu-{number}") as lock,
+    ):
         with contextlib.closing(Device(gpu=number, kept_servers=servers)) as device:
-            with contextlib.suppress(Exception):  # where there is no GPU
+            with contextlib.suppress(InfraError):  # where there is no GPU
                 device.describe(spec)
             assert not take_lock(lock)
         assert take_lock(lock)

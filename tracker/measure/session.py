@@ -250,7 +250,9 @@ class Session:
                 blame_lacking(self.project.repository, revision, listing)
             is_trusted = self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT)
             for revision, listing in zip(revisions, listings, strict=True):
-                self._recorder.note_listing(revision, target, listing, is_trusted=is_trusted)
+                # A watched tree may have been saved between its snapshot and its copy.
+                is_kept = is_trusted and not revision.is_watched
+                self._recorder.note_listing(revision, target, listing, is_trusted=is_kept)
         except InfraError as error:
             self._give_up(target, error)
             listings = [list_without_device(self.project, revision, target) for revision in revisions]

@@ -56,6 +56,9 @@ class ForkServer:
             self._ready, self._is_importing = self._reply(ServerReady, stop), False
         return self._ready
 
+    def has_refused_a_preload(self, stop: threading.Event) -> bool:
+        return not self._tried.issubset(self.ready(stop).preloaded)
+
     def is_outdated(self, stop: threading.Event) -> bool:
         """Whether a package was installed, removed or edited since it started."""
         ready = self.ready(stop)

@@ -9,20 +9,26 @@ from tracker.node.server_process import ServerSpec
 
 
 class ServerSet:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, is_kept: bool) -> None:
+        self._folder, self.is_kept = folder, is_kept
         self._servers: dict[ServerSpec, ForkServer] = {}
-        self._rested: set[ServerSpec] = set()  # meanwhile their modules may have been replaced
+        self._up_to_date: set[ServerSpec] = set()  # as was checked during this lease
 
     def running(self, spec: ServerSpec) -> ForkServer | None:
         return self._servers.get(spec)
 
     def get(self, spec: ServerSpec, lock: int | None, stop: threading.Event) -> ForkServer:
         """Starts it if need be."""
-        server = self._servers.get(spec)
-        if server and (not server.is_alive or (spec in self._rested and server.is_outdated(stop))):
+        if self.is_kept and spec not in self._up_to_date:
+            # Even a new one may be the early server, which has waited since the command began.
+            if self._running_or_new(spec, lock).is_outdated(stop):
+                self._servers.pop(spec).end()
+            self._up_to_date.add(spec)
+        return self._running_or_new(spec, lock)
+
+    def _running_or_new(self, spec: ServerSpec, lock: int | None) -> ForkServer:
+        if spec in self._servers and not self._servers[spec].is_alive:
             self._servers.pop(spec).end()
-        self._rested.discard(spec)
         if spec not in self._servers:
             self._servers[spec] = open_server(spec, self._folder, lock)
         return self._servers[spec]
@@ -34,7 +40,7 @@ class ServerSet:
     def rest(self) -> None:
         """Once their workers have gone."""
         self.keep_only([spec for spec, server in self._servers.items() if server.is_alive])
-        self._rested = set(self._servers)
+        self._up_to_date.clear()
         for server in self._servers.values():
             server.end_strays()
             server.preload(least=1)  # nobody is waiting for it

@@ -56,8 +56,8 @@ class WorkerPool:
     ) -> None:
         self.gpu, self._lock, self.stop = gpu, lock, stop
         self._scratch = Scratch()
-        self._servers = kept_servers or ServerSet(self._scratch.path)
-        self.keeps_servers = kept_servers is not None
+        self._servers = kept_servers or ServerSet(self._scratch.path, is_kept=False)
+        self.keeps_servers = self._servers.is_kept
         self.alive: list[WorkerProcess] = []
         self.gpu_is_shared = False  # a process that is not ours holds some of its memory
         self.cores = max(1, _usable_cores() // devices_on_node)

@@ -50,6 +50,7 @@ class WorkerProcess:
         self._log = scratch / f"{self.name}.log"
         self._pid, self.channel = server.fork(stop, lock)
         self._inherited = server.ready(stop).preloaded
+        self._can_preload = not server.has_refused_a_preload(stop)
         self.is_gone = False
         settings = WorkerSettings(
             checkout=str(checkout.root),
@@ -71,7 +72,8 @@ class WorkerProcess:
             self.checkout.kept_imports.note(name, [], [])
         else:
             self._server.offer(modules)
-            self.checkout.kept_imports.note(name, modules, self._inherited)
+            # The next command should not wait for imports that are then thrown away.
+            self.checkout.kept_imports.note(name, modules if self._can_preload else [], self._inherited)
 
     def check_libraries(self) -> None:
         """Raises InfraError if it has loaded what another checkout's build put in the place of its own."""

@@ -33,10 +33,10 @@ OfRun = TypeVar("OfRun", Attempt, Plan)
 class Store:
     """Opening one creates nothing. Each `add_…` call publishes one file, whole or not at all."""
 
-    def __init__(self, location: str, *, unsaved: list[RecordRow] | None = None) -> None:
-        """With `unsaved`, nothing is written. Records go to that list, and are read back from it."""
-        self.location, self._unsaved = location, unsaved
-        self.is_read_only = unsaved is not None
+    def __init__(self, location: str, *, is_read_only: bool = False) -> None:
+        """A read-only one writes nothing. It keeps new records, such as footprints, in memory."""
+        self.location, self.is_read_only = location, is_read_only
+        self._unsaved: list[RecordRow] = []
         self._folder = Folder(location)
         self._reader = Reader(self._folder)
         self.damaged = self._reader.damaged  # files that reads have skipped
@@ -64,10 +64,10 @@ class Store:
         self.add_record_rows(map(to_row, records))
 
     def add_record_rows(self, rows: Iterable[RecordRow]) -> None:
-        if self._unsaved is None:
-            self._add(RECORDS, rows)
-        else:
+        if self.is_read_only:
             self._unsaved.extend(rows)
+        else:
+            self._add(RECORDS, rows)
 
     def attempts(
         self,
@@ -133,7 +133,7 @@ class Store:
     def record_rows(self, kinds: Choice = None, keys: Choice = None) -> list[RecordRow]:
         """As `records`, with the kinds that only a later release knows."""
         rows = self._read(RECORDS, kind=kinds, subject=keys)
-        for row in self._unsaved or ():
+        for row in self._unsaved:
             if (kinds is None or row.kind in kinds) and (keys is None or row.subject in keys):
                 rows.append(row)
         return rows

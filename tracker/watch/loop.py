@@ -19,7 +19,6 @@ from tracker.model.comparison import Comparison
 from tracker.output.text import printable
 from tracker.project.project import Project
 from tracker.store import Store
-from tracker.store.record_rows import RecordRow
 from tracker.watch.round import Round, WatchOptions
 from tracker.watch.saves import Saves
 from tracker.watch.tree_state import COMMITS
@@ -37,8 +36,7 @@ class Watch:
             repository.resolve(revision)
         check_targets(project, options.targets or ())
         self._options, self._ending = options, threading.Event()
-        self._learnt: list[RecordRow] = []  # footprints, so that later rounds can skip by them
-        self._store = Store(project.store.location, unsaved=self._learnt)
+        self._store = Store(project.store.location, is_read_only=True)
         self._ray = KeptRay(started, self._ending)
         self._saves = Saves(repository, project.folder, revisions)
         self._restarts_for_data = 0
@@ -67,18 +65,18 @@ class Watch:
 
     def _run_round(self, saved: set[str] | None) -> tuple[Comparison | TrackerError | None, set[str]]:
         """No outcome if it was cancelled. Also gives the files that changed meanwhile."""
-        round_, known = Round(self._options, self._store, self._ray), len(self._learnt)
+        round_ = Round(self._options, self._store, self._ray)
         changed: set[str] = set()
         with ThreadPoolExecutor(1) as thread:
             judging = thread.submit(round_.judge, saved)
-            while not (self._ending.is_set() or self._cancels(changed)):
-                if wait([judging], self._saves.pause).done:
-                    break
-                changed |= self._saves.take()
-            round_.cancel()
+            try:
+                while not (self._ending.is_set() or self._cancels(changed)):
+                    if wait([judging], self._saves.pause).done:
+                        break
+                    changed |= self._saves.take()
+            finally:
+                round_.cancel()
         changed |= self._saves.take_all()
-        if changed:
-            del self._learnt[known:]  # they may be filed under another version of the files
         if self._ending.is_set() or self._cancels(changed):
             self._restarts_for_data += not any(map(_is_code, changed))
             return None, changed

@@ -36,7 +36,7 @@ class DeviceActor:
         if gpu and not self._gpu:
             self._gpu = _take_gpu()
         if kept_folder and not self._kept_servers:
-            self._kept_servers = ServerSet(Path(kept_folder))
+            self._kept_servers = ServerSet(Path(kept_folder), is_kept=True)
         self._replies: queue.SimpleQueue[NodeEvent | Answered | InfraError] = queue.SimpleQueue()
         self._thread = ThreadPoolExecutor(1)
         node = ray.get_runtime_context().get_node_id()
