@@ -84,7 +84,7 @@ def test_an_installed_package_that_has_changed_is_imported_again(watch):
 
 
 def test_a_new_module_of_the_project_wins_over_the_preloaded_package_of_its_name(watch):
-    watch.subject.write("installed.py", INSTALLED.format(version=3).replace("= 1,", "= 2,"))
+    watch.subject.write("installed.py", INSTALLED.format(version=3).replace("ONE = 1", "ONE = 2"))
     assert outputs_of(watch.verdict())["scaled"] == "differs"
 
 
@@ -165,6 +165,12 @@ def test_a_benchmark_that_writes_into_the_tree_by_its_full_path_still_gets_a_ver
     save(watch.subject, 10)
     path.unlink()
     assert not any("results.csv" in note for note in watch.verdict()["notes"])
+
+
+def test_a_variable_that_an_edit_sets_reaches_a_package_that_was_preloaded(watch):
+    text = "import os; os.environ['MODE'] = '2'" + SCALE.format(factor="installed.MODE", extra="")
+    watch.subject.write("ignored-draft", text).rename(watch.subject.root / "scale.py")
+    assert outputs_of(watch.verdict())["scaled"] == "differs"
 
 
 def test_a_ray_that_has_died_is_started_again(watch):

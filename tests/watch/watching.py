@@ -38,7 +38,11 @@ def other(device):
     x = torch.ones(4)
     return Workload(lambda: x + 1)
 """
-INSTALLED = "import os\nONE, IMPORTER, VERSION = 1, os.getpid(), {version}\n"
+INSTALLED = """
+import os
+ONE = 1
+IMPORTER, VERSION, MODE = os.getpid(), {version}, int(os.environ.get("MODE", 1))
+"""
 # It leaves a process in another session, and stalls while the cue is there.
 STALL = (
     "import subprocess; cue = os.environ['CUES'] + '/stall'; "
@@ -51,6 +55,7 @@ _MOST_SECONDS = 300
 def write_library(subject):
     cues = subject.root.parent / "cues"
     subject.write(cues / "site-packages/installed.py", INSTALLED.format(version=1))
+    (cues / "site-packages/__pycache__").mkdir()  # made later, it would look like a new package
     subject.env |= importing_from(cues / "site-packages") | {"CUES": str(cues)}
     subject.write("tracker.toml", CONFIG)
     subject.write(".gitignore", "ignored*\n__pycache__\n")

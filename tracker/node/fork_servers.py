@@ -33,6 +33,8 @@ class ForkServer:
         self._socket, self._channel, self._log, self._process = control, Channel(control), log, process
         self._ready: ServerReady | None = None  # the latest
         self._is_importing = True
+        self.may_preload = True
+        self.has_preloaded_too_soon = False  # before a variable that a checkout sets
         self.descriptions: dict[int, Description] = {}  # by the memory that others held on the card
         self._offered: list[str] = []
         self._tried: set[str] = set()
@@ -69,7 +71,9 @@ class ForkServer:
 
     def offer(self, modules: list[str]) -> None:
         """Installed modules that a worker has imported."""
-        self._offered = max(self._offered, [name for name in modules if name not in self._tried], key=len)
+        untried = [name for name in modules if name not in self._tried]
+        if self.may_preload and len(untried) > len(self._offered):
+            self._offered = untried
 
     def preload(self, least: int = _WORTH_PRELOADING) -> bool:
         """Starts to import what was offered, if that is enough. The next fork waits for it."""

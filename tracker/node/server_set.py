@@ -13,6 +13,7 @@ class ServerSet:
         self._folder, self.is_kept = folder, is_kept
         self._servers: dict[ServerSpec, ForkServer] = {}
         self._up_to_date: set[ServerSpec] = set()  # as was checked during this lease
+        self._without_preloads: set[ServerSpec] = set()
 
     def running(self, spec: ServerSpec) -> ForkServer | None:
         return self._servers.get(spec)
@@ -31,6 +32,7 @@ class ServerSet:
             self._servers.pop(spec).end()
         if spec not in self._servers:
             self._servers[spec] = open_server(spec, self._folder, lock)
+            self._servers[spec].may_preload = spec not in self._without_preloads
         return self._servers[spec]
 
     def keep_only(self, specs: Collection[ServerSpec]) -> None:
@@ -39,7 +41,11 @@ class ServerSet:
 
     def rest(self) -> None:
         """Once their workers have gone."""
-        self.keep_only([spec for spec, server in self._servers.items() if server.is_alive])
+        for spec, server in list(self._servers.items()):
+            if server.has_preloaded_too_soon:  # or each save's checkout would have to import torch anew
+                self._without_preloads.add(spec)
+            if server.has_preloaded_too_soon or not server.is_alive:
+                self._servers.pop(spec).end()
         self._up_to_date.clear()
         for server in self._servers.values():
             server.end_strays()

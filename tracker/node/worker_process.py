@@ -68,7 +68,7 @@ class WorkerProcess:
     def note_imports(self, modules: list[str] | None) -> None:
         name = self.script.name if self.script else self.file
         if modules is None:
-            self.checkout.needs_own_server = True
+            self.checkout.needs_own_server = self._server.has_preloaded_too_soon = True
             self.checkout.kept_imports.note(name, [], [])
         else:
             self._server.offer(modules)
