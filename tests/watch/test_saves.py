@@ -76,6 +76,15 @@ def test_bytecode_of_a_file_with_the_same_size_and_date_is_not_run(watch):
     assert outputs_of(watch.verdict()) == {"scaled": "differs"}
 
 
+def test_each_save_gets_its_own_caches_for_inductor_and_extensions(watch):
+    path = watch.cues / "caches"
+    names = "os.environ['TORCHINDUCTOR_CACHE_DIR'], os.environ['TORCH_EXTENSIONS_DIR']"
+    for factor in (12, 13):
+        save(watch.subject, factor, f"print({names}, file=open({str(path)!r}, 'a')); 1 / 0")
+        watch.verdict()
+    assert len(set(path.read_text().split())) == 4
+
+
 def test_an_installed_package_that_has_changed_is_imported_again(watch):
     watch.subject.write(watch.cues / "site-packages/installed.py", INSTALLED.format(version=22))
     save(watch.subject, 4)
