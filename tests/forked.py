@@ -1,5 +1,6 @@
 """Runs the real command in a process of its own, forked from one that has done the slow imports."""
 
+import contextlib
 import multiprocessing
 import os
 import subprocess
@@ -22,9 +23,16 @@ def _main(arguments, folder, env, streams):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     if env.get("TEST_WITHOUT_RAY"):
         from tests.cluster.fake_cluster import this_machine
+        from tracker.cluster.ray import early_start
         from tracker.measure import session
 
         session.open_cluster = this_machine
+        early_start.started_early = lambda with_ray: contextlib.nullcontext()
+    if env.get("TEST_LARGE_MACHINE"):  # on which a node starts processes ahead
+        from tracker.node import worker_pool
+
+        worker_pool._usable_cores = lambda: 16
+        worker_pool._available_host_memory = lambda: 128 << 30
     sys.argv = ["tracker", *arguments]
     main()
 
