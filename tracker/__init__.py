@@ -5,4 +5,4 @@ from tracker.notebook import load_results
 from tracker.targets import Target
 
 __all__ = ["KnownFailure", "Target", "Workload", "benchmark", "load_results"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
