@@ -10,7 +10,7 @@ import pytest
 from tests.cluster.fake_cluster import FakeCluster, ScriptedDevice
 from tracker.bisect.run import bisect_commits
 from tracker.cluster.nodes import Node
-from tracker.compare.paired import compare_commits
+from tracker.compare.paired import PairedComparison, compare_commits
 from tracker.compare.report import phrases
 from tracker.measure import session
 from tracker.model.comparison import Verdict
@@ -228,6 +228,19 @@ def test_what_was_compiled_afresh_stays_out_of_the_history(library):
     compare_commits(project, *ids, targets=["h100"])
     fingerprints = {attempt.facts.fingerprint for attempt in project.store.attempts(commits=ids)}
     assert fingerprints == {repr(CODE), repr(WIDER)}
+
+
+@pytest.mark.parametrize(("is_edited", "is_screened"), [(True, False), (False, True)])
+def test_a_screen_is_not_trusted_with_an_edited_hosts_time(compare, monkeypatch, is_edited, is_screened):
+    """The footprint that shows the edit comes only with the screen."""
+
+    def has_run(session, revision, target, case):
+        return is_edited and bool(session.attempts(revision))
+
+    monkeypatch.setattr(session.Session, "footprint_of", has_run)
+    monkeypatch.setattr(PairedComparison, "_is_edited", bool)
+    comparison, _ = compare({"k": Behaviour()}, {"k": Behaviour(wall_time=137e-6)})
+    assert {own.screened for own in comparison.differences} == {is_screened}
 
 
 def test_a_sure_change_under_the_threshold_is_shown(compare):

@@ -254,6 +254,7 @@ class PairedComparison:
         total = len(self.pairs[device.target]) * len(self.pairs)  # the others may not be listed yet
 
         def in_doubt(pair: CasePair) -> bool:
+            self._note_edited_functions(device.target, [pair])  # a suite's footprint comes with its attempts
             if pair.base and pair.head and same_code(pair.base.attempts, pair.head.attempts):
                 self._same_code.add((pair.case.name, device.target))
             if not undecided(
@@ -267,7 +268,6 @@ class PairedComparison:
             self._note_edited_functions(device.target, pairs)
             return unexamined(pairs)
 
-        self._note_edited_functions(device.target, pairs)
         screen = self.screen and self._screens(device.target)
         measure_in_looks(device, pairs, self.looks, in_doubt, screen=screen, unexamined=unexamined_now)
         compile_afresh(device, pairs, self.project.config)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tracker.model.facts import Outcome
+from tracker.model.records import CommitVisited
 from tracker.names.patterns import is_chosen
 from tracker.project.project import Project
 from tracker.project.trunk import Trunk
@@ -31,7 +32,8 @@ def find_noisy(
     project: Project, trunk: Trunk, patterns: Sequence[str] | None, targets: Collection[str] | None
 ) -> list[NoisyCase]:
     """The noisiest first."""
-    measured = project.store.commit_versions()
+    visited = {visit.commit for visit in project.store.records(CommitVisited)}  # for a few cases only
+    measured = project.store.commit_versions().keys() - visited
     commits = [commit.id for commit in trunk.commits if commit.id in measured][-_COMMITS:]
     found = project.store.history_columns(commits, ["host"], ["source"])
     passed = (
