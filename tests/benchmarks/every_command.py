@@ -167,6 +167,10 @@ def timed(command, root, env, output, title):
     return Timed(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, code)
 
 
+def size_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*.parquet"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
@@ -182,6 +186,8 @@ def main():
         env = os.environ | {"PYTHONPATH": str(HERE), "TRACKER_CACHE": str(folder / "cache")}
         subprocess.run([*MAKER, "build", folder / "project", *size], env=env, check=True)
         write_junit(folder / "tests.xml")
+    store = folder / "project/.tracker"
+    print(f"Footprints and other records are {size_of(store / 'records') / size_of(store):.2%} of the store.")
     checkouts = {"ours": HERE} | ({"theirs": options.against} if options.against else {})
     with contextlib.ExitStack() as servers:
         sides = []

@@ -231,15 +231,11 @@ def test_what_was_compiled_afresh_stays_out_of_the_history(library):
 
 
 @pytest.mark.parametrize(("is_edited", "is_screened"), [(True, False), (False, True)])
-def test_a_screen_is_not_trusted_with_an_edited_hosts_time(compare, monkeypatch, is_edited, is_screened):
+def test_a_screen_is_not_trusted_with_an_edited_hosts_time(library, monkeypatch, is_edited, is_screened):
     """The footprint that shows the edit comes only with the screen."""
-
-    def has_run(session, revision, target, case):
-        return is_edited and bool(session.attempts(revision))
-
-    monkeypatch.setattr(session.Session, "footprint_of", has_run)
-    monkeypatch.setattr(PairedComparison, "_is_edited", bool)
-    comparison, _ = compare({"k": Behaviour()}, {"k": Behaviour(wall_time=137e-6)})
+    project, ids, spent = library({"k": Behaviour()}, {"k": Behaviour(wall_time=137e-6)})
+    monkeypatch.setattr(PairedComparison, "_is_edited", lambda *_: is_edited and bool(spent))
+    comparison = compare_commits(project, *ids, targets=["h100"])
     assert {own.screened for own in comparison.differences} == {is_screened}
 
 

@@ -3,11 +3,26 @@ import random
 from tests.failure_histories import History, attempts
 from tracker.failures.flaky import load_flakiness
 from tracker.model.facts import Measurement
+from tracker.model.records import CommitVisited
 
 
 def test_an_empty_store(subject):
     assert subject.json("flaky") == {"cases": [], "nodes": [], "noisy": []}
     assert "No results on main yet" in subject.tracker("flaky").stdout
+
+
+def test_commits_that_were_visited_for_other_cases_hide_no_noise(subject):
+    history, chance = History(subject.root), random.Random(0)
+
+    def timed(at, case):
+        return attempts(".", f"c{at}", case, measurements=[Measurement("time", chance.uniform(1, 2), "s")])
+
+    history.add([timed(at, "noisy" if at < 10 else "touched") for at in range(20)])
+    visits = [
+        CommitVisited("h100", "run", f"c{at}", f"c{at - 1}", ["touched"], 1, False) for at in range(10, 20)
+    ]
+    history.project.store.add_records(visits)
+    assert [noisy["case"] for noisy in subject.json("flaky")["noisy"]] == ["noisy"]
 
 
 def test_ranking_noise_and_quarantine(subject):
