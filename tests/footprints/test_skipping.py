@@ -145,6 +145,24 @@ def test_these_run_all_that_was_asked_for(library, options):
     assert found["compared"] and not untouched(found)
 
 
+@pytest.mark.parametrize("command", [["run"], ["compare", "main"]], ids=" ".join)
+def test_a_file_with_no_case_that_was_asked_for_is_not_started(library, command):
+    options = ["-k", "ops.apart", "--store", copy_of_store(library)]
+    assert APART in library.tracker(*command, *options, "--json", code=None).stdout
+    assert started(library) == {"apart.py"}
+
+
+def test_a_file_that_may_have_gained_a_case_is_started(library):
+    library.write("bench/pair.py", SCRIPT + "    do_bench(lambda: ops.apart(x))\n")
+    printed = library.tracker("run", "-k", "ops.apart", "--store", copy_of_store(library)).stdout
+    assert started(library) == {"apart.py", "pair.py"}
+    assert "pair" in printed
+
+
+def test_a_mistyped_name_gets_a_suggestion_from_every_file(library):
+    assert "steady" in library.tracker("run", "-k", "stedy", code=2).stderr
+
+
 def test_a_later_call_whose_input_changes_is_measured_after_all(subject):
     subject.env |= WITHOUT_RAY | {"TEST_WITH_TRITON": "1"}
     subject.write("tracker.toml", CONFIG.replace('suites = ["suite.py"]', ""))

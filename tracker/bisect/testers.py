@@ -55,6 +55,7 @@ class BisectRange:
 
     def _planned(self, commit: str) -> tuple[Revision, Case]:
         revision = self.revision_of(commit)
+        self.session.spare_unasked_files(self.target, revision, revision)
         (listing,) = self.session.list_cases(self.target, [revision])
         case = next((case for case in listing.cases if self._is_the_case(case.name)), None)
         if case is None and not listing.problem_of(self.case):

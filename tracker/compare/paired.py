@@ -218,6 +218,8 @@ class PairedComparison:
         session = self.session
         if self.skipping:
             self.skipping.spare(session, target)
+        else:
+            session.spare_unasked_files(target, self.base, self.head)
         before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
         untouched = self.skipping.untouched(session, target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
@@ -227,7 +229,7 @@ class PairedComparison:
         pairs = [pair for pair in pairs if pair.case.name not in untouched]
         self.pairs[target] = pairs = pairs or [pair for pair in every if not pair.case.file]
         pairing.use_one_version(pairs, lambda revision: session.list_cases(target, [revision])[0])
-        is_whole = len(pairs) == len(every) and not (self.lender or untouched)
+        is_whole = len(pairs) == len(every) and not (self.lender or untouched or self.head.patterns)
         for revision, listing, sides in (
             (self.base, before, [pair.base for pair in pairs]),
             (self.head, after, [pair.head for pair in pairs]),

@@ -59,7 +59,7 @@ class Skipping:
     def _choose(self, target: str, environment: Mapping[str, str] | None) -> Choice:
         self._near[target] = near = self._footprints.near(self._base, target, environment)
         choice = choose(near, self._head, quick=self._quick)
-        return Choice() if self._head.patterns and choice.known <= FEW_CASES else choice
+        return choice.sparing_no_case() if self._head.patterns and choice.known <= FEW_CASES else choice
 
     def untouched(self, session: Session, target: str, listings: list[Listing]) -> Collection[str]:
         """Once the sides are listed."""

@@ -22,6 +22,11 @@ class Choice:
     known: int = 0  # how many cases were asked for, as far as is known
     spares_everything: bool = False
     may_skip: bool = False  # the sides have one setting
+    unasked_files: set[str] = field(default_factory=set)  # the spared ones with no case that was asked for
+
+    def sparing_no_case(self) -> "Choice":
+        """Where no known case was asked for, every file is listed, so that the error can suggest a name."""
+        return Choice(spared=Spared(self.unasked_files if self.known else set()))
 
 
 def choose(
@@ -55,6 +60,8 @@ def choose(
             safe = near.holding(file, safe)
         choice.known += len(asked)
         _note_safe(choice, file, table, safe, is_whole=safe == wanted)
+        if safe == wanted == LISTING:
+            choice.unasked_files.add(file)
     is_listed = near.files is not None and not diff.changes_the_files_to_list and not head.config.commands
     choice.spares_everything = is_listed and choice.spared.files.issuperset(near.files or ())
     return choice

@@ -69,6 +69,7 @@ def run_revisions(
 
 def measure_revision(session: Session, target: str, revision: Revision, selection: Selection) -> list[Case]:
     """Plans and measures the chosen cases. Returns all the cases that the source has."""
+    session.spare_unasked_files(target, revision, revision)
     [listing] = session.list_cases(target, [revision], FirstLook.FULL)
     broken = [
         problem for problem in listing.problems if problem.phase == "import" and problem.outcome.is_failure
