@@ -10,6 +10,8 @@ import pytest
 from tests.harness.cubins import FP64, HELPERS, LIBRARY, attempts, compile_library, kernel_code
 from tests.harness.test_driver_calls import Process
 from tracker.bisect.report import print_bisection
+from tracker.bot.lead import lead
+from tracker.bot.merge_status import MergeStatus
 from tracker.compare.report import page
 from tracker.compare.report.as_json import comparison_document, parse_comparison
 from tracker.compare.report.markdown import comparison_markdown
@@ -219,6 +221,7 @@ def test_every_report_shows_it_and_keeps_it_text(library, capsys):
     for text in (terminal, incident, markdown, html, capsys.readouterr().out):
         assert "library.py:13" in text and "(edited) in kernel: fp64 instructions 0 → 16" in text
         assert text.count("-     scaled = row * total") == 1 and "\x1b" not in text
+    assert "`library.py:13` (edited) in kernel" in lead(MergeStatus(comparison))
     assert "<img" not in html and "  ````diff\n" in markdown
     lines = subject.json("compare", base, head, "--stored", code=1)["cases"][0]["lines"]
     assert subject.json("regressions")["incidents"][0]["lines"] == lines

@@ -9,6 +9,8 @@ from tests.github.stage import Stage, stand_in
 from tests.github.stand_in import REPOSITORY, TOKEN
 from tracker.github.settings import Settings
 from tracker.history.history import History
+from tracker.model.records import ChangeConfirmed
+from tracker.model.source_lines import SourceLine
 from tracker.nightly.announcement import announcement
 from tracker.nightly.culprits import tell_authors
 from tracker.nightly.giving_way import giving_way
@@ -55,6 +57,18 @@ def test_a_token_that_may_not_comment_is_no_trouble_and_a_better_one_tells_once(
     [told] = stage.github.comments
     assert re.search(r"- `softmax`: time \+(49|50)\.", told["body"])
     assert stage.github.calls == []
+
+
+def test_the_author_is_shown_the_line(stage):
+    culprit = slow_down(stage)
+    stage.github.push(7, "a" * 40, culprit)
+    stage.github.merge(7, culprit)
+    line = SourceLine(kernel="softmax", path="ops.py", line=7, edited=True, hunk=("+ 7  y = x / d",))
+    parent = stage.subject.git("rev-parse", f"{culprit}^")
+    stage.project.store.add_record(ChangeConfirmed(culprit, parent, "softmax", "h100", "time", (line,)))
+    tell_authors(History(stage.project), connect(stage), leave_out=())
+    [told] = stage.github.comments
+    assert "- `ops.py:7` is the only edit in softmax.\n  ```diff\n  + 7  y = x / d" in told["body"]
 
 
 def test_a_round_stops_only_for_a_job_that_its_runner_could_take(stage, monkeypatch):
