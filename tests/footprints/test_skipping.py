@@ -96,6 +96,8 @@ def test_only_the_touched_case_is_measured_and_only_its_script_starts(library):
             assert (case["verdict"], case["change"], case["head_attempts"]) == ("unchanged", None, 0)
         elif case["metric"] == "time":
             assert (case["case"], case["verdict"]) == (SLOW, "regressed")
+    stored = library.json("compare", "main", "--stored", code=None)
+    assert untouched(stored) == EVERY - {SLOW} and not stored["gaps"]
 
 
 def test_docs_and_comments_need_no_node_even_on_a_new_runner(library, tmp_path):
@@ -107,6 +109,9 @@ def test_docs_and_comments_need_no_node_even_on_a_new_runner(library, tmp_path):
     assert "0 of 6 cases can be touched by this change, so none was run." in printed
     assert "compared" not in printed
     assert not (tmp_path / "cache/checkouts").exists()
+    assert untouched(library.json("compare", "main", "HEAD", "--stored", "-k", "steady[")) == SUITES
+    library.write("ops.py", OPERATORS.replace("0.002", "0.03"))
+    assert not untouched(library.json("compare", "main", "--stored", code=3))
 
 
 def test_the_report_names_the_way_in(library):

@@ -1,17 +1,37 @@
-"""For a stored comparison: a case that a schedule found untouched has an earlier commit's results."""
+"""For a stored comparison: the cases that a schedule or a comparison found untouched, and did not run."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from tracker.footprints.known import Footprints
 from tracker.model.comparison import Side
 from tracker.model.facts import Attempt, Purpose
-from tracker.model.records import CommitVisited
+from tracker.model.records import CasesUntouched, CommitVisited
 from tracker.project.project import Project
-from tracker.project.results import Result, summarise
+from tracker.project.results import CaseKey, Result, summarise
+
+
+def untouched_between(project: Project, base: Side, head: Side) -> dict[CaseKey, bool]:
+    """As comparisons of these very sides have found. With each, whether its benchmark skips it."""
+    found: dict[CaseKey, bool] = {}
+    footprints = Footprints(project, is_local=False)
+    for record in project.store.records(CasesUntouched, keys=[head.commit]):
+        if (record.base, record.snapshot) != (base.commit, head.snapshot):
+            continue
+        for digest, table in footprints.tables(list(record.cases)).items():
+            untouched = int(record.cases[digest], 16)
+            for case in table.members(untouched):
+                found[case.name, record.target] = False
+            for case in table.members(untouched & table.skipped):
+                found[case.name, record.target] = True
+    return found
 
 
 class Carrier:
-    """Reads for all the sides at once, since they often go back to the same whole run."""
+    """Gives a case that a schedule passed over an earlier commit's results.
+
+    It reads for all the sides at once, since they often go back to the same whole run.
+    """
 
     def __init__(
         self,

@@ -86,6 +86,7 @@ def compare_commits(
             head=side_of(project, head_revision),
             reproduce=shlex.join(words),
         )
+        skipping.store_untouched()
         return skipping.noted_in(nothing)
     with open_session(
         project,
@@ -109,6 +110,7 @@ def compare_commits(
         paired.measure(names, chosen)
         if artifacts:
             write_artifacts(session, paired.pairs, paired.judge(), artifacts)
+    skipping.store_untouched()
     comparison = skipping.noted_in(paired.judge())
     if head and pull_request is None and purpose is Purpose.COMPARE and not suites_from:
         [commit] = project.require_repository("A comparison").commits([head])

@@ -1,21 +1,24 @@
 """Leaves out of a comparison the cases that its change cannot touch."""
 
 import functools
+import logging
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair
+from tracker.errors import TrackerError
 from tracker.footprints.choice import Choice, choose, cleared_by_their_run, reconsider
 from tracker.footprints.known import Footprints, NearFootprints
 from tracker.measure.listing import check_settings, check_targets, local_target
 from tracker.measure.session import Session
 from tracker.model.comparison import FEW_CASES, Comparison, Difference, Gap, untouched_case
-from tracker.model.records import CasesSpared
+from tracker.model.records import CasesSpared, CasesUntouched
 from tracker.model.work import Listing
 from tracker.project.revision import Revision
 
+_log = logging.getLogger(__name__)
 _MOST_NOISE = 0.1  # two processes of one short call have been seen to differ by 7%
 
 
@@ -43,10 +46,7 @@ class Skipping:
         targets = [local_target()] if self._footprints.is_local else list(project.config.targets)
         targets = check_targets(project, asked) if asked else targets
         choices = {target: self._choose(target, None) for target in targets}
-        if all(
-            choice.spares_everything and choice.untouched.keys() - choice.skipped
-            for choice in choices.values()
-        ):
+        if all(choice.spares_everything and choice.untouched_cases for choice in choices.values()):
             self.choices = choices
         return bool(self.choices)
 
@@ -93,13 +93,35 @@ class Skipping:
             return set()
         return cleared_by_their_run(self._near[target], self._head, self._listings[target])
 
+    def store_untouched(self) -> None:
+        """Without the record a stored comparison only misses those cases, so no trouble costs a verdict."""
+        base, head = self._base, self._head
+        if head.suites_from or head.is_watched:
+            return
+        sides = head.commit, head.snapshot, base.commit
+        records = [
+            CasesUntouched(*sides, target, self._untouched_by_table(target))
+            for target, choice in self.choices.items()
+            if choice.untouched
+        ]
+        try:
+            self._footprints.project.store.add_records(records)
+        except TrackerError as error:
+            _log.warning("Which cases are untouched was not stored: %s", error)
+
+    def _untouched_by_table(self, target: str) -> dict[str, str]:
+        untouched = self.choices[target].untouched
+        found = {}
+        for stored in self._near[target].tables.values():
+            names = [case.name for case in stored.table.cases if case.name in untouched]
+            found[stored.digest] = f"{stored.table.named(names):x}"
+        return found
+
     def noted_in(self, comparison: Comparison) -> Comparison:
         untouched, through = [], set()
         for target, choice in self.choices.items():
             through |= choice.through
-            for case in choice.untouched:
-                if case not in choice.skipped:
-                    untouched.append(untouched_case(case, target))
+            untouched += [untouched_case(case, target) for case in choice.untouched_cases]
         if not untouched:
             return replace(comparison, touched_through=tuple(sorted(through)))
         findings: list[Difference | Gap] = [*comparison.differences, *comparison.gaps]

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import starmap
 from typing import NamedTuple
 
-from tracker.compare.carried import Carrier
+from tracker.compare.carried import Carrier, untouched_between
 from tracker.compare.coverage import gaps_in_base, is_imported
 from tracker.compare.damage import damaged_since, gaps_of_lost_imports, with_damage
 from tracker.compare.judge import judge_results
@@ -82,6 +82,11 @@ def compare_stored(
     before, after = ([r for r in side if chosen(r.case, r.target)] for side in (before, after))
     untouched = [] if base_side == head_side else _same_results(before, after)
     left_out = set(untouched)
+    at_head = {(result.case, result.target) for result in after}
+    for (case, target), is_skipped in untouched_between(project, base_side, head_side).items():
+        if (case, target) not in at_head and chosen(case, target) and (not targets or target in targets):
+            left_out.add((case, target))
+            untouched += [] if is_skipped else [(case, target)]
     before, after = ([r for r in side if (r.case, r.target) not in left_out] for side in (before, after))
     before, after = _in_one_environment(before, after, aliases)
     failures = classify_failures(project, before, after, pull_request=pull_request)

@@ -24,6 +24,11 @@ class Choice:
     may_skip: bool = False  # the sides have one setting
     unasked_files: set[str] = field(default_factory=set)  # the spared ones with no case that was asked for
 
+    @property
+    def untouched_cases(self) -> list[str]:
+        """Those that would have been measured."""
+        return [case for case in self.untouched if case not in self.skipped]
+
     def sparing_no_case(self) -> "Choice":
         """Where no known case was asked for, every file is listed, so that the error can suggest a name."""
         return Choice(spared=Spared(self.unasked_files if self.known else set()))

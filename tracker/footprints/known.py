@@ -21,6 +21,7 @@ _MOST_COMMITS = 20_000  # that are searched for footprints
 class StoredTable:
     table: FootprintTable
     tree: Tree  # in which it was taken
+    digest: str
 
 
 class Footprints:
@@ -108,7 +109,7 @@ class NearFootprints:
         for file, record in nearest.items():
             digest, values = record.tables[file]
             if digest in read and values == self.setting.values_of(read[digest].variables):
-                tables[file] = StoredTable(read[digest], self._tree_of(record))
+                tables[file] = StoredTable(read[digest], self._tree_of(record), digest)
         return tables
 
     @cached_property

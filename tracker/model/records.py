@@ -169,6 +169,18 @@ class CasesSpared(Record):
 
 
 @dataclass(frozen=True)
+class CasesUntouched(Record):
+    """By a comparison, so that a stored one of the same sides does not miss them."""
+
+    kind = "cases_untouched"
+    head: str
+    snapshot: str  # of the head
+    base: str
+    target: str
+    cases: dict[str, str]  # by a footprint table's digest, in hexadecimal: names would fill the store
+
+
+@dataclass(frozen=True)
 class CommitVisited(CasesSpared):
     """By `tracker schedule`. Of all its cases, only `cases` can have changed since `previous`."""
 
