@@ -164,6 +164,13 @@ def test_a_file_that_may_have_gained_a_case_is_started(library):
     assert "pair" in printed
 
 
+def test_a_broken_suite_is_a_stored_failure_though_no_other_file_is_started(library):
+    library.write("suite.py", SUITE + "    1 / 0\n")
+    found = library.json("run", "-k", "steady[n=1]", "--store", copy_of_store(library), code=1)
+    assert [result["case"] for result in found["results"]] == ["steady[n=1]"]
+    assert not started(library)
+
+
 def test_a_mistyped_name_gets_a_suggestion_from_every_file(library):
     assert "steady" in library.tracker("run", "-k", "stedy", code=2).stderr
 

@@ -12,7 +12,7 @@ from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
 from tracker.model.facts import AttemptReport, Outcome, Plan
-from tracker.model.work import Case, FirstLook, Listing, WorkItem
+from tracker.model.work import Case, FirstLook, Listing, Spared, WorkItem
 from tracker.output.tally import Tally
 from tracker.output.text import printable
 from tracker.project.project import Project
@@ -74,7 +74,8 @@ def measure_revision(session: Session, target: str, revision: Revision, selectio
     broken = [
         problem for problem in listing.problems if problem.phase == "import" and problem.outcome.is_failure
     ]
-    if revision.is_working_tree and broken and not listing.cases:
+    has_cases = listing.cases or session.spared.get((revision, target), Spared()).files
+    if revision.is_working_tree and broken and not has_cases:
         raise InputError(revision.masking_secrets("\n".join(map(listing.complaint_of, broken)), target))
     cases, complete = chosen_cases(session.project, target, listing, selection)
     if cases:
