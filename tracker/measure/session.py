@@ -243,11 +243,12 @@ class Session:
         """Before they are listed: the suites and scripts in which `-k` is known to match nothing."""
         if not (last.patterns and self.footprints.can_serve(first) and self.footprints.can_serve(last)):
             return
-        if not self.footprints.near(first, target).tables:  # which asks no node
-            return
-        if environment := self.environment_of(target, first):
-            choice = choose(self.footprints.near(first, target, environment), last)
-            self.spared[first, target] = self.spared[last, target] = choice.sparing_no_case().spared
+        with contextlib.suppress(InfraError):  # a run outlasts a store that is away, and lists every file
+            if not self.footprints.near(first, target).tables:  # which asks no node
+                return
+            if environment := self.environment_of(target, first):
+                choice = choose(self.footprints.near(first, target, environment), last)
+                self.spared[first, target] = self.spared[last, target] = choice.sparing_no_case().spared
 
     def list_cases(
         self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE
