@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tracker.harness.process.messages import TurnTaken
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case, WorkItem
-from tracker.node.waves import ItemProgress, next_wave, wants_another_turn
+from tracker.node.waves import ItemProgress, are_far_apart, next_wave, wants_another_turn
 
 
 def progress(case, processes, index=0, memory_need=0):
@@ -67,3 +67,20 @@ def test_any_mix_of_outcomes_ends_and_a_failure_is_retried(processes, failure_ra
 )
 def test_a_screen_goes_on_while_its_sides_differ_and_can_afford_it(times, goes_on):
     assert wants_another_turn([TurnTaken(False, 2, time) for time in times]) is goes_on
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "stops"),
+    [
+        ([100], [200], False),
+        ([100, 101], [112, 113], True),
+        ([100, 103], [112, 130], False),
+        ([100, 100, 100], [105, 105, 105], False),
+        ([100, 100.2, 100, 100], [101.5, 102, 101.4, 102], True),
+        ([100, 100.2, 100, 100], [101.5, 102, 100.9, 102], False),
+    ],
+)
+def test_sides_that_are_far_apart_in_every_turn_need_no_more(base, head, stops):
+    turns = [TurnTaken(True, 2, times=times) for times in (base, head)]
+    assert are_far_apart(turns) is are_far_apart(turns[::-1]) is stops
+    assert not are_far_apart(turns[:1])

@@ -30,12 +30,13 @@ from tracker.node.checkouts import Checkout
 from tracker.node.commands import describe_without_torch, run_command
 from tracker.node.evidence import collect_evidence
 from tracker.node.lister import Lister
-from tracker.node.output_exchange import OutputExchange, examine_suite_case
+from tracker.node.output_exchange import OutputExchange
 from tracker.node.runner import Runner
 from tracker.node.scripts.runner import ScriptRunner
 from tracker.node.scripts.script_pass import Side
 from tracker.node.server_process import ServerSpec
 from tracker.node.server_set import ServerSet
+from tracker.node.suite_examiner import SuiteExaminer, SuitePair
 from tracker.node.worker_call import WorkerCall, run_alone
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.targets import name_of_device
@@ -155,18 +156,15 @@ class Device:
         return found
 
     def _examine_suites(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> None:
-        """In new processes, which time nothing afterwards."""
+        pairs, archs = [], dict[Checkout, str]()
         for pair, exchange in zip(request.examine, exchanges, strict=True):
             if not any(case.call for _, case in pair):
-                self._emit(Progress(f"comparing the results of {pair[-1][1].name}"))
-                self._pool.retire(self._pool.alive)
-                sides = [(self._checkout(spec), case) for spec, case in pair]
-                arch = self.describe(pair[0][0]).environment.get("arch", "")
-                examine_suite_case(self._pool, sides, exchange, request.target, arch, self.stop)
-                self._pool.retire(self._pool.alive)
+                pairs.append(SuitePair([(self._checkout(spec), case) for spec, case in pair], exchange))
+                archs |= {self._checkout(spec): self._environments[spec].get("arch", "") for spec, _ in pair}
+        SuiteExaminer(self._pool, request.target, archs, self._emit).examine(pairs)
 
     def run_command(self, spec: CheckoutSpec, command: CommandSpec) -> CommandOutput:
-        self._pool.retire(self._pool.alive)  # it gets all of the device's memory
+        self._pool.retire_all()
         self._emit(Progress(f"running {command.name}"))
         environment = self._environments.get(spec, self._host)
         return run_command(

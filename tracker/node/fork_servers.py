@@ -58,6 +58,11 @@ class ForkServer:
             self._ready, self._is_importing = self._reply(ServerReady, stop), False
         return self._ready
 
+    @property
+    def preloaded(self) -> list[str]:
+        """As of its latest word."""
+        return self._ready.preloaded if self._ready else []
+
     def has_refused_a_preload(self, stop: threading.Event) -> bool:
         return not self._tried.issubset(self.ready(stop).preloaded)
 

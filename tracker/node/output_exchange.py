@@ -1,16 +1,10 @@
 """Has both sides of a case examined, and passes the first one's outputs to the second."""
 
-import threading
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from tracker.harness.process.messages import Examined, Goal, OutputsShared, Prepare, Release, ShareOutputs
+from tracker.harness.process.messages import Examined, Goal, OutputsShared, ShareOutputs
 from tracker.model.outputs import OutputsCompared
-from tracker.model.work import Case
-from tracker.node.checkouts import Checkout
-from tracker.node.worker_call import WorkerCall, run_alone
-from tracker.node.worker_pool import WorkerNeed, WorkerPool
+from tracker.node.worker_call import WorkerCall
 
 GOALS = Goal.BASES_OUTPUTS, Goal.HEADS_OUTPUTS
 
@@ -50,27 +44,3 @@ class OutputExchange:
     def _end(self, found: OutputsCompared) -> None:
         self.found = self.found or found
         self._path.unlink(missing_ok=True)
-
-
-def examine_suite_case(
-    pool: WorkerPool,
-    sides: Sequence[tuple[Checkout, Case]],
-    exchange: OutputExchange,
-    target: str,
-    arch: str,
-    stop: threading.Event,
-) -> None:
-    processes = pool.claim([WorkerNeed(checkout, case.file) for checkout, case in sides])
-    calls = {}
-    for side, process, (checkout, case) in zip(GOALS, processes, sides, strict=True):
-        calls[side] = call = WorkerCall(process, case.timeout)
-        file = replace(checkout.case_files[case.file], target=target, arch=arch)
-        run_alone(call, stop, Prepare(file, case.name, side, 0))
-        exchange.note_examined(side, call)
-    for side, call in calls.items():
-        if exchange.wants(side):
-            run_alone(call, stop, exchange.share_command(side))
-            exchange.note_shared(side, call)
-        call.send(Release())
-    if exchange.found and exchange.found.has_failed:
-        pool.retire(processes)

@@ -35,6 +35,7 @@ from tracker.node.worker_process import WorkerProcess
 _SLOW_COMPILE_SECONDS = 1.0
 _COMPILES_AHEAD_PER_CORE = 4
 _LOOK_AHEAD = 200
+_SPARES_A_SIDE = 6  # for the rest of the first look, the examination, and the second look
 
 
 class Runner:
@@ -50,6 +51,7 @@ class Runner:
         self._stop, self._emit = stop, emit
         self._compiles_are_slow = pool.gpu
         self._target = ""
+        self._had_spares: list[WorkerNeed] = []
         self._seeds = Seeds()
         self._turns = TurnTaker(gpu=pool.gpu, stop=stop, emit=emit)
 
@@ -68,13 +70,26 @@ class Runner:
             by_case.setdefault(item.case.name, []).append(
                 ItemProgress(index, item, request.retries, memory_need)
             )
+        self._start_spares(list(by_case.values()))
         self._take_fingerprints(list(itertools.chain(*by_case.values())))
+        self._pool.spares.await_start()
         # A process serves one file, so one file after another needs the fewest processes.
         by_file: dict[str, list[list[ItemProgress]]] = {}
         for sides in by_case.values():
             by_file.setdefault(sides[-1].item.case.file, []).append(sides)
         for cases in by_file.values():
             self._run_cases(cases, screen=request.screen)
+
+    def _start_spares(self, cases: Sequence[Sequence[ItemProgress]]) -> None:
+        """While a comparison's few cases compile, spare cores start the processes of its later waves."""
+        items = list(itertools.chain(*cases))
+        sides = dict.fromkeys(
+            WorkerNeed(self._checkouts[own.item.revision], own.item.case.file) for own in items
+        )
+        if len(sides) == 2 and len(items) == 2 * len(cases) and list(sides) != self._had_spares:
+            self._had_spares = list(sides)
+            room = min(self._pool.cores, self._pool.capacity) - max(len(items), len(self._pool.alive))
+            self._pool.start_spares(list(sides) * min(_SPARES_A_SIDE, room // 2))
 
     def _run_cases(self, cases: Sequence[Sequence[ItemProgress]], *, screen: bool) -> None:
         pool, pending = self._pool, deque(itertools.chain(*cases))
@@ -126,7 +141,8 @@ class Runner:
             return self._prepare(self._claim([progress], busy)[0], progress, will_time=False)
 
         times = []
-        for attempt in run_in_parallel(start_next, min(self._pool.cores, self._pool.size), self._stop):
+        parallel = min(self._pool.cores, self._pool.size)
+        for attempt in run_in_parallel(start_next, parallel, self._stop, self._pool.spares.await_start):
             if not isinstance(prepared := attempt.reply, Prepared):
                 self._fail(attempt)
                 continue
@@ -199,7 +215,7 @@ class Runner:
         needs = [self._need(progress) for progress in wave]
         claimed = self._pool.claim(needs, busy)
         if wave[0].alone:
-            self._pool.retire([process for process in self._pool.alive if process not in (*claimed, *busy)])
+            self._pool.retire_all(keeping=(*claimed, *busy))
         return claimed
 
     def _prepare(self, process: WorkerProcess, progress: ItemProgress, *, will_time: bool) -> RunningAttempt:

@@ -10,7 +10,7 @@ from tracker.errors import InfraError
 from tracker.harness.process.messages import Finish, ProbeContention, TakeTurn, TurnTaken
 from tracker.model.work import NodeEvent, Progress
 from tracker.node.attempts import RunningAttempt
-from tracker.node.waves import wants_another_turn
+from tracker.node.waves import are_far_apart, wants_another_turn
 from tracker.node.worker_call import WorkerCall, run_alone
 
 _CLEARED_BYTES_PER_SECOND = 300e9
@@ -51,7 +51,7 @@ class TurnTaker:
                 turns = self._take_turn(pair)
                 yield from (attempt for attempt in pair if attempt.fault)
                 pair[:] = [attempt for attempt in pair if not attempt.fault]
-                if not wants_another_turn(turns):
+                if not wants_another_turn(turns) or (self._gpu and are_far_apart(turns)):
                     remaining.remove(pair)
                     for attempt in random.sample(pair, len(pair)):
                         yield self._finish(attempt, is_compared=len(pair) > 1)

@@ -10,6 +10,8 @@ from tracker.model.footprints import Footprint
 from tracker.model.work import CheckoutSpec, WorkItem
 from tracker.thresholds import HOST_TIME, SCREEN_THRESHOLD, Rule
 
+_PLAIN_GAPS = ((2, 0.1), (4, 0.01))  # after so many turns
+
 
 @dataclass(eq=False)
 class ItemProgress:
@@ -87,6 +89,15 @@ def wants_another_turn(turns: Sequence[TurnTaken]) -> bool:
     differ = _differ([turn.screened_time for turn in turns], Rule(SCREEN_THRESHOLD, blocks=True))
     differ |= _differ([turn.screened_wall_time for turn in turns], HOST_TIME)
     return differ or any(turn.wants_more for turn in turns)
+
+
+def are_far_apart(turns: Sequence[TurnTaken]) -> bool:
+    """Whether all of one side's turns were so much slower than the other's that more would add nothing."""
+    if len(turns) != 2 or not all(turn.times and not turn.screened_time for turn in turns):
+        return False
+    quicker, slower = sorted((turn.times for turn in turns), key=min)
+    count = min(len(quicker), len(slower))
+    return any(count >= least and min(slower) > max(quicker) * (1 + gap) for least, gap in _PLAIN_GAPS)
 
 
 def _differ(sides: Sequence[float | None], rule: Rule) -> bool:

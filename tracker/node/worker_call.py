@@ -195,12 +195,16 @@ SomeCall = TypeVar("SomeCall", bound=WorkerCall)
 
 
 def run_in_parallel(
-    start_next: Callable[[Sequence[SomeCall]], SomeCall | None], parallel: int, stop: threading.Event
+    start_next: Callable[[Sequence[SomeCall]], SomeCall | None],
+    parallel: int,
+    stop: threading.Event,
+    await_others: Callable[[], None] = lambda: None,
 ) -> Iterator[SomeCall]:
     """Keeps up to `parallel` calls going, and yields each when its command ends.
 
     `start_next` gets those under way and starts another, or returns None. A worker that pauses gets
-    the device to itself once all others are idle, until it pauses again.
+    the device to itself once all others are idle, until it pauses again. `await_others` is for workers that
+    are no part of this.
     """
     running: list[SomeCall] = []
     paused: list[SomeCall] = []
@@ -214,6 +218,7 @@ def run_in_parallel(
             else:
                 paused.append(call)
         elif paused:
+            await_others()
             for call in paused:
                 call.send(messages.Resume())
                 if next_to_stop([call], stop).has_ended:

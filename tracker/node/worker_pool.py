@@ -22,6 +22,7 @@ from tracker.node.fork_servers import ForkServer
 from tracker.node.scratch import Scratch
 from tracker.node.server_process import ServerSpec
 from tracker.node.server_set import ServerSet
+from tracker.node.spares import Spares
 from tracker.node.worker_process import WorkerProcess
 
 _LARGEST_WAVE, _MOST_PROCESSES = 10, 20
@@ -58,7 +59,8 @@ class WorkerPool:
         self._scratch = Scratch()
         self._servers = kept_servers or ServerSet(self._scratch.path, is_kept=False)
         self.keeps_servers = self._servers.is_kept
-        self.alive: list[WorkerProcess] = []
+        self.alive: list[WorkerProcess] = []  # without the spares
+        self.spares = Spares(stop)
         self.gpu_is_shared = False  # a process that is not ours holds some of its memory
         self.cores = max(1, _usable_cores() // devices_on_node)
         self.memory = int(_USABLE_SHARE * _available_host_memory() / devices_on_node)  # for a suite's wave
@@ -101,6 +103,28 @@ class WorkerPool:
         for process, need in zip(processes, needs, strict=True):
             process.file = process.file or need.file
         return processes
+
+    def start_unused(self, need: WorkerNeed) -> WorkerProcess:
+        """One that has not even imported its suite."""
+        process = self._fork(need.checkout, need.file)
+        process.file, process.is_new = need.file, False
+        return process
+
+    def start_spares(self, needs: Sequence[WorkerNeed]) -> None:
+        for need in needs:
+            self.spares.add(
+                self._new_process(self._preloaded_server(need.checkout, need.file), need.checkout)
+            )
+
+    def retire_spares(self, *, keeping: Collection[Checkout] = ()) -> None:
+        leaving = self.spares.take_all(lambda process: process.checkout not in keeping)
+        self.alive += leaving
+        self.retire(leaving)
+
+    def retire_all(self, *, keeping: Collection[WorkerProcess] = ()) -> None:
+        """For work that may need all of the device's memory."""
+        self.retire_spares()
+        self.retire([process for process in self.alive if process not in keeping])
 
     def idle_for(self, need: WorkerNeed, busy: Collection[WorkerProcess]) -> WorkerProcess | None:
         return next(
@@ -165,6 +189,7 @@ class WorkerPool:
 
     def keep_only(self, checkouts: Collection[Checkout]) -> None:
         self.retire([process for process in self.alive if process.checkout not in checkouts])
+        self.retire_spares(keeping=checkouts)
         kept: set[ServerSpec] = set()
         for checkout in checkouts:
             for env in ((), *(table.env for table in checkout.spec.scripts)):
@@ -172,6 +197,7 @@ class WorkerPool:
         self._servers.keep_only(kept)
 
     def close(self) -> None:
+        self.alive += self.spares.take_all(lambda _: True)
         if self.keeps_servers:
             self.retire(self.alive)
             self._servers.rest()
@@ -184,16 +210,22 @@ class WorkerPool:
 
     def _fork(self, checkout: Checkout, name: str, script: ScriptSettings | None = None) -> WorkerProcess:
         """For the suite or script of that name."""
-        env = _variables_of(script)
+        server = self._preloaded_server(checkout, name, _variables_of(script))
+        spare = None if script else self.spares.take(lambda process: process.is_like_a_fork(server, checkout))
+        self.alive.append(spare or self._new_process(server, checkout, script))
+        return self.alive[-1]
+
+    def _preloaded_server(self, checkout: Checkout, name: str, env: _Variables = ()) -> ForkServer:
         shared = _server_specs(checkout, env)[0]
         if self.server_spec(checkout, env) == shared:
             self._server(shared).offer(checkout.kept_imports.common_to([name]))
             self._server(shared).preload()  # the worker would take as long over these imports itself
-        server = self.server_of(checkout, env)  # those imports may clash with the checkout's own modules
-        self.alive.append(
-            WorkerProcess(server, checkout, self.gpu, self._scratch.path, self.stop, self._lock, script)
-        )
-        return self.alive[-1]
+        return self.server_of(checkout, env)  # those imports may clash with the checkout's own modules
+
+    def _new_process(
+        self, server: ForkServer, checkout: Checkout, script: ScriptSettings | None = None
+    ) -> WorkerProcess:
+        return WorkerProcess(server, checkout, self.gpu, self._scratch.path, self.stop, self._lock, script)
 
     def server_of(self, checkout: Checkout, env: _Variables = ()) -> ForkServer:
         return self._server(self.server_spec(checkout, env))

@@ -65,6 +65,10 @@ class WorkerProcess:
         )
         self.channel.send(settings)
 
+    def is_like_a_fork(self, server: ForkServer, checkout: Checkout) -> bool:
+        """One that the server would make now."""
+        return self._server is server and self.checkout is checkout and self._inherited == server.preloaded
+
     def note_imports(self, modules: list[str] | None) -> None:
         name = self.script.name if self.script else self.file
         if modules is None:

@@ -29,6 +29,10 @@ def is_unwritten(tensor: torch.Tensor) -> bool:
     return bool(tensor.is_floating_point() and tensor.numel() and (tensor != tensor).all())
 
 
+def disagrees(result: torch.Tensor, reference: torch.Tensor, allowance: Allowance) -> bool:
+    return bool(disagreement(result, reference, allowance, ""))
+
+
 def disagreement(result: torch.Tensor, reference: torch.Tensor, allowance: Allowance, name: str) -> str:
     """Says where and by how much, or is empty."""
     if result.dtype != reference.dtype:
@@ -60,7 +64,7 @@ def allowance_from(known: Allowance, variant: torch.Tensor, reference: torch.Ten
 
 
 def _check(result: torch.Tensor, reference: torch.Tensor, allowance: Allowance, name: str) -> float:
-    """Where the reference is NaN, nobody wrote it."""
+    """Where the reference is NaN, nobody wrote it. With no `name`, nobody reads where the error lies."""
     result = result.to(reference.device)
     is_inexact = reference.is_floating_point() or reference.is_complex()
     bound = max(default_tolerance(reference.dtype), allowance.error)
@@ -71,4 +75,6 @@ def _check(result: torch.Tensor, reference: torch.Tensor, allowance: Allowance, 
             result, reference = (side.to(wide).masked_fill(unwritten, 0) for side in (result, reference))
     # Beside nothing but zeros, any rounding is a large local error.
     is_spread = allowance.is_spread or (is_inexact and not reference.bool().any())
-    return check_output(result, reference, bound, each_element=not is_spread, where=f" in {name}")
+    return check_output(
+        result, reference, bound, each_element=not is_spread, where=f" in {name}", locates=bool(name)
+    )

@@ -46,9 +46,15 @@ def default_tolerance(dtype: torch.dtype) -> float:
 
 
 def check_output(
-    result: torch.Tensor, reference: torch.Tensor, bound: float, *, each_element: bool, where: str
+    result: torch.Tensor,
+    reference: torch.Tensor,
+    bound: float,
+    *,
+    each_element: bool,
+    where: str,
+    locates: bool = True,
 ) -> float:
-    """Returns the relative error, or raises WrongResultError."""
+    """Returns the relative error, or raises WrongResultError. Locating the wrong elements takes longest."""
     if result.shape != reference.shape:
         raise WrongResultError(f"shape {tuple(result.shape)}{where} should be {tuple(reference.shape)}")
     share = min(_ELEMENT_FACTOR * bound, _MOST_ELEMENT_SHARE)
@@ -61,6 +67,8 @@ def check_output(
         complaint = ""
     else:
         return error
+    if complaint and not locates:
+        raise WrongResultError(complaint)
     wrong = _wrong_elements(result, reference, share, typical)
     if complaint or wrong:
         raise WrongResultError(": ".join(filter(None, [complaint or f"a local error{where}", wrong])))

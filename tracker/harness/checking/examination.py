@@ -13,7 +13,7 @@ import torch
 
 from tracker.harness.cases.definition import CaseDefinition
 from tracker.harness.cases.random_state import seed_generators
-from tracker.harness.checking.agreement import Allowance, allowance_from, disagreement, rounding_of
+from tracker.harness.checking.agreement import Allowance, allowance_from, disagreement, disagrees, rounding_of
 from tracker.harness.checking.kept_answers import keeps_its_answer
 from tracker.harness.checking.layouts import LAYOUTS, has_layout, laying_out, laying_out_gradients
 from tracker.harness.checking.observation import Observation, gradient_name
@@ -125,7 +125,7 @@ class Examination:
             self._written.append(name)
             self._outputs[name] = self._holdings.inputs[name].tensor.detach().clone()
         computed = [name for name in self._first.tensors if name in seen.tensors and name not in seen.written]
-        if any(disagreement(seen.tensors[name], self._outputs[name], self._plain, name) for name in computed):
+        if any(disagrees(seen.tensors[name], self._outputs[name], self._plain) for name in computed):
             return True
         is_the_same = all(seen.digests[name] == self._first.digests[name] for name in computed)
         return False if computed and is_the_same else None
@@ -150,7 +150,7 @@ class Examination:
             again = self._call().tensors
         again |= {name: self._holdings.inputs[name].tensor.detach() for name in self._written}
         shared = again.keys() & self._outputs.keys()
-        return not any(disagreement(again[name], self._outputs[name], self._plain, name) for name in shared)
+        return not any(disagrees(again[name], self._outputs[name], self._plain) for name in shared)
 
     def _graph_digest(self) -> dict[str, str]:
         """Unnamed leaves are known by their values, so their names are the digest."""
@@ -207,7 +207,7 @@ class Examination:
             ):
                 continue
             reference = self._outputs[name]
-            if not disagreement(tensor, reference, self._plain, name):
+            if not disagrees(tensor, reference, self._plain):
                 continue  # which spares working out the allowances
             if fault := disagreement(tensor, reference, self._allowances[name], name):
                 return fault

@@ -150,12 +150,12 @@ class CaseWork:
         examination, path = vars(self).pop("_examination"), Path(command.path)
         with self.timing():
             outputs = examination.outputs(command.other)
-        self.restore()
+        is_reusable = self.restore()
         if command.is_first:
             save_outputs(outputs, path)
-            return messages.OutputsShared(None)
+            return messages.OutputsShared(None, is_reusable)
         sides = (outputs, load_outputs(path)) if examination.is_base else (load_outputs(path), outputs)
-        return messages.OutputsShared(compare_outputs(*sides))
+        return messages.OutputsShared(compare_outputs(*sides), is_reusable)
 
     @contextlib.contextmanager
     def timing(self) -> Iterator[None]:

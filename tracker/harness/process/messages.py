@@ -135,6 +135,7 @@ class Examined(Message):
 @dataclass
 class OutputsShared(Message):
     found: OutputsCompared | None  # None from the side that was first
+    is_reusable: bool = False
 
 
 @dataclass
@@ -158,6 +159,7 @@ class TurnTaken(Message):
     rounds: int | None
     screened_time: float | None = None  # a brief attempt's figure so far, if it can afford another turn
     screened_wall_time: float | None = None
+    times: list[float] = field(default_factory=list)  # each of its turns' figure
 
 
 @dataclass

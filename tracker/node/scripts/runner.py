@@ -83,6 +83,5 @@ class ScriptRunner:
         bench, steps = self._bench, [script.steps() for script in passes]
         if not steps:
             return
-        parked = {walker.process for walker in bench.parked}
-        bench.pool.retire([process for process in bench.pool.alive if process not in parked])
+        bench.pool.retire_all(keeping={walker.process for walker in bench.parked})
         Scheduler(bench.pool, bench.turns, bench.pool.stop, bench.emit).run(steps)

@@ -87,7 +87,7 @@ class Scheduler:
                 self._step()
                 self._passes = [script for script in self._passes if script.request is not None]
         except BaseException:
-            self._pool.retire(self._pool.alive)  # a later request must not meet a script that is half done
+            self._pool.retire_all()  # a later request must not meet a script that is half done
             raise
 
     def _step(self) -> None:

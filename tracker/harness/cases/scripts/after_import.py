@@ -86,9 +86,10 @@ def _replace_method(kind: type, attribute: str, wrap: Wrap) -> None:
 
 
 def _replace_aliases(replaced: Mapping[int, tuple[Any, Any]]) -> None:
+    kinds = tuple(type(original) for original, _ in replaced.values())  # each `id` calls the audit hooks
     for names in map(vars, filter(inspect.ismodule, list(sys.modules.values()))):
         for alias, value in list(names.items()):
-            if id(value) in replaced:
+            if type(value) in kinds and id(value) in replaced:
                 names[alias] = replaced[id(value)][1]
 
 
