@@ -16,6 +16,7 @@ from tracker.compare.stats.verdicts import Family, PairedSamples, look_sizes, wa
 from tracker.errors import InfraError, InputError
 from tracker.failures.signatures import signatures_of
 from tracker.measure.session import Session
+from tracker.measure.unasked_files import spare_unasked_files
 from tracker.model.facts import Attempt, Commit, Outcome, Purpose
 from tracker.model.work import Case
 from tracker.names.aliases import aliased
@@ -55,7 +56,7 @@ class BisectRange:
 
     def _planned(self, commit: str) -> tuple[Revision, Case]:
         revision = self.revision_of(commit)
-        self.session.spare_unasked_files(self.target, revision, revision)
+        spare_unasked_files(self.session, self.target, revision, revision)
         (listing,) = self.session.list_cases(self.target, [revision])
         case = next((case for case in listing.cases if self._is_the_case(case.name)), None)
         if case is None and not listing.problem_of(self.case):

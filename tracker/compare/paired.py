@@ -26,6 +26,7 @@ from tracker.footprints.diff import Diff
 from tracker.footprints.known import Footprints
 from tracker.history.decisions import confirm_step
 from tracker.measure.session import Session, open_session
+from tracker.measure.unasked_files import spare_unasked_files
 from tracker.model.comparison import FEW_CASES, Comparison, Failure, Side
 from tracker.model.facts import Attempt, Outcome, Purpose
 from tracker.model.footprints import Footprint
@@ -221,7 +222,7 @@ class PairedComparison:
         if self.skipping:
             self.skipping.spare(session, target)
         else:
-            session.spare_unasked_files(target, self.base, self.head)
+            spare_unasked_files(session, target, self.base, self.head)
         before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
         untouched = self.skipping.untouched(session, target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)

@@ -11,6 +11,7 @@ from tracker.errors import InputError
 from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
+from tracker.measure.unasked_files import spare_unasked_files
 from tracker.model.facts import AttemptReport, Outcome, Plan
 from tracker.model.work import Case, FirstLook, Listing, Spared, WorkItem
 from tracker.output.tally import Tally
@@ -69,7 +70,7 @@ def run_revisions(
 
 def measure_revision(session: Session, target: str, revision: Revision, selection: Selection) -> list[Case]:
     """Plans and measures the chosen cases. Returns all the cases that the source has."""
-    session.spare_unasked_files(target, revision, revision)
+    spare_unasked_files(session, target, revision, revision)
     [listing] = session.list_cases(target, [revision], FirstLook.FULL)
     broken = [
         problem for problem in listing.problems if problem.phase == "import" and problem.outcome.is_failure

@@ -20,7 +20,6 @@ from tracker.cluster.ray.leases import open_cluster
 from tracker.cluster.remote_device import PassedScripts, RemoteDevice
 from tracker.config import TargetConfig
 from tracker.errors import InfraError, InputError, Interrupted
-from tracker.footprints.choice import choose
 from tracker.footprints.known import Footprints
 from tracker.footprints.recorder import FootprintRecorder
 from tracker.machine.signals import stopping_on_signals
@@ -238,17 +237,6 @@ class Session:
         except InfraError as error:
             self._give_up(target, error)
             return {}
-
-    def spare_unasked_files(self, target: str, first: Revision, last: Revision) -> None:
-        """Before they are listed: the suites and scripts in which `-k` is known to match nothing."""
-        if not (last.patterns and self.footprints.can_serve(first) and self.footprints.can_serve(last)):
-            return
-        with contextlib.suppress(InfraError):  # a run outlasts a store that is away, and lists every file
-            if not self.footprints.near(first, target).tables:  # which asks no node
-                return
-            if environment := self.environment_of(target, first):
-                choice = choose(self.footprints.near(first, target, environment), last)
-                self.spared[first, target] = self.spared[last, target] = choice.sparing_no_case().spared
 
     def list_cases(
         self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE

@@ -103,14 +103,26 @@ def compare(
 
         return allowing_changed(allowing_lost(comparison, allow_lost or ()), allow_changed or ())
 
+    started = connect = None
     if watch:
         from tracker.cluster.ray.driver_process import DriverProcess
 
         started = context.with_resource(contextlib.closing(DriverProcess(address)))
         started.start()
+    elif not (stored or address or base_target or head_target):
+        from tracker.cluster.ray.early_start import started_early
 
+        # Without one of these, it may well turn out that nothing has to run.
+        is_likely_to_run = any([patterns, no_skip, base_env, head_env, base_python, head_python])
+        connect = context.with_resource(started_early(with_ray=is_likely_to_run))
+
+    from tracker.compare.experiment import Experiment, environment_of
+
+    experiment = Experiment(
+        environment_of("base", base_python, base_env), environment_of("head", head_python, head_env)
+    )
+    if watch:
         from tracker.cli.watching import print_verdicts
-        from tracker.compare.experiment import Experiment, environment_of
         from tracker.project.project import Project
         from tracker.watch.loop import Watch
         from tracker.watch.round import WatchOptions
@@ -123,19 +135,9 @@ def compare(
             quick=quick,
             skip=not no_skip,
             address=address,
-            experiment=Experiment(
-                environment_of("base", base_python, base_env), environment_of("head", head_python, head_env)
-            ),
+            experiment=experiment,
         )
         raise typer.Exit(print_verdicts(Watch(Project.open(store), chosen, started), allowing, as_json=json))
-
-    connect = None
-    if not (stored or address or base_target or head_target):
-        from tracker.cluster.ray.early_start import started_early
-
-        # Without one of these, it may well turn out that nothing has to run.
-        is_likely_to_run = any([patterns, no_skip, base_env, head_env, base_python, head_python])
-        connect = context.with_resource(started_early(with_ray=is_likely_to_run))
 
     from tracker.cli.project import open_project
     from tracker.compare.report.as_json import comparison_document
@@ -160,12 +162,8 @@ def compare(
             patterns=patterns,
         )
     else:
-        from tracker.compare.experiment import Experiment, environment_of
         from tracker.compare.paired import compare_commits
 
-        experiment = Experiment(
-            environment_of("base", base_python, base_env), environment_of("head", head_python, head_env)
-        )
         repository = project.require_repository("Measuring a commit")
         commits = repository.resolve(base), repository.resolve(head) if head else None
         suites_from = repository.resolve(suites_from) if suites_from else None
