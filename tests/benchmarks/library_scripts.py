@@ -29,7 +29,7 @@ import bare_script
 import timer_spread
 
 from tracker.cli.project import open_project
-from tracker.measure.listing import choose, planned_cases
+from tracker.measure.listing import choose
 from tracker.measure.session import open_session
 from tracker.model.facts import Outcome
 from tracker.model.work import WorkItem
@@ -61,40 +61,42 @@ def by_script(cases):
     return scripts
 
 
-def listed(patterns):
-    began = time.monotonic()
-    planned, error = planned_cases(open_project(), None, patterns, quick=False)
-    scripts = by_script(case for _, case in planned)
-    print(f"Listed {len(planned)} cases of {len(scripts)} scripts in {time.monotonic() - began:.1f} s.")
-    print(error or "Every script ran to its end.")
-    return scripts
-
-
 def evenly(cases, count):
     count = min(count, len(cases))
     return [cases[(2 * number + 1) * len(cases) // (2 * count)] for number in range(count)]
 
 
-def survey(patterns, each):
-    """In one session, since a second would list the scripts again. The smallest go first."""
+@contextlib.contextmanager
+def listing_scripts(patterns):
+    """Yields the cases by script, and a way to measure some. A second session would list them again."""
     revision, began = working_tree(project := open_project()), time.monotonic()
     revision.patterns = patterns or ()
     with open_session(project) as session:
         [target] = session.targets(None, revision)
         [listing] = session.list_cases(target, [revision])
-        scripts = by_script(choose(listing.cases, patterns, quick=False))
         print(f"Listed {len(listing.cases)} cases on {target} in {time.monotonic() - began:.0f} s.")
         for problem in listing.problems:
             print(f"{problem.outcome}: {problem.message[:300]}")
             if problem.outcome is Outcome.TIMED_OUT:
                 print(problem.log[-3000:])  # where it was
+
+        def measure(cases, processes):
+            def measure_batch(device, batch):
+                device.measure([WorkItem(revision, case, processes) for case in batch])
+
+            session.plan(target, revision, cases, complete=False)
+            session.spread(target, cases, measure_batch)
+            return session.attempts(revision)
+
+        yield by_script(choose(listing.cases, patterns, quick=False)), measure
+
+
+def survey(patterns, each):
+    """The smallest go first."""
+    with listing_scripts(patterns) as (scripts, measure):
         for file in sorted(scripts, key=lambda file: max(case.call.peak for case in scripts[file])):
             cases, began = evenly(scripts[file], each), time.monotonic()
-            session.plan(target, revision, cases, complete=False)
-            session.spread(
-                target, cases, lambda device, batch: device.measure([WorkItem(revision, c, 1) for c in batch])
-            )
-            last = {attempt.case: attempt for attempt in session.attempts(revision)}
+            last = {attempt.case: attempt for attempt in measure(cases, 1)}
             attempts = [last[case.name] for case in cases if case.name in last]
             found = Counter(str(own.outcome) for own in attempts) + Counter(lost=len(cases) - len(attempts))
             print(f"{file}: {len(scripts[file])} listed; {dict(found)} in {time.monotonic() - began:.0f} s")
@@ -157,19 +159,24 @@ def time_script(cases, chosen, turn):
 
 def spread(patterns, each):
     """Ten processes must fit on the card together, so the heaviest cases are left out."""
-    scripts, chosen = listed(patterns), {}
-    for file, cases in scripts.items():
-        light = [case for case in cases if case.call.peak < MOST_BYTES]
-        chosen[file] = evenly(light, each)
-    names = [case.name for cases in chosen.values() for case in cases]
-    rows = timer_spread.our_rows(Path.cwd(), 1, selection_options(None, names))
+    chosen = {}
+    with listing_scripts(patterns) as (scripts, measure):
+        for file, cases in scripts.items():
+            chosen[file] = evenly([case for case in cases if case.call.peak < MOST_BYTES], each)
+        measure(everything := list(itertools.chain(*chosen.values())), timer_spread.WAVE)
+    rows = timer_spread.stored_rows(Path.cwd())
+    timer_spread.report(rows)
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     os.environ["TRITON_CACHE_DIR"] = str(Path(os.environ["TRACKER_CACHE"], "triton"))
+    from tracker.harness.process.preload import preload
+
+    for kept in Path(os.environ["TRACKER_CACHE"], "imports").glob("*"):  # once, and not in every fork
+        preload(kept.read_text().split())
     for file, cases in chosen.items():
         if cases:
             rows += timer_spread.peer_rows("do_bench", functools.partial(time_script, scripts[file], cases))
     timed_by_both = {row["case"] for row in rows if row["timer"] == "do_bench"}
-    print(f"{len(timed_by_both)} of {len(names)} cases were timed by both.")
+    print(f"{len(timed_by_both)} of {len(everything)} cases were timed by both.")
     timer_spread.report([row for row in rows if row["case"] in timed_by_both])
 
 

@@ -44,6 +44,10 @@ def our_rows(folder, waves, options):
         subprocess.run(
             [sys.executable, "-m", "tracker", "run", "--processes", str(WAVE), *options], cwd=folder
         )
+    return stored_rows(folder)
+
+
+def stored_rows(folder):
     attempts = [own for own in Store(str(folder / ".tracker")).attempts(samples=True) if own.measurements]
     # Every case is compiled before the first is timed, so this span is warm.
     last = [attempt for attempt in attempts if attempt.run == attempts[-1].run]
