@@ -256,3 +256,12 @@ def test_bisect_narrows_by_fingerprint_and_confirms_by_timing(library):
     found = bisect_commits(project, ids[0], ids[-1], ["k"], target="h100")
     assert (found.first_bad.commit, found.difference.verdict) == (ids[11], Verdict.REGRESSED)
     assert spent["k"] == 12 + 4 + 14  # the ends, one for each step, and the culprit against its parent
+
+
+def test_a_doubt_that_was_not_pursued_gives_no_advice_that_would_not_help(compare):
+    base, head = (
+        {f"case{n}": Behaviour(wall_time=time, code=None) for n in range(6)} for time in (130e-6, 139.5e-6)
+    )
+    found, _ = compare(base, head)
+    doubts = [d for d in found.differences if d.verdict is Verdict.INCONCLUSIVE and d.head_attempts < 10]
+    assert doubts and all("no more processes were spent" in doubt.note for doubt in doubts)

@@ -28,7 +28,7 @@ from tracker.compare.large_doubt import large_doubts
 from tracker.compare.same_outputs import have_digests, same_outputs
 from tracker.compare.samples import Quantity, same_code, samples_of, values_of
 from tracker.compare.stats.estimate import LEAST_HISTORY
-from tracker.compare.stats.verdicts import PairedSamples, VerdictDetail, judge
+from tracker.compare.stats.verdicts import PairedSamples, VerdictDetail, judge, wants_more
 from tracker.config import Config
 from tracker.measure.throughput import above_peak
 from tracker.model.comparison import Comparison, Difference, Failure, Gap, Side, Verdict
@@ -99,7 +99,7 @@ def judge_results(
     details = judge(all_samples, looks)
     doubts = large_doubts(all_samples, details)
     differences = [
-        _difference(pair, quantity, detail, probable=probable, paired=bool(looks))
+        _difference(pair, quantity, detail, probable=probable, looks=looks)
         for (pair, quantity), detail, probable in zip(places, details, doubts, strict=True)
     ]
     if slow_lines:
@@ -171,7 +171,7 @@ def _one_sided(result: Result, verdict: Verdict, config: Config) -> list[Differe
 
 
 def _difference(
-    pair: _ComparedCase, quantity: Quantity, detail: VerdictDetail, *, probable: bool, paired: bool
+    pair: _ComparedCase, quantity: Quantity, detail: VerdictDetail, *, probable: bool, looks: Sequence[int]
 ) -> Difference:
     samples = pair.all_samples[quantity]
     found = samples.estimate
@@ -186,7 +186,7 @@ def _difference(
     explained = (
         changed or detail.significant
     ) and quantity.metric != "compile_time"  # the explanations are about the timed call
-    notes = [_undefined(found.base, found.head), _why_inconclusive(samples, detail, paired)]
+    notes = [_undefined(found.base, found.head), _why_inconclusive(samples, detail, looks)]
     if samples.screened and samples.is_watched:
         notes.append("Screened only: the GPU code is the same.")
         low, high = (low, high) if samples.exact else (None, None)
@@ -244,7 +244,7 @@ def _undefined(base: float, head: float) -> str:
     return f"{what}, so the relative change is undefined."
 
 
-def _why_inconclusive(samples: PairedSamples, detail: VerdictDetail, paired: bool) -> str:
+def _why_inconclusive(samples: PairedSamples, detail: VerdictDetail, looks: Sequence[int]) -> str:
     if detail.verdict is not Verdict.INCONCLUSIVE:
         return ""
     if samples.estimate.error is None and not samples.screened:
@@ -258,8 +258,10 @@ def _why_inconclusive(samples: PairedSamples, detail: VerdictDetail, paired: boo
         return "Fresh processes have not confirmed it: compare again."
     if not samples.better and samples.matters:
         return "Nothing says whether higher or lower is better."
+    if looks and len(samples.head) < looks[-1] and not wants_more(samples, looks, family_size=1):
+        return "It is unlikely to block, so no more processes were spent on it."
     if detail.needs:
-        how = f"set max_processes = {detail.needs}" if paired and samples.gates else "measure again"
+        how = f"set max_processes = {detail.needs}" if looks and samples.gates else "measure again"
         return f"About {detail.needs} processes a side would settle it: {how}."
     return (
         f"For this noise it is too near the threshold of {samples.threshold * 100:g}% to settle, even with "
