@@ -60,9 +60,11 @@ def findings(found):
             yield f"    {kind}: {entry['case']}: {entry[words][:300]}"
 
 
-def judge_all(checkout, clone, commits):
+def judge_all(checkout, clone, commits, store=None):
     with tempfile.TemporaryDirectory() as name:
         shutil.copytree(clone, Path(name, "library"), ignore=shutil.ignore_patterns(".tracker"))
+        if store:
+            shutil.copytree(store, Path(name, "store"))
         return sum(judge(checkout, Path(name), asked) for asked in commits)
 
 
@@ -71,9 +73,10 @@ def main():
     parser.add_argument("clone", type=Path)
     parser.add_argument("commits", nargs="+")
     parser.add_argument("--beside", nargs="*", type=Path, default=[], metavar="CHECKOUT")
+    parser.add_argument("--store", type=Path, help="a copy of it is used, for its footprints")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    ours = judge_all(THIS_CHECKOUT, arguments.clone, arguments.commits)
+    ours = judge_all(THIS_CHECKOUT, arguments.clone, arguments.commits, arguments.store)
     for checkout in arguments.beside:
         theirs = judge_all(checkout.resolve(), arguments.clone, arguments.commits)
         print(f"{checkout.name} takes {theirs / ours:.2f}× as long as this checkout.")

@@ -1,6 +1,7 @@
 """Comparisons leave out what a change cannot touch, through the real command."""
 
 import shutil
+import signal
 
 import pytest
 
@@ -267,3 +268,23 @@ def test_a_small_doubt_that_new_footprints_rule_out_gets_no_more_processes(subje
     found = compare_commits(Project.open(folder=subject.root), *commits, targets=["cpu"])
     [given_up], [judged] = found.untouched, found.main
     assert judged.case != given_up.case and judged.change > 1
+
+
+def test_an_interrupted_run_keeps_the_footprints_of_the_scripts_that_had_ended(subject):
+    notes, gate = subject.root.parent / "notes", subject.root.parent / "gate"
+    subject.env |= {"TEST_WITH_TRITON": "1", "NOTES": str(notes)}
+    subject.write("tracker.toml", 'max_processes = 4\n[scripts.all]\nfiles = ["bench/*.py"]')
+    subject.write("ops.py", OPERATORS)
+    subject.write("bench/apart.py", SCRIPT + "    do_bench(lambda: ops.apart(x))\n")
+    waiting = f"    while not os.path.exists({str(gate)!r}): ops.slow(x)\n"
+    subject.write("bench/waits.py", SCRIPT + waiting + "    do_bench(lambda: ops.steady(x))\n")
+    subject.commit()
+    run = subject.start("run", "--processes", "1")
+    next(line for line in run.stderr if "1/2 scripts" in line)
+    run.send_signal(signal.SIGINT)
+    run.communicate()
+    gate.touch()
+    notes.write_text("")
+    subject.write("README.md", "Operators.\n")
+    assert untouched(subject.json("compare", "main", code=None)) >= {APART}
+    assert started(subject) == {"waits.py"}

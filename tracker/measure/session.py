@@ -252,11 +252,7 @@ class Session:
             listings = self.listings_on_device(target, revisions, look)
             for revision, listing in zip(revisions, listings, strict=True):
                 blame_lacking(self.project.repository, revision, listing)
-            is_trusted = self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT)
-            for revision, listing in zip(revisions, listings, strict=True):
-                # A watched tree may have been saved between its snapshot and its copy.
-                is_kept = is_trusted and not revision.is_watched
-                self._recorder.note_listing(revision, target, listing, is_trusted=is_kept)
+            self._note_footprints(target, revisions, listings)
         except InfraError as error:
             self._give_up(target, error)
             listings = [list_without_device(self.project, revision, target) for revision in revisions]
@@ -270,6 +266,15 @@ class Session:
         ):  # a pull request's code must not rename the trunk's series
             self._record_renames(target, revisions[0], listings[0])
         return listings
+
+    def _note_footprints(
+        self, target: str, revisions: Sequence[Revision], listings: Sequence[Listing]
+    ) -> None:
+        is_trusted = self._purposes[target] not in (Purpose.FORK, Purpose.EXPERIMENT)
+        for revision, listing in zip(revisions, listings, strict=True):
+            # A watched tree may have been saved between its snapshot and its copy.
+            is_kept = is_trusted and not revision.is_watched
+            self._recorder.note_listing(revision, target, listing, is_trusted=is_kept)
 
     def _record_renames(self, target: str, revision: Revision, listing: Listing) -> None:
         """An edit may have moved the indices that former names hold, so only a commit's own script counts."""
@@ -291,7 +296,13 @@ class Session:
             assert device.id
             self._placements[target].first_devices |= dict.fromkeys(tried, device.id)
 
-        self.spread(target, list(scripts.values()), pass_some)
+        try:
+            self.spread(target, list(scripts.values()), pass_some)
+        except Interrupted:  # a library's first pass may take an hour
+            specs = (revision.checkout_spec(target, same_machine=self._embedded) for revision in revisions)
+            passed = (self._passed_scripts[target, spec] for spec in specs)
+            self._note_footprints(target, revisions, list(map(Listing.with_scripts, listings, passed)))
+            raise
         return self.ask(target, lambda device: device.list_cases(revisions))
 
     def plan(self, target: str, revision: Revision, cases: Sequence[Case], *, complete: bool) -> None:
