@@ -170,7 +170,7 @@ class RemoteDevice:
                     self._failed_in_first_pass.add((revision, report.case))
             self.batch.tally.note_attempts(event.file)
 
-        request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions).calls)
+        request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions))
         self.batch.tally.begin_request({file: sum(map(bool, sides)) for file, sides in scripts.items()})
         self._call(PassScripts(request), on_passed)
         return tried

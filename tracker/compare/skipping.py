@@ -9,7 +9,7 @@ from dataclasses import replace
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair
 from tracker.errors import TrackerError
-from tracker.footprints.choice import Choice, choose, cleared_by_their_run, reconsider
+from tracker.footprints.choice import Choice, choose, cleared_by_their_run, early_ends, reconsider
 from tracker.footprints.known import Footprints, NearFootprints
 from tracker.measure.listing import check_settings, check_targets, local_target
 from tracker.measure.session import Session
@@ -59,7 +59,12 @@ class Skipping:
     def _choose(self, target: str, environment: Mapping[str, str] | None) -> Choice:
         self._near[target] = near = self._footprints.near(self._base, target, environment)
         choice = choose(near, self._head, quick=self._quick)
-        return choice.sparing_no_case() if self._head.patterns and choice.known <= FEW_CASES else choice
+        if not self._head.patterns or choice.known > FEW_CASES:
+            return choice
+        narrowed = choice.sparing_no_case()
+        if choice.may_skip:
+            narrowed.spared.ends = early_ends(near, self._head.patterns)
+        return narrowed
 
     def untouched(self, session: Session, target: str, listings: list[Listing]) -> Collection[str]:
         """Once the sides are listed."""

@@ -1,11 +1,12 @@
 """Chooses the cases that a change cannot touch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tracker.footprints.known import NearFootprints
 from tracker.footprints.table import LISTING, FootprintTable
 from tracker.footprints.taken import table_of_script
-from tracker.model.work import Listing, Spared
+from tracker.model.work import EarlyEnd, Listing, Spared
 from tracker.names.patterns import matches
 from tracker.project.revision import Revision
 
@@ -70,6 +71,18 @@ def choose(
     is_listed = near.files is not None and not diff.changes_the_files_to_list and not head.config.commands
     choice.spares_everything = is_listed and choice.spared.files.issuperset(near.files or ())
     return choice
+
+
+def early_ends(near: NearFootprints, patterns: Sequence[str]) -> dict[str, EarlyEnd]:
+    """By script, where its cases at the revision of `near` are known. Its failure is named as its file."""
+    ends = {}
+    for file, stored in near.tables.items():
+        cases = stored.table.cases
+        asked = [place for place, case in enumerate(cases) if case.locator and matches(case.name, patterns)]
+        count = len(cases) if matches(file, patterns) or not asked else asked[-1] + 1
+        if count < len(cases) and near.holding(file, LISTING):
+            ends[file] = EarlyEnd(cases[count].locator, [case.name for case in cases[:count]])
+    return ends
 
 
 def _note_safe(choice: Choice, file: str, table: FootprintTable, safe: int, *, is_whole: bool) -> None:

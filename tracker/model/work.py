@@ -141,7 +141,7 @@ class ScriptListing:
     texts: Mapping[str, str]  # of the benchmark's own files, by path
     digest: str  # of those and the arguments; comments do not count
     log: str  # the end of its output
-    footprint: Footprint | None = None  # of its whole run
+    footprint: Footprint | None = None  # of its whole run, if it got to its end
     case_footprints: dict[str, Footprint] = field(default_factory=dict)
 
 
@@ -198,12 +198,21 @@ class Listing:
         return next((p for p in self.problems if p.phase == "build" or p.suite == case.suite), None)
 
 
+@dataclass(frozen=True)
+class EarlyEnd:
+    """Where a script can be left, since none of its later cases is asked for."""
+
+    locator: str  # of the first such call
+    earlier_cases: Sequence[str]
+
+
 @dataclass
 class Spared:
     """What a run has no need of, since its change cannot touch it."""
 
     files: set[str] = field(default_factory=set)  # suites and scripts that are not even listed
     calls: dict[str, frozenset[str]] = field(default_factory=dict)  # by script: locators that get no look
+    ends: dict[str, EarlyEnd] = field(default_factory=dict)  # by script
 
 
 @dataclass(frozen=True)
@@ -239,7 +248,7 @@ class FirstPassRequest:
     scripts: Mapping[str, Sequence[CheckoutSpec | None]]  # by file: each side, or None if it needs no pass
     target: str
     look: FirstLook
-    untouched: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by file: calls that get no look
+    spared: Spared = field(default_factory=Spared)
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,7 @@ class ScriptEnded(Message):
 
     footprints: list[list[str]] = field(default_factory=list)
     calls: dict[str, TracedCall] = field(default_factory=dict)  # by locator
+    is_early: bool = False
 
 
 @dataclass
@@ -302,6 +303,11 @@ class RunScript(Command[Reached | ScriptEnded]):
 @dataclass
 class GoOn(Command[Reached | ScriptEnded]):
     passes_over: bool = False  # the call gets no time, and its error is not raised
+
+
+@dataclass
+class EndEarly(Command[ScriptEnded]):
+    """For a script that is stopped in a call, and will not go on."""
 
 
 @dataclass

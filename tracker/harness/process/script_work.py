@@ -43,17 +43,20 @@ class ScriptWork:
         program = Program(Path(file.path), file.script, Path(settings.checkout), Path(settings.scratch))
         self._work.imports.private_copy = program.copy
         self._work.script = Script(program, file.script, Answers(Path(command.answers), command.side), self)
-        footprints = self._work.start_tracer(program.copy) if command.traces else None
+        if command.traces:
+            self._work.start_tracer(program.copy)
         with self._work.tracing():
             self._work.script.run()
+        return self.end(is_early=False)
+
+    def end(self, *, is_early: bool) -> messages.ScriptEnded:
         self._work.device.synchronize()
         self._work.imports.verify()
         self._work.report_imports()
-        if not footprints:
+        if not self._work.footprints:
             return messages.ScriptEnded()
-        return messages.ScriptEnded(
-            list(map(list, [*self._footprints, footprints.end_listing()])), self._traced
-        )
+        footprints = [*self._footprints, self._work.footprints.end_listing()]
+        return messages.ScriptEnded(list(map(list, footprints)), self._traced, is_early)
 
     def stop_at(self, reached: messages.Reached, case: ScriptCase) -> messages.GoOn:
         if not (footprints := self._work.footprints):

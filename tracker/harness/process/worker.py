@@ -45,6 +45,8 @@ class Worker:
                 return self._suite.list_suite(file)
             case messages.RunScript():
                 return self._script.run_script(command)
+            case messages.EndEarly():
+                return self._script.end(is_early=True)
             case messages.Prepare() if self._work.stopped_in:
                 return self._script.prepare_call(command, *self._work.stopped_in)
             case messages.Prepare():

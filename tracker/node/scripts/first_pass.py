@@ -4,14 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracker.harness.cases.scripts.call_names import unique_names
-from tracker.harness.process.messages import Prepared, Reached, ScriptEnded
+from tracker.harness.process.messages import EndEarly, Prepared, Reached, ScriptEnded
 from tracker.model.facts import AttemptReport
 from tracker.model.footprints import Footprint, code_entry
-from tracker.model.work import Case, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
+from tracker.model.work import Case, EarlyEnd, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
 from tracker.names.patterns import matches
 from tracker.node.attempts import RunningAttempt
 from tracker.node.lister import problem_of
 from tracker.node.scripts.own_files import digest_of_script, own_texts
+from tracker.node.scripts.scheduler import Steps
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
@@ -31,12 +32,17 @@ class FirstPass(ScriptPass):
     traces = compiles = True
 
     def __init__(
-        self, bench: Bench, sides: Mapping[int, Side], look: FirstLook, untouched: Collection[str]
+        self,
+        bench: Bench,
+        sides: Mapping[int, Side],
+        look: FirstLook,
+        untouched: Collection[str],
+        early_end: EarlyEnd | None,
     ) -> None:
         """`sides` are by their places in the request. The `untouched` calls, by locator, get no look."""
         super().__init__(bench, list(sides.values()), screen=look is FirstLook.SCREEN)
         self._unfinished = {side: place for place, side in sides.items()}
-        self._look, self._untouched = look, untouched
+        self._look, self._untouched, self._early_end = look, untouched, early_end
         self._found: dict[Side, dict[str, _FoundCall]] = {side: {} for side in self._sides}
 
     @property
@@ -77,6 +83,20 @@ class FirstPass(ScriptPass):
     def _is_needed(self, walker: Walker) -> bool:
         return True
 
+    def _visit(self, group: list[Walker]) -> Steps:
+        if self._may_end_at(group):
+            return self._move(dict.fromkeys(group, EndEarly()))
+        return super()._visit(group)
+
+    def _may_end_at(self, group: Sequence[Walker]) -> bool:
+        """Both sides or neither, or one would seem to have lost its later cases."""
+        end = self._early_end
+        if not (end and len(group) == 2 and group[0].stop.locator == end.locator):
+            return False
+        digests = {digest_of_script(walker.side.file, self._own_texts(walker.side)) for walker in group}
+        names = (unique_names([found.reached.name for found in self._calls_of(walker)]) for walker in group)
+        return len(digests) == 1 and all(own == list(end.earlier_cases) for own in names)
+
     def _progress_at(self, walker: Walker) -> ItemProgress | None:
         found, stop = self._found[walker.side], walker.stop
         if stop.locator not in found:
@@ -103,14 +123,20 @@ class FirstPass(ScriptPass):
         call = self._found[side][walker.stop.locator]
         call.works, call.held, call.peak = works, side.held, side.peak
 
+    def _calls_of(self, walker: Walker) -> list[_FoundCall]:
+        """A process that took another way than an earlier one leaves that one's calls behind."""
+        found = self._found[walker.side].values()
+        calls = [call for call in found if call.reached.locator in walker.passed]
+        replaced = {call.reached.replaces for call in calls}
+        return [call for call in calls if call.reached.locator not in replaced]
+
+    def _own_texts(self, side: Side) -> dict[str, str]:
+        neighbours = [path for found in self._found[side].values() for path in found.reached.neighbours]
+        return own_texts(side.checkout, side.file, neighbours)
+
     def _note_end(self, walker: Walker, call: WorkerCall) -> None:
         side = walker.side
-        # A process that took another way than an earlier one leaves that one's calls behind.
-        calls = [found for found in self._found[side].values() if found.reached.locator in walker.passed]
-        neighbours = [path for found in self._found[side].values() for path in found.reached.neighbours]
-        replaced = {found.reached.replaces for found in calls}
-        calls = [found for found in calls if found.reached.locator not in replaced]
-        texts = own_texts(side.checkout, side.file, neighbours)
+        calls, texts = self._calls_of(walker), self._own_texts(side)
         digest = digest_of_script(side.file, texts)
         ended = call.reply if isinstance(call.reply, ScriptEnded) else ScriptEnded()
         cases = _cases(side, calls, digest, ended)
@@ -131,7 +157,7 @@ def _add_footprints(listing: ScriptListing, ended: ScriptEnded, folder: str) -> 
         return
     benchmark = Footprint(code_entry(folder + path) for path in listing.texts)
     footprints = list(map(benchmark.union, ended.footprints))
-    listing.footprint = footprints[-1]
+    listing.footprint = None if ended.is_early else footprints[-1]
     for case in listing.cases:
         traced = ended.calls.get(case.call.locator) if case.call else None
         if case.call and traced and (case.call.works or traced.is_skipped):
@@ -140,7 +166,8 @@ def _add_footprints(listing: ScriptListing, ended: ScriptEnded, folder: str) -> 
 
 def _cases(side: Side, calls: Sequence[_FoundCall], digest: str, ended: ScriptEnded) -> list[Case]:
     names = unique_names([found.reached.name for found in calls])
-    former_names = unique_names([found.reached.former_name for found in calls])
+    # These may depend on later calls. The whole pass that showed where to end has recorded them.
+    former_names = names if ended.is_early else unique_names([found.reached.former_name for found in calls])
     cases = []
     for name, former_name, found in zip(names, former_names, calls, strict=True):
         reached = found.reached

@@ -32,7 +32,8 @@ class ScriptRunner:
         passes = []
         for file, specs in request.scripts.items():
             sides = {place: self._side_of(spec, file) for place, spec in enumerate(specs) if spec}
-            passes.append(FirstPass(self._bench, sides, request.look, request.untouched.get(file, ())))
+            untouched, early_end = request.spared.calls.get(file, ()), request.spared.ends.get(file)
+            passes.append(FirstPass(self._bench, sides, request.look, untouched, early_end))
         self._bench.parked.clear()  # other scripts need the room
         self._run([*passes, *head_starts(self._bench, passes)])
 
