@@ -62,6 +62,14 @@ def test_processes_that_follow_the_first_pass_serve_the_later_ones(make_library)
     assert set(answers.values()) == {1}
 
 
+def test_they_start_with_the_first_pass_once_the_scripts_needs_are_known(make_library):
+    library, _, notes = compare(make_library, 2, "pass")
+    wanted = sum(word == "start" for word, _ in notes) + 3
+    waits = f"while open(os.environ['NOTES']).read().count('start') < {wanted}: time.sleep(0.02)"
+    library.write("ops.py", OPS.format(side="head", factor=2, before=waits))
+    assert library.json("compare", "main", "-k", "bench[*n=3*", code=None)["compared"] == 1
+
+
 def test_one_that_dies_on_its_way_is_no_failure_of_the_case(make_library):
     library, found, _ = compare(make_library, 1, DIES_ONCE)
     assert Path(library.env["NOTES"] + "head").exists()

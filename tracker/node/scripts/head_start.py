@@ -7,7 +7,7 @@ find new processes that have timed nothing, and need not wait for their GPU cont
 from collections.abc import Sequence
 
 from tracker.node.scripts.first_pass import FirstPass
-from tracker.node.scripts.scheduler import Steps, Wait
+from tracker.node.scripts.scheduler import Start, Steps, Wait
 from tracker.node.scripts.script_pass import GROWTH, Bench, Crowding, ScriptPass, Side, Walker
 from tracker.node.worker_call import WorkerCall
 
@@ -40,10 +40,9 @@ class HeadStart(ScriptPass):
 
     def steps(self) -> Steps:
         leader = self._leader
-        while not (leader.is_over or all(map(leader.calls_reached, leader.sides))):
-            yield Wait()  # the first pass has the machine to itself for its own start
-        for side, leading in self._leading.items():
-            side.peak, side.held = leading.peak, leading.held  # of the set-up
+        yield Start(0, alone=False)  # after the first pass's processes
+        if not self._fitted_earlier():
+            yield from self._await_set_up()
         while not (leader.is_over or self._starts_at_once()):
             yield Wait()
         if leader.is_over or not self._has_room():
@@ -59,6 +58,20 @@ class HeadStart(ScriptPass):
             else:
                 yield Wait()
         self._dismiss(self._walkers)
+
+    def _fitted_earlier(self) -> bool:
+        """Whether all would have had room for the most that the script has needed on this node."""
+        peaks = [side.checkout.memory_need(self._bench.target, side.file.name) for side in self._sides]
+        known = [peak for peak in peaks if peak is not None]
+        return bool(known) and self._crowd <= self._pool.processes_within(max(known), besides=0)
+
+    def _await_set_up(self) -> Steps:
+        """The first pass shows how much memory that takes."""
+        leader = self._leader
+        while not (leader.is_over or all(map(leader.calls_reached, leader.sides))):
+            yield Wait()
+        for side, leading in self._leading.items():
+            side.peak, side.held = leading.peak, leading.held
 
     def _wanted_processes(self) -> list[Side]:
         return list(self._sides) * self._count
