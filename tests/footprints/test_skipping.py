@@ -282,7 +282,7 @@ def test_an_interrupted_run_keeps_the_footprints_of_the_scripts_that_had_ended(s
     run = subject.start("run", "--processes", "1")
     next(line for line in run.stderr if "1/2 scripts" in line)
     run.send_signal(signal.SIGINT)
-    run.communicate()
+    assert "Interrupted." in run.communicate()[1] and run.returncode == 3
     gate.touch()
     notes.write_text("")
     subject.write("README.md", "Operators.\n")

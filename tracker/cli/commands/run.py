@@ -50,6 +50,8 @@ def run(
             print(strict_json({"run": report.run} | results_document(report.results, ratios)))
         elif report.results:
             print_results(report.results, project.store.commits(), ratios, logs=no_store)
+    if report.interrupted:
+        _log.warning("Interrupted. A suite or script that had not given its cases by then is not shown.")
     if not (report.is_stored or no_store):
         raise InfraError(f"Run {report.run} is not stored in {project.store.location}.")
     if report.results and not no_store:
