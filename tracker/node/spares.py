@@ -13,6 +13,9 @@ class Spares:
         self._stop = stop
         self._calls: list[WorkerCall] = []
 
+    def __len__(self) -> int:
+        return len(self._calls)
+
     def add(self, process: WorkerProcess) -> None:
         self._calls.append(call := WorkerCall(process))
         call.send(Describe())

@@ -212,6 +212,8 @@ class WorkerPool:
         """For the suite or script of that name."""
         server = self._preloaded_server(checkout, name, _variables_of(script))
         spare = None if script else self.spares.take(lambda process: process.is_like_a_fork(server, checkout))
+        if not spare and len(self.alive) + len(self.spares) >= self.capacity:
+            self.retire_spares()
         self.alive.append(spare or self._new_process(server, checkout, script))
         return self.alive[-1]
 
