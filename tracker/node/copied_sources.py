@@ -12,6 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+from tracker.machine.installed import is_installed
+
 ZIP_SUFFIXES = (".whl", ".egg", ".zip", ".pyz")
 _MODULE = re.compile(r".*\.(py|pyc|(abi3|cpython-[\w-]+)\.so)")
 _COMMON_LINE = re.compile(rb"|#.*|(import|from) .*|\W*|pass|return|else:|try:")
@@ -74,7 +76,7 @@ def _module_names(files: Collection[str]) -> dict[str, tuple[str, str]]:
 
 def _same_lines(tree: Path, sources: Mapping[str, bytes], files: Collection[str]) -> Iterator[str]:
     """Half of a file's lines are in one generated file, as after `sed` or `cat`."""
-    generated = [name for name in files if name.endswith(".py") and "site-packages/" not in name]
+    generated = [name for name in files if name.endswith(".py") and not is_installed(name)]
     if not generated:
         return
     lengths, homes = {}, defaultdict(list)

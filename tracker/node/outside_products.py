@@ -11,6 +11,7 @@ from pathlib import Path
 from string import Template
 
 from tracker.machine.cache_folder import cache_folder
+from tracker.machine.installed import PACKAGE_FOLDERS
 from tracker.node.toolchain import words_of
 
 _MOST_ENTRIES = 2000  # that are looked at in each place, the shallowest first
@@ -93,7 +94,7 @@ def _entries(place: Path) -> Iterator[Path]:
     waiting = deque([place])
     while waiting:
         yield (path := waiting.popleft())
-        is_passed_over = path.name.startswith(".") or path.name == "site-packages"
+        is_passed_over = path.name.startswith(".") or path.name in PACKAGE_FOLDERS
         with contextlib.suppress(OSError):
             if path == place or not (is_passed_over or path.is_symlink()):
                 waiting.extend(path.iterdir())

@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+from tracker.machine.installed import PACKAGE_FOLDERS
 from tracker.model.variables import masked
 from tracker.names.digests import digest_of
 from tracker.node.spawn import without_secrets
@@ -128,7 +129,7 @@ def _version_of(file: Path) -> str:
 def _packages(python: str, variables: Mapping[str, str], own: Collection[Path]) -> Iterator[str]:
     """Any of them may bring headers or a code generator."""
     for folder in _import_path(python, variables):
-        is_project = _lies_in(folder, own) and folder.name != "site-packages"
+        is_project = _lies_in(folder, own) and folder.name not in PACKAGE_FOLDERS
         if is_project:
             continue
         if torch := _version_of(folder / "torch/version.py"):  # one version has a build for each CUDA

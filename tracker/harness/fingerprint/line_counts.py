@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from tracker.harness.fingerprint.line_table import CodeRange, LineTable
 from tracker.harness.fingerprint.triton_ptx import triton_lines
+from tracker.machine.installed import is_installed
 from tracker.model.kernel_code import KernelLines, LineCounts, Place, file_digest
 
 _MOST_PLACES = 1000  # each attempt stores them
-_INSTALLED = {"site-packages", "dist-packages"}
 
 
 class SourceFolders(NamedTuple):
@@ -25,9 +25,10 @@ class SourceFolders(NamedTuple):
 
         Caches and builds are shared, so the compiler may have read it in another checkout.
         """
-        parts = Path(os.path.normpath(file)).parts
-        if _INSTALLED.intersection(parts):
+        file = os.path.normpath(file)
+        if is_installed(file):
             return None
+        parts = Path(file).parts
         for first, part in enumerate(parts):
             if part in ("/", ".."):
                 continue

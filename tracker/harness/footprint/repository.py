@@ -9,6 +9,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import tracker
+from tracker.machine.installed import is_installed
 from tracker.model.footprints import body_entry
 from tracker.source.definitions import name_of_code
 from tracker.source.effects import Effects, effects_in
@@ -54,7 +55,7 @@ class Repository:
         return self._paths[file]
 
     def _find_path(self, file: str) -> str | None:
-        if "/site-packages/" in file or file.startswith(OWN_PACKAGE):
+        if is_installed(file) or file.startswith(OWN_PACKAGE):
             return None
         real = Path(os.path.realpath(file))
         for folder, path in self._folders.items():

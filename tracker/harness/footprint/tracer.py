@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from tracker.harness.footprint.call_hook import CallHook
 from tracker.harness.footprint.repository import OWN_PACKAGE, Function, Node, Repository
+from tracker.machine.installed import is_installed
 from tracker.model.footprints import (
     AT_IMPORT,
     PARTIAL,
@@ -248,7 +249,7 @@ class Tracer:
         words = [words] if isinstance(words, str | bytes | os.PathLike) else words or [program]
         command = " ".join(map(os.fsdecode, words)).removeprefix("/bin/sh -c ")
         runs_python = not command or bool(re.search(r"\.py\b| -m ", command))
-        is_compiler = "/site-packages/" in _asker(frame) and not runs_python
+        is_compiler = is_installed(_asker(frame)) and not runs_python
         if not (
             is_compiler or _asker(frame).startswith(OWN_PACKAGE) or _ASKS_ABOUT_THE_MACHINE.fullmatch(command)
         ):
@@ -265,6 +266,6 @@ def _asker(frame: FrameType) -> str:
     """The file of the nearest code that is not Python's own."""
     for outer in _outwards(frame):
         file = outer.f_code.co_filename
-        if "/site-packages/" in file or not file.startswith(_STANDARD_LIBRARY):
+        if is_installed(file) or not file.startswith(_STANDARD_LIBRARY):
             return file
     return ""

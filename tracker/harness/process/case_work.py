@@ -49,6 +49,7 @@ from tracker.harness.timing.measurement import CaseMeasurement
 from tracker.harness.timing.triton_cache import triton_cache_hits
 from tracker.harness.tuning.autotune import Autotuning
 from tracker.harness.tuning.kept_times import KeptTimes
+from tracker.machine.installed import is_installed
 from tracker.model.facts import Outcome
 
 EXAMINING = Goal.BASES_OUTPUTS, Goal.HEADS_OUTPUTS
@@ -259,7 +260,7 @@ class CaseWork:
             if is_plain or isinstance(error, ScriptError):
                 lines = []  # the message says it all
             print("".join(lines), end="", file=sys.stderr, flush=True)
-        own = [frame for frame in stack if "site-packages" not in frame.filename]
+        own = [frame for frame in stack if not is_installed(frame.filename)]
         return messages.Fault(
             faults.outcome_of(error),
             faults.headline(error),

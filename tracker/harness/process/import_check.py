@@ -10,10 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from tracker.errors import InfraError
+from tracker.machine.installed import PACKAGE_FOLDERS, is_installed
 
 # A package in one of these is not the project's own, even if one of the same name is installed.
 _OTHERS_CODE = re.compile(
-    r"\..*|_*(third_?party|3rd_?party|vendor(ed)?|extern(al)?|deps|submodules|node_modules|site-packages|tests?|docs?|examples?)",
+    r"\..*|_*(third_?party|3rd_?party|vendor(ed)?|extern(al)?|deps|submodules|node_modules"
+    rf"|tests?|docs?|examples?|{'|'.join(PACKAGE_FOLDERS)})",
     re.IGNORECASE,
 )
 
@@ -70,19 +72,16 @@ class ImportCheck:
         file = Path(found).resolve()
         if self.private_copy and file.is_relative_to(self.private_copy):
             file = self._checkout / file.relative_to(self.private_copy)
-        is_installed = "site-packages" in file.parts
-        # A build may install into the checkout. A virtual environment in the working tree is another matter.
-        if file.is_relative_to(self._checkout) and not (
-            is_installed and self._checkout == self._working_tree
-        ):
-            self._own_modules += [] if is_installed else [name]
+        is_in_checkout = file.is_relative_to(self._checkout)
+        if is_in_checkout and not is_installed(file):
+            self._own_modules.append(name)
             return
-        editable = (
-            file.is_relative_to(self._working_tree)
-            and not is_installed
-            and not file.is_relative_to(sys.base_prefix)
-        )
-        if top in self._own_names or editable or self._has_own_copy(name, file):
+        # A build may install into the checkout. A virtual environment in the working tree is another matter.
+        if is_in_checkout and self._checkout != self._working_tree:
+            return
+        is_environments = is_installed(file) or file.is_relative_to(sys.base_prefix)
+        is_editable = file.is_relative_to(self._working_tree) and not is_environments
+        if top in self._own_names or is_editable or self._has_own_copy(name, file):
             raise ForeignImportError(
                 f"'{name}' was imported from {file}, not from the commit being measured. "
                 "Name its folder under `pythonpath` in tracker.toml"

@@ -16,6 +16,7 @@ import torch
 
 from tracker.errors import TrackerError
 from tracker.harness.process.process_state import ProcessState, own_variables, watch_variables
+from tracker.machine.installed import is_installed
 
 _COMPILERS_VARIABLES = {"TRITON_PTXAS_PATH", "TORCHINDUCTOR_CACHE_DIR"}  # Inductor sets these as it compiles
 _preloaded: list[str] = []
@@ -44,7 +45,7 @@ class ImportWatch:
             name
             for name, file in files.items()
             if name not in self._modules
-            and "site-packages" in str(file)
+            and is_installed(str(file))
             and not str(file).startswith(checkout)
             and not name.startswith("tracker")
         ]

@@ -14,6 +14,8 @@ from typing import Any
 
 import torch
 
+from tracker.machine.installed import is_installed
+
 # Attributes of torch.backends. Those that a version lacks are passed over.
 _BACKEND_FLAGS = (
     *(
@@ -68,7 +70,7 @@ def _put_variable(name: bytes, value: bytes, put: Callable[[bytes, bytes], None]
     """A variable that an installed library sets as it is imported stays, since the library does too."""
     frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>")
     module: dict[str, Any] = next((frame.f_globals for frame in frames), {})
-    by_library = module.get("__name__") != "__main__" and "site-packages" in module.get("__file__", "")
+    by_library = module.get("__name__") != "__main__" and is_installed(module.get("__file__", ""))
     (_LIBRARY_VARIABLES.add if by_library else _LIBRARY_VARIABLES.discard)(os.fsdecode(name))
     put(name, value)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from tracker.machine.installed import is_installed
 from tracker.source.time_flow import names_in
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
@@ -62,7 +63,7 @@ class Caller:
 
 
 def is_users(file: str) -> bool:
-    return not file.startswith(_NOT_USERS) and "site-packages" not in file
+    return not file.startswith(_NOT_USERS) and not is_installed(file)
 
 
 def frames_up_to(last: FrameType | None) -> Iterator[FrameType]:
