@@ -64,6 +64,8 @@ def test_a_script_that_dies_hides_no_other_from_the_list_and_gives_no_shorter_js
 
 MAIN = "\nif __name__ == '__main__':\n    "
 LIBRARY = {
+    "bench/clock.py": "import triton\ndef in_us(fn): return 1000 * triton.testing.do_bench(fn)",
+    "test/test_plain.py": f"import pytest\ndef test_time(): pass{MAIN}pytest.main()",
     "mylib/__init__.py": "from .kernels import add",
     "mylib/kernels.py": f"import triton\ndef add(): pass{MAIN}triton.testing.do_bench(add)",
     "mylib/autotuner/__init__.py": "",
@@ -101,7 +103,12 @@ LIBRARY = {
                 return benchmarker.benchmark_gpu(self.op)
     """,
 }
+DO_BENCH = "from triton.testing import do_bench\n"
 TRACKED = {
+    "examples/clicked.py": f"{DO_BENCH}click.option('--n', required=True, default=4){MAIN}do_bench(int)",
+    "examples/fired.py": f"import fire\n{DO_BENCH}def run(n=4): do_bench(int){MAIN}fire.Fire(run)",
+    "test/test_add.py": f"import pytest\n{DO_BENCH}def test_add(): pass{MAIN}do_bench(int)",
+    "benchmark/test_fixture.py": "def test_add(benchmark): benchmark(int)",
     "examples/add.py": f"from mylib.testing import run_example{MAIN}run_example(int)",
     "examples/foreign.py": f"from nuggets import benchmark_in_us{MAIN}benchmark_in_us(lambda: 1)",
     "benchmark/test_add_perf.py": """
@@ -111,8 +118,19 @@ TRACKED = {
             bench.run()
     """,
 }
-DO_BENCH = "from triton.testing import do_bench\n"
 LEFT_OUT = {
+    "bench/fired.py": (
+        "Requires arguments",
+        f"from fire import Fire\n{DO_BENCH}def run(recipe, n=4): do_bench(int){MAIN}Fire(run)",
+    ),
+    "bench/test_clock.py": (
+        "Reaches a timer, but looks like unit tests",
+        "from clock import in_us\ndef test_it(): assert in_us(int) > 0",
+    ),
+    "bench/own/test_own_fixture.py": (
+        "No timer was found",
+        "@fixture\ndef benchmark(): return {}\ndef test_it(benchmark): pass",
+    ),
     "bench/run.py": (
         "Requires arguments",
         f"{DO_BENCH}parser.add_argument('--op', required=True)\nparser.add_argument('-n')\ndo_bench(int)",
@@ -160,10 +178,10 @@ def test_every_benchmark_file_is_tracked_or_left_out_with_its_reason(make_librar
     library, printed = initialised(make_library, LIBRARY | TRACKED | UNTRACKABLE)
     assert tomllib.loads((library.root / "tracker.toml").read_text())["scripts"] == {
         "benchmarks": {
-            "files": ["examples/*.py"],
+            "files": ["examples/*.py", "test/test_add.py"],
             "timers": ["mylib.autotuner.timing.interleaved", "nuggets.benchmark_in_us"],
         },
-        "tests": {"runner": "pytest", "files": ["benchmark/test_add_perf.py"]},
+        "tests": {"runner": "pytest", "files": ["benchmark/test_*.py"]},
     }
     tracked, left_out = printed.split(f"Left out {len(LEFT_OUT)} files:\n")
     assert set(re.findall(r"^  (\S+)$", tracked, re.MULTILINE)) == set(TRACKED)
@@ -174,6 +192,7 @@ def test_every_benchmark_file_is_tracked_or_left_out_with_its_reason(make_librar
         path: says for path, (says, _) in LEFT_OUT.items()
     }
     assert "bench/run.py (--op)" in printed and "bench/checked.py (--size)" in printed
+    assert "bench/fired.py (--recipe)" in printed
 
 
 def test_with_nothing_to_track_it_says_so_and_writes_no_toy_but_a_table_to_fill_in(make_library):

@@ -27,6 +27,7 @@ _BENCHMARKS_NAME = re.compile(
 )
 _STARTS_WORK = re.compile(r"bench|autorange|timeit|^run$|^main$")
 _KERNEL_LIBRARIES = re.compile(r"(torch|triton)\b")
+_BENCHMARK_FIXTURE = "benchmark"
 _MOCKS = re.compile(rb"\b(mock|monkeypatch|patch)\b")
 
 
@@ -110,13 +111,15 @@ class _Judge:
         tests = [name for name in module.functions if name.rpartition(".")[2].startswith("test")]
         is_test_file = _has_a_tests_name(path)
         imports_a_runner = "pytest" in module.imports or "unittest" in module.imports
+        times_in_main_block = _has_main_block(module) and self._search.of_statements(module).has_timer
         if tests and (is_test_file or imports_a_runner):
             file = self._judge_tests(path, tests)
-            # A tutorial may have tests, and its benchmark in its main block.
             has_timed_tests = file and file.timing.has_timer
-            if has_timed_tests or not _does_something(module) or (is_test_file and imports_a_runner):
+            is_only_tests = not _does_something(module) or (is_test_file and imports_a_runner)
+            # A tutorial or a file of tests may have its benchmark in its main block.
+            if has_timed_tests or (is_only_tests and not times_in_main_block):
                 return file
-        if is_test_file and not self._is_named_so(path):
+        if is_test_file and not (times_in_main_block or self._is_named_so(path)):
             return None
         if not _does_something(module):
             return self._judge_module(module)
@@ -162,6 +165,7 @@ class _Judge:
             of_test = Timing()
             for function in (Definition(module, name), *self._fixtures_of(module, name)):
                 of_test.add(self._search.of_function(function), is_own=True)
+            of_test.uses_built_in |= self._uses_benchmark_fixture(module, name)
             timing.add(of_test, is_own=True)
             timed += of_test.has_timer
         timing.starts_python, timing.required = False, []
@@ -173,9 +177,30 @@ class _Judge:
         obstacle = _obstacle_of(timing)
         is_in_benchmarks = self._is_named_so(str(PurePosixPath(path).with_name("file.py")))
         tests_a_timer = _MOCKS.search(self._sources.text(path)) and not is_in_benchmarks
+        tests_a_timer = tests_a_timer or self._is_named_for_a_timer(path)
         if timed and (tests_a_timer or not (is_named_so or 2 * timed >= len(tests))):
             obstacle = Obstacle.UNIT_TESTS
         return FoundFile(path, obstacle, timing, "pytest")
+
+    def _uses_benchmark_fixture(self, module: Module, test: str) -> bool:
+        """That of a plugin, unless the project defines its own."""
+        fixtures = list(self._fixtures_of(module, test))
+        if any(fixture.name == _BENCHMARK_FIXTURE for fixture in fixtures):
+            return False
+        for user in (Definition(module, test), *fixtures):
+            parameters = user.module.functions[user.name].args.args
+            if any(parameter.arg == _BENCHMARK_FIXTURE for parameter in parameters):
+                return True
+        return False
+
+    def _is_named_for_a_timer(self, path: str) -> bool:
+        """As `test_timing.py` is, beside a `timing.py` that times the calls that it is handed."""
+        file = PurePosixPath(path)
+        tested = str(file.with_name(file.name.removeprefix("test_").replace("_test.py", ".py")))
+        if tested == path or tested not in self._sources.paths:
+            return False
+        module = self._sources.as_script(tested)
+        return self._search.of_script(module).has_timer and not _does_something(module)
 
     def _fixtures_of(self, module: Module, test: str) -> Iterator[Definition]:
         homes = [module]

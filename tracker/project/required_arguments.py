@@ -3,9 +3,11 @@
 import ast
 from collections.abc import Iterator
 
-from tracker.source.definitions import dotted_name
+from tracker.source.definitions import Function, dotted_name
 
 _MAY_BE_ABSENT = ("'?'", "'*'", "argparse.REMAINDER", "REMAINDER")
+# These make a command line of a function's parameters.
+_COMMAND_MAKERS = {"fire.Fire": "--{}", "tyro.cli": "--{}", "typer.run": "{}"}
 
 
 def required_arguments(scope: ast.AST) -> list[str]:
@@ -24,6 +26,19 @@ def required_arguments(scope: ast.AST) -> list[str]:
     return found
 
 
+def required_parameters(maker: str, function: Function) -> list[str]:
+    """Of a function that is handed to `maker`, as in `fire.Fire(main)`."""
+    if maker not in _COMMAND_MAKERS:
+        return []
+    parameters = [*function.args.posonlyargs, *function.args.args]
+    required = parameters[: len(parameters) - len(function.args.defaults)]
+    for parameter, default in zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True):
+        if default is None:
+            required.append(parameter)
+    names = [_COMMAND_MAKERS[maker].format(parameter.arg) for parameter in required]
+    return [name if name.startswith("-") else name.upper() for name in names]
+
+
 def _declared(call: ast.Call) -> list[str]:
     """With argparse or click."""
     words = dotted_name(call.func)
@@ -34,7 +49,8 @@ def _declared(call: ast.Call) -> list[str]:
     names = [str(node.value) for node in call.args if isinstance(node, ast.Constant)]
     name = max(names, key=len, default="choice")
     if name.startswith("-") or not is_declaration:
-        is_required = options.get("required") == "True"
+        has_clicks_default = words[0] == "click" and options.get("default", "None") != "None"
+        is_required = options.get("required") == "True" and not has_clicks_default
     else:
         is_required = bool(names) and options.get("nargs") not in _MAY_BE_ABSENT and "default" not in options
     if not is_required:

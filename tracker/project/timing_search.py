@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from tracker.project.python_sources import Definition, Meaning, Module, PythonSources
-from tracker.project.required_arguments import required_arguments
+from tracker.project.required_arguments import required_arguments, required_parameters
 from tracker.source.definitions import Function, dotted_name
 from tracker.source.known_timers import is_built_in
 from tracker.source.time_flow import Use, has_a_tuners_name, use_of_time
@@ -77,14 +77,18 @@ class TimingSearch:
 
     def of_script(self, module: Module) -> Timing:
         """Any of its functions may run, since a table or a decorator can lead to it unseen."""
-        statements = [
-            node for node in module.tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)
-        ]
-        found = self._search(module, _Outline(ast.Module(statements, [])), 0)
+        found = self.of_statements(module)
         for name, function in module.functions.items():
             if not self._outline(function).is_timer:  # a timer counts only where it is used
                 found.add(self.of_function(Definition(module, name)), is_own=True)
         return found
+
+    def of_statements(self, module: Module) -> Timing:
+        """Those at its top level, with its main block."""
+        statements = [
+            node for node in module.tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)
+        ]
+        return self._search(module, _Outline(ast.Module(statements, [])), 0)
 
     def of_function(self, definition: Definition) -> Timing:
         return self._of_definition(definition, 0)
@@ -102,11 +106,13 @@ class TimingSearch:
         return self._search(module, outline, depth)
 
     def _search(self, module: Module, outline: _Outline, depth: int) -> Timing:
-        found = Timing(times_inline=outline.reads_clocks, required=outline.required)
+        found = Timing(times_inline=outline.reads_clocks, required=list(outline.required))
         folder = PurePosixPath(module.path).parent
         for words, call in outline.references:
             _note_habits(found, ".".join(words), call)
             for meaning in self._meanings(module, words, is_called=bool(call)):
+                if isinstance(meaning, str) and call and (handed := _first_function(module, call)):
+                    found.required += required_parameters(meaning, handed)
                 inner = self._timing_of(meaning, call, depth)
                 if inner.has_timer and call and use_of_time(outline.scope, call) is Use.CHOOSES:
                     found.tunes = True
@@ -163,6 +169,13 @@ def _references(scope: ast.AST) -> Iterator[tuple[list[str], ast.Call | None]]:
             continue
         if isinstance(node.ctx, ast.Load) and (words := dotted_name(node)):
             yield words, calls.get(node)
+
+
+def _first_function(module: Module, call: ast.Call) -> Function | None:
+    match call.args:
+        case [ast.Name(name), *_]:
+            return module.functions.get(name)
+    return None
 
 
 def _note_habits(found: Timing, name: str, call: ast.Call | None) -> None:

@@ -33,6 +33,7 @@ class TimedCall:
     holds: Mapping[str, Any] = field(default_factory=dict)  # variables that `function` does not lead to
     provider: str = ""  # its name among several calls that one timer was handed
     providers: Sequence[str] = ()  # the names of them all
+    set_up: Callable[[], None] | None = None  # runs before each call, untimed
 
 
 class ScriptCase(CaseDefinition):
@@ -62,9 +63,8 @@ class ScriptCase(CaseDefinition):
     def build(self, device: torch.device) -> Workload:
         if self.call.as_graph and device.type == "cuda":
             return Workload(self._replay, reset=self._written.restore if self._written else None)
-        return Workload(
-            self.call.function, reset=self._reset if self._written or self.call.grad_to_none else None
-        )
+        needs_reset = self._written or self.call.grad_to_none or self.call.set_up
+        return Workload(self.call.function, reset=self._reset if needs_reset else None)
 
     def as_written(self) -> "ScriptCase":
         self.call.as_graph = False
@@ -114,6 +114,8 @@ class ScriptCase(CaseDefinition):
         self._written.restore()
         for tensor in self.call.grad_to_none:
             tensor.grad = None
+        if self.call.set_up:
+            self.call.set_up()
 
     @functools.cached_property
     def _replay(self) -> Callable[[], Any]:

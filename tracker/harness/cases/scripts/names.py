@@ -157,7 +157,7 @@ class Naming(FormerNaming):
     def _params(self) -> Params:
         params = self._with_provider(super()._params())
         if not any(map(is_label, params.values())):
-            params |= self._local_functions(self._maker.arguments)
+            params |= self._local_functions(_telling(self._maker, self._maker.arguments))
         if (indices := self._indices_in(params)) and (shapes := self._shapes()):
             return _without(params, indices) | {"inputs": shapes}
         return params

@@ -1,4 +1,4 @@
-"""Takes the place of Triton's and torch's timers. Each hands its call over, and gives its usual answer."""
+"""Takes the place of the built-in timers. Each hands its call over, and gives its usual answer."""
 
 import ast
 import contextlib
@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import torch
 
+from tracker.harness.cases.scripts import benchmark_fixture
 from tracker.harness.cases.scripts.after_import import Wrap
 from tracker.harness.cases.scripts.case import TimedCall
 from tracker.harness.cases.scripts.values import params_of
@@ -46,6 +47,9 @@ def built_in_timers(listener: Listener) -> dict[str, Wrap]:
     stand_ins["triton.testing.Mark._run"] = _perf_report
     for method in ("timeit", "blocked_autorange", "adaptive_autorange"):
         stand_ins[f"{_TIMER}.{method}"] = _timer_method
+    for fixture in benchmark_fixture.FIXTURES:
+        stand_ins[f"{fixture}.__call__"] = _fixtures_call
+        stand_ins[f"{fixture}.pedantic"] = _fixtures_pedantic
     return {name: functools.partial(_while_listening, listener, own) for name, own in stand_ins.items()}
 
 
@@ -85,6 +89,14 @@ def _time(listener: Listener, function: Timer, given: Mapping[str, Any], *, as_g
         return _SUMMARIES[given.get("return_mode", "mean")](milliseconds)
     found = [milliseconds[round(float(share) * (len(milliseconds) - 1))] for share in quantiles]
     return found[0] if len(found) == 1 else found
+
+
+def _fixtures_call(listener: Listener, real: Timer, /, *args: Any, **kwargs: Any) -> Any:
+    return benchmark_fixture.call_fixture(*args, **kwargs)
+
+
+def _fixtures_pedantic(listener: Listener, real: Timer, /, *args: Any, **kwargs: Any) -> Any:
+    return benchmark_fixture.call_pedantically(listener.time_call, real, *args, **kwargs)
 
 
 def _perf_report(listener: Listener, real: Timer, /, *args: Any, **more: Any) -> Any:
