@@ -207,6 +207,19 @@ HABITS = {
         def second(x):
             return x + ?
     """,
+    "warming_elsewhere": """
+        import collections
+        SEEN = collections.Counter()
+        def is_warm(name):
+            SEEN[name] += 1
+            return SEEN[name] > len("warm")
+        def steady(x):
+            return x * ?
+        def first(x):
+            return steady(x) if is_warm("first") else x + ?
+        def second(x):
+            return x + ?
+    """,
     "shared": """
         from lib import settings
         LAST = ?

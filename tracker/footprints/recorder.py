@@ -69,9 +69,11 @@ class FootprintRecorder:
         near = self._footprints.near(revision, target, environment)
         failed = {attempt.case for attempt in attempts if attempt.outcome.is_failure}
         skipped = {attempt.case for attempt in attempts if attempt.outcome is Outcome.SKIPPED}
+        tried = {attempt.case for attempt in attempts}
         texts, taken = {}, {}
         for file, table in tables_of(listing, footprints):
             table.skipped = table.named(skipped)
+            table.keep_only(table.named(tried))  # a script's other calls were never made warm
             if file in near.tables:
                 table.take_over(near.tables[file].table, near.holding(file, ALL))
             table.known = self._true_of_the_commit(near, table) & ~table.named(failed)

@@ -64,6 +64,12 @@ class FootprintTable:
         table.known &= ~table.users.pop(PARTIAL, 0)
         return table
 
+    def keep_only(self, cases: int) -> None:
+        """The listing stays too."""
+        kept = cases | LISTING
+        self.known &= kept
+        self.users = {entry: members & kept for entry, members in self.users.items() if members & kept}
+
     def take_over(self, earlier: "FootprintTable", valid: int) -> None:
         """For the cases that were not run this time."""
         if list(earlier.cases) != list(self.cases):

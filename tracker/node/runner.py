@@ -182,6 +182,7 @@ class Runner:
             if attempt.fault:
                 self._fail(attempt)
             elif attempt.measured:
+                attempt.progress.add_footprint(attempt.measured.footprint)
                 self._conclude(attempt)
             else:
                 attempt.progress.used_seeds.discard(attempt.seed)

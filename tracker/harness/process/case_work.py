@@ -135,10 +135,20 @@ class CaseWork:
         with self.timing():
             if command.counts_python_calls:
                 self.measurement.count_python_calls()
+            if self.footprints:
+                self._trace_warm_call()
             measured = self.measurement.finish()
         if self.stopped_in:
             self.stopped_in[1].samples = measured.measurements[0].samples
         return replace(measured, is_reusable=self.restore())
+
+    def _trace_warm_call(self) -> None:
+        """Once warm, a library may take another way, as to replay a graph, and that is what is timed."""
+        round_ = self.measurement.warm_round()
+        round_.before_call()
+        with self.tracing():
+            round_.run()
+            self.device.synchronize()
 
     def examine(self, command: messages.Prepare, case: CaseDefinition) -> messages.Examined:
         self.enter_phase("check")

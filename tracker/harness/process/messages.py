@@ -171,6 +171,7 @@ class Measured(Message):
     contended: bool
     is_checked: bool  # against a reference, or by its own check
     is_reusable: bool = True
+    footprint: list[str] | None = None  # of a suite's warm call
 
 
 @dataclass

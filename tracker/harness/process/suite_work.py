@@ -50,10 +50,20 @@ class SuiteWork:
             reply = self._prepare_case(command)
         except unittest.SkipTest as skip:
             reply = self._work.fault(skip)
-        if self._work.footprints and isinstance(reply, messages.Prepared | messages.Fault):
-            reply.footprint = list(self._work.footprints.end_case() - self._import_footprint)
-            self._work.footprints.tracer.read_by_dynamo.clear()  # the next case compiles anew
+        if isinstance(reply, messages.Prepared | messages.Fault):
+            reply.footprint = self._take_footprint()
         return reply
+
+    def finish_case(self, command: messages.Finish) -> messages.Measured:
+        measured = self._work.finish(command)
+        return replace(measured, footprint=self._take_footprint())
+
+    def _take_footprint(self) -> list[str] | None:
+        if not (footprints := self._work.footprints):
+            return None
+        entries = footprints.end_case() - self._import_footprint
+        footprints.tracer.read_by_dynamo.clear()  # the next case compiles anew
+        return list(entries)
 
     def _prepare_case(self, command: messages.Prepare) -> Message:
         self._work.autotuning.triton.cores = command.cores

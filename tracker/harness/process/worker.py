@@ -58,8 +58,10 @@ class Worker:
             case messages.TakeTurn(rounds, brief):
                 with self._work.timing():
                     return self._work.measurement.take_turn(rounds, brief=brief)
-            case messages.Finish():
+            case messages.Finish() if self._work.stopped_in:
                 return self._work.finish(command)
+            case messages.Finish():
+                return self._suite.finish_case(command)
             case messages.Release():
                 self._suite.release()
         return None

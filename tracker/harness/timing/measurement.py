@@ -31,6 +31,7 @@ _STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a cal
 _STEADY_RANGE = 0.005  # of all its samples
 _STEADY_WALL_TIME = 3e-3
 _LONGEST_COUNTED_CALL = 0.05  # seconds. Counting takes two more calls
+_LEAST_WARM_CALLS, _MOST_WARM_CALLS, _WARM_SECONDS = 8, 256, 0.004
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
 _SLOW_SECONDS = 3.0  # a case that has used this much stops after a few turns
 _LONGEST_MATCHED_TURN = 0.5  # seconds; a side that is far slower makes fewer rounds than the other
@@ -234,6 +235,17 @@ class CaseMeasurement:
             calls = count_python_calls(round_.run, gpu=self._device.torch_device.type != "cpu")
         self._device.synchronize()
         self.facts.python_calls = python_calls_text(calls)
+
+    def warm_round(self) -> Round:
+        """Inputs that have had about as many calls as any that were timed."""
+        round_ = next(self._wall_rounds())
+        if self._first_calls_only or not self._case.has_new_inputs:
+            return round_
+        seconds = max(value_of(self._samples), self._wall_time, _WARM_SECONDS / _MOST_WARM_CALLS)
+        least = _LEAST_WARM_CALLS if seconds <= _LONGEST_COUNTED_CALL else 0
+        for _ in range(max(least, int(_WARM_SECONDS / seconds))):
+            round_.call()
+        return round_
 
     def finish(self) -> Measured:
         samples, device = self._samples, self._device
