@@ -42,6 +42,6 @@ def test_each_side_gets_another_cache_and_the_same_build(subject, monkeypatch, t
     comparison = compare_commits(Project.open(folder=subject.root), base, None, targets=["cpu"])
     caches = set(map(Path, notes.read_text().splitlines()))
     assert (len(caches), len({cache.parent for cache in caches})) == (4, 2)
-    assert not any(cache.exists() for cache in caches if cache.name != "usual")
+    assert sum(cache.exists() for cache in caches) == 2  # the usual ones
     assert builds.read_text() == os.linesep * 2
     assert comparison.exit_code == 0 and comparison.compared == 1

@@ -36,6 +36,7 @@ from tracker.node.toolchain import build_files_in, compilers_digest, toolchain_d
 
 OWN_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
 _KEPT_CHECKOUTS = 40
+_KEPT_INDUCTOR_CACHES = 16  # of one checkout
 _KEPT_KERNEL_SECONDS = 30 * 86_400
 
 
@@ -133,7 +134,8 @@ class Checkout:
 
     @property
     def _inductor(self) -> Path:
-        return self._home / "inductor" / (self.spec.afresh or "usual")
+        """For exactly these files: its keys leave out the source of lowerings and of backward formulas."""
+        return self._home / "inductor" / digest_of((self.spec.version, self.name), 12)
 
     @cached_property
     def _extensions(self) -> Path:
@@ -246,6 +248,14 @@ class Checkout:
         self._claim = self._claim_home()
         self._was_overwritten = bool(self.outside_products.replaced())
         self.started_cold = not any((self._home / name).exists() for name in ("inductor", "compiled"))
+        self._prune_inductor_caches()
+
+    def _prune_inductor_caches(self) -> None:
+        """A working tree gets one for each edit."""
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(self._inductor)
+        for cache in _by_age(self._inductor.parent)[:-_KEPT_INDUCTOR_CACHES]:
+            shutil.rmtree(cache, ignore_errors=True)
 
     def _unpack(self, files: tarfile.TarFile) -> None:
         """The files are dated now, or `make` would take another commit's product for a newer one."""

@@ -36,6 +36,7 @@ class Revision:
     suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
     borrowed: Mapping[str, str] = field(default_factory=dict)  # the other side's texts of edited scripts
     afresh: str = ""  # names an empty compiler's cache, to show whether its tuning is repeatable
+    unknown_edits: str = ""  # always new outside git, where nothing tells whether files were edited
     is_watched: bool = False  # a working tree that is being edited, of which each save makes a new revision
 
     @property
@@ -122,7 +123,7 @@ class Revision:
         key = repr((identity, config.build, environment.python, bundled, *environment.variables))
         return CheckoutSpec(
             key=hashlib.sha256(key.encode()).hexdigest()[:20],
-            version=self.commit + self.snapshot if in_place else "",
+            version=self.commit + self.snapshot + self.unknown_edits if in_place else "",
             in_place=in_place,
             is_passing=is_passing,
             working_tree=str(self.root),
@@ -170,7 +171,8 @@ def working_tree(project: Project) -> Revision:
         if repository and head and config.build:
             yield from git_folder_entries(repository, head, checked_out=True)
 
-    return Revision(head or "", snapshot, config, root, entries, folder=project.folder)
+    edits = "" if repository or config.uses_bundled_suites else secrets.token_hex(8)
+    return Revision(head or "", snapshot, config, root, entries, folder=project.folder, unknown_edits=edits)
 
 
 def revision_at(

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from types import FrameType
 
+from tracker.harness.footprint import cached_graphs
 from tracker.harness.footprint.repository import Function, Node
 from tracker.harness.footprint.tracer import Segment, Tracer
 from tracker.harness.footprint.unseen_callees import UnseenCallees
@@ -67,7 +68,9 @@ class CaseFootprints:
     def _take_segment(self) -> dict[Node, int]:
         segment = self.tracer.cut()
         try:
+            self._recall_graphs(segment)
             nodes = self._unseen_in(segment) | segment.nodes
+            self._keep_graphs(segment, nodes)
         except Exception:  # the search looks into the benchmark's own objects, and must not fail it
             nodes = segment.nodes
             self.tracer.lasting.add(PARTIAL)
@@ -79,6 +82,14 @@ class CaseFootprints:
                 self._keepers[function].update(nodes if is_shared else ())
         return nodes
 
+    def _recall_graphs(self, segment: Segment) -> None:
+        for graph in segment.graphs_loaded - segment.graphs_saved:
+            self.tracer.used_by_compiler.update(cached_graphs.entries_of(graph))
+
+    def _keep_graphs(self, segment: Segment, nodes: Iterable[Node]) -> None:
+        for graph in segment.graphs_saved:
+            cached_graphs.keep_entries(graph, self._entries_of_all(nodes))
+
     def _unseen_in(self, segment: Segment) -> dict[Node, int]:
         """Each has the moment of the first thing that leads to it."""
         unseen, moments = UnseenCallees(self._repository), dict[Node, int]()
@@ -88,7 +99,8 @@ class CaseFootprints:
                 moments.setdefault(node, moment)
 
         start = min(segment.nodes.values(), default=self.tracer.now())
-        compiled = dict.fromkeys(self.tracer.read_by_dynamo if segment.runs_dynamo else (), start)
+        uses_graphs = segment.runs_dynamo or segment.graphs_saved or segment.graphs_loaded
+        compiled = dict.fromkeys(self.tracer.used_by_compiler if uses_graphs else (), start)
         leads = [(moment, node) for node, moment in (compiled | segment.nodes).items()]
         for moment, lead in sorted([*leads, *segment.launched.values()], key=lambda pair: pair[0]):
             if isinstance(lead, Function):
@@ -115,9 +127,7 @@ class CaseFootprints:
             for keeper in reached:
                 nodes |= keepers.pop(keeper)
         used = nodes | self.tracer.lasting
-        entries = set()
-        for node in used | self.tracer.at_import:
-            entries.update([node] if isinstance(node, str) else self._entries_of(node))
+        entries = self._entries_of_all(used | self.tracer.at_import)
         imported = {_entry_of(node) for node in self.tracer.at_import if not _is_module(node)}
         entries.update(map(incidental_entry, imported | (self.tracer.written & entries)))
         entries.update(map(reused_entry, imported.intersection(map(_entry_of, used))))
@@ -136,6 +146,12 @@ class CaseFootprints:
             if keeper in nodes or names & mentioned or (effects.sets_process and self._is_script):
                 reached.append(keeper)
         return reached
+
+    def _entries_of_all(self, nodes: Iterable[Node]) -> set[str]:
+        entries = set()
+        for node in nodes:
+            entries.update([node] if isinstance(node, str) else self._entries_of(node))
+        return entries
 
     def _entries_of(self, function: Function) -> list[str]:
         entries = [function.entry]

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
+from tracker.harness.footprint.cached_graphs import graph_of
 from tracker.harness.footprint.call_hook import CallHook
 from tracker.harness.footprint.repository import OWN_PACKAGE, Function, Node, Repository
 from tracker.machine.installed import is_installed
@@ -32,6 +33,7 @@ _TOOL = 4  # Python assigns it to nobody
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + "/", "<frozen ")
 _CODE_READERS = re.compile(r"<frozen (importlib|zipimport)|/linecache\.py|/importlib[/_]metadata/")
 _DYNAMO_CALL, _DYNAMO_COMPILE = "/torch/_dynamo/eval_frame.py", "/torch/_dynamo/convert_frame.py"
+_COMPILERS = (_DYNAMO_COMPILE, "/torch/_inductor/compile_fx.py")  # the second compiles a backward pass later
 _TRITON_LAUNCHERS = ("/triton/runtime/jit.py", "/triton/runtime/interpreter.py")
 _OTHER_PROCESS = "/multiprocessing/popen_"
 _ASKS_ABOUT_THE_MACHINE = re.compile(r"(\S*/)?((nvidia|rocm|amd)-smi|rocminfo|lscpu|uname)\b[^;&|`$]*")
@@ -46,12 +48,15 @@ class Segment:
     cache_hits: list[Any] = field(default_factory=list)  # the cached functions that gave a kept result
     repeated: set[Node] = field(default_factory=set)  # by a library's timer, of a call that was measured
     runs_dynamo: bool = False
+    graphs_saved: set[str] = field(default_factory=set)  # in Inductor's cache
+    graphs_loaded: set[str] = field(default_factory=set)
 
 
 class _Call(NamedTuple):
     function: Function | None
     moment: int
     is_importing: bool
+    is_compiling: bool
 
 
 class Tracer:
@@ -60,7 +65,7 @@ class Tracer:
         # These two hold for the rest of the process. The second has what a compiler read, for one.
         self.at_import: set[Node] = set()
         self.lasting: set[Node] = set(map(code_entry, repository.imported_files()))
-        self.read_by_dynamo: set[Node] = set()
+        self.used_by_compiler: set[Node] = set()
         self.written: set[str] = set()  # the entries of files
         self._segment = Segment()
         self._moments = itertools.count(1)
@@ -141,19 +146,24 @@ class Tracer:
 
     def _note(self, node: Node, frame: FrameType | None, *, is_import: bool = False) -> _Call:
         """`frame` leads to the function of the repository that is behind it, if any is."""
+        is_compiling = False
         while frame and self.moment_of(frame) is None:
+            is_compiling |= frame.f_code.co_filename.endswith(_COMPILERS)
             frame = frame.f_back
         moment = self.now()
         if frame and (caller := self._calls[id(frame)]).function:
             caller.function.callees.add(node)
             is_import |= caller.is_importing
+            is_compiling |= caller.is_compiling
+        if is_compiling:  # a later call may reuse the graph
+            self.used_by_compiler.add(node)
         if is_import:
             self.at_import.add(node)
         elif self.is_repeating:
             self._segment.repeated.add(node)
         else:
             self._segment.nodes.setdefault(node, moment)
-        return _Call(node if isinstance(node, Function) else None, moment, is_import)
+        return _Call(node if isinstance(node, Function) else None, moment, is_import, is_compiling)
 
     def _note_launch(self, variables: dict[str, Any]) -> None:
         """A kernel may get its helpers as arguments."""
@@ -201,6 +211,10 @@ class Tracer:
         sys.addaudithook(on_event)
 
     def _on_open(self, frame: FrameType, file: Any, mode: Any, flags: int) -> None:
+        if not isinstance(file, int) and (graph := graph_of(os.fsdecode(file))):
+            graphs = self._segment.graphs_saved if flags & os.O_WRONLY else self._segment.graphs_loaded
+            graphs.add(graph)
+            return
         if not (path := self._path_read(frame, file)):
             return
         if flags & os.O_WRONLY:
@@ -238,7 +252,7 @@ class Tracer:
         if asker.startswith(OWN_PACKAGE) or "/triton/" in asker:  # whose launches tell more
             return
         if any(reader.f_code.co_filename.endswith(_DYNAMO_COMPILE) for reader in readers):
-            self.read_by_dynamo.add(function)
+            self.used_by_compiler.add(function)
         elif frame.f_code.co_name == "findsource" or self.repository.path_of(asker):
             self.lasting.add(function)
         else:

@@ -49,7 +49,7 @@ PRIVATE_NAMES = (
     Private("torch._functorch.config", "", _ISOLATION),
     Private("torch._inductor.config", "", _ISOLATION),
     Private("torch._inductor.codecache", "torch_key", _QUICK_START),
-    Private("torch._inductor.compile_fx", "", _QUICK_START),
+    Private("torch._inductor.compile_fx", "", _FOOTPRINTS),
     Private("torch._inductor.runtime.compile_tasks", "_set_triton_ptxas_path", _ISOLATION, since=(2, 11)),
     Private("torch._inductor.codecache", "PersistentCache.lookup", _TUNING),
     Private(

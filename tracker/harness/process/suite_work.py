@@ -62,7 +62,7 @@ class SuiteWork:
         if not (footprints := self._work.footprints):
             return None
         entries = footprints.end_case() - self._import_footprint
-        footprints.tracer.read_by_dynamo.clear()  # the next case compiles anew
+        footprints.tracer.used_by_compiler.clear()  # the next case compiles anew
         return list(entries)
 
     def _prepare_case(self, command: messages.Prepare) -> Message:
