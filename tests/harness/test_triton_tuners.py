@@ -8,14 +8,13 @@ from random import Random
 
 import pytest
 import triton
-import triton.language as tl
 from hypothesis import given
 from hypothesis import strategies as st
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources
 
 from tracker.harness.tuning.kept_times import KeptTimes
-from tracker.harness.tuning.triton_tuners import TritonTuners, _sources
+from tracker.harness.tuning.triton_tuners import TritonTuners
 
 SIZES = (16, 32, 64, 128)
 
@@ -148,17 +147,3 @@ def test_a_launchs_options_are_tuned_for_and_a_case_leaves_no_choice_behind():
         assert card.tune(Autotuner, "one", waves_per_eu=2)[0] == card.timed
         tuners.forget_choices()
         assert not card.tuner.cache
-
-
-@triton.jit
-def halved(x):
-    return x / 2
-
-
-@triton.jit
-def kernel(x):
-    tl.store(x, tl.sum(halved(tl.load(x))))
-
-
-def test_a_kernel_is_known_with_its_helpers():
-    assert {kernel.src, halved.src, tl.sum.src} <= set(_sources(kernel))

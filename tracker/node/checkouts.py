@@ -185,11 +185,13 @@ class Checkout:
         variables: Mapping[str, str] | None = None,
     ) -> ShellEnding:
         """Only while it is held alone."""
+        # Only a worker completes Triton's keys, which miss some edits.
+        own_kernels = {"TRITON_CACHE_DIR": str(self._inductor / "triton")}
         return run_shell(
             command,
             folder=self.root,
             python=self.python,
-            variables={**self.variables, **(variables or {})},
+            variables={**self.variables, **own_kernels, **(variables or {})},
             log=self._home / "shell.log",
             timeout=timeout,
             stop=self._stop,

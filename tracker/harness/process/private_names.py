@@ -68,6 +68,7 @@ PRIVATE_NAMES = (
     Private("torch.utils._triton", "", _QUICK_START),
     Private("torch.utils.benchmark.utils.timer", "Timer._task_spec Timer._globals", _SCRIPTS),
     Private("triton.compiler", "CompilationError", _FAILURES),
+    Private("triton.compiler", "ASTSource.hash ASTSource.fn ASTSource.constants", "sharing compiled kernels"),
     Private("triton.runtime.errors", "OutOfResources", _FAILURES),
     Private("triton.runtime.autotuner", "Autotuner.run Autotuner.prune_configs Autotuner._bench", _TUNING),
     Private("triton.runtime.cache", "FileCacheManager.get_group", "telling a cold compilation"),

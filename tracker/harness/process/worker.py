@@ -1,5 +1,6 @@
 """A measured process. It obeys the node runner, one command at a time."""
 
+import contextlib
 import faulthandler
 import importlib
 import os
@@ -13,11 +14,14 @@ from tracker.harness.process.messages import Message
 from tracker.harness.process.private_names import lacking_names
 from tracker.harness.process.script_work import ScriptWork
 from tracker.harness.process.suite_work import SuiteWork
+from tracker.harness.tuning.kernel_facts import complete_tritons_keys
 
 
 class Worker:
     def __init__(self, channel: Peer, settings: messages.WorkerSettings) -> None:
         _enter_checkout(settings)
+        with contextlib.suppress(ImportError):  # Triton is optional
+            complete_tritons_keys()
         self._work = CaseWork(channel, settings)
         self._suite = SuiteWork(self._work)
         self._script = ScriptWork(self._work, self.serve)

@@ -2,19 +2,16 @@
 
 import contextlib
 import functools
-import inspect
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tracker.harness.tuning.autotune_candidates import CandidateCompiler, Note, candidate_text, settings_text
 from tracker.harness.tuning.kept_times import KeptTimes
+from tracker.harness.tuning.kernel_facts import kernel_facts, without_addresses
 from tracker.harness.tuning.wrapped_methods import wrap_method
 from tracker.machine.locks import host_lock
 
 Method = Callable[..., Any]
-
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 class TritonTuners:
@@ -190,7 +187,7 @@ def _question(tuner: Any, arguments: dict[str, Any]) -> str:
     """With every candidate, so that one which is added never races against old times."""
     key = [str(arguments[name]) for name in tuner.keys if name in arguments]
     dtypes = [str(value.dtype) for value in arguments.values() if hasattr(value, "dtype")]
-    sources = _sources(_kernel_of(tuner)) or [tuner.base_fn.__name__]
+    sources = kernel_facts(_kernel_of(tuner))  # `cache_key` changes when a kernel merely moves down its file
     facts = (
         type(tuner).__name__,
         sources,
@@ -199,7 +196,7 @@ def _question(tuner: Any, arguments: dict[str, Any]) -> str:
         _constants(tuner, arguments),
         list(map(str, tuner.configs)),
     )
-    return _ADDRESS.sub("", repr(facts))
+    return without_addresses(repr(facts))
 
 
 def _constants(tuner: Any, arguments: dict[str, Any]) -> dict[str, str]:
@@ -207,26 +204,3 @@ def _constants(tuner: Any, arguments: dict[str, Any]) -> dict[str, str]:
     names = {param.name for param in getattr(_kernel_of(tuner), "params", ()) if param.is_constexpr}
     names |= arguments.keys() - {*tuner.arg_names, "grid", "warmup"}
     return {name: str(arguments[name]) for name in sorted(names & arguments.keys())}
-
-
-def _sources(kernel: Any) -> list[str]:
-    """Its own and its helpers'. Not `cache_key`, which changes when a kernel merely moves down its file."""
-    sources: list[str] = []
-    waiting = [kernel]
-    while waiting:
-        function = waiting.pop()
-        source = getattr(function, "src", None)
-        if not isinstance(source, str) or source in sources:
-            continue
-        sources.append(source)
-        waiting += [named for named in _named_by(function.fn) if isinstance(named, type(kernel))]
-    return sources
-
-
-def _named_by(function: Any) -> list[Any]:
-    """The globals that it names, and what it may name in those that are modules."""
-    names = function.__code__.co_names
-    found = [function.__globals__.get(name) for name in names]
-    for module in list(filter(inspect.ismodule, found)):
-        found += [vars(module).get(name) for name in names]
-    return found
