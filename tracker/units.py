@@ -88,7 +88,8 @@ def parse_unit(text: str) -> Unit | None:
     amount, per = amount.lower(), per.lower()
     if flops := re.fullmatch(rf"{_PREFIX} ?(fl)?op(s?)", amount):
         # FLOPS and TOPS are rates as they stand; a bare FLOP is a count of work.
-        period = _time(per) if per else _time("s") if flops[4] and (flops[1] or flops[3]) else None
+        is_rate = flops[4] and (flops[1] or flops[3])
+        period = _time("s" if is_rate and not per else per)
         if period and (flops[3] or flops[1] == "t"):
             return _rate("TFLOP/s" if flops[3] else "TOP/s", 1000.0 ** _POWERS[flops[1] or ""], 1e12, period)
     if period := _time(per):
@@ -109,7 +110,10 @@ def _time(word: str) -> Unit | None:
 
 def _size(word: str) -> Unit | None:
     size = re.fullmatch(rf"{_PREFIX}(?:b|bytes?)", word)
-    return Unit("B", "lower", (1024.0 if size[2] else 1000.0) ** _POWERS[size[1] or ""]) if size else None
+    if not size:
+        return None
+    base = 1024.0 if size[2] else 1000.0
+    return Unit("B", "lower", base ** _POWERS[size[1] or ""])
 
 
 def _rate_of(amount: str, period: Unit) -> Unit | None:

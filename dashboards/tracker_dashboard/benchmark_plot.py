@@ -103,7 +103,9 @@ def values_across(lines: Sequence[Line]) -> list[str]:
 
 
 def heights(lines: Sequence[Line]) -> list[float]:
-    figures = (figure for line in lines for side in (line.head, line.base) for figure in side.values())
+    figures = []
+    for line in lines:
+        figures += [*line.head.values(), *line.base.values()]
     return [figure.value for figure in figures if figure.value is not None]
 
 

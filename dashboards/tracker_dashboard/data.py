@@ -197,7 +197,11 @@ class DashboardData(History):
         changes = sorted(self.changes_by_case.get((case, target), ()), key=lambda change: change.span.high)
         newest = {c.metric: c for c in changes if not (c.refuted or c.awaits_pairs)}
         opened = self.open_changes()
-        return [opened[name][1] if (name := series_name(c)) in opened else c for c in newest.values()]
+        shown = []
+        for change in newest.values():
+            name = series_name(change)
+            shown.append(opened[name][1] if name in opened else change)
+        return shown
 
     @cached
     def unconfirmed(self, commits: int) -> list[Change]:
@@ -290,7 +294,9 @@ class DashboardData(History):
 
     def _stored_names(self, cases: Collection[str]) -> set[str]:
         aliases = self.project.config.aliases
-        return {name for case in cases for name in former_names(case, aliases)} if aliases else set(cases)
+        if not aliases:
+            return set(cases)
+        return {name for case in cases for name in former_names(case, aliases)}
 
     def ends_and_arguments(self, incident: Incident) -> tuple[list[str], list[str]]:
         return incident_ends(self, incident), incident_arguments(self, incident)

@@ -110,7 +110,8 @@ def commit_marks(
         marks.append(Mark("warn", f"{counted(absent, 'case')} did not run"))
     elif not silent and all(summary.commit.id in own.complete for own in coverage if own.target in targets):
         marks.append(Mark("quiet", "✓ every planned case has an outcome"))
-    if codes := [same for step in steps for same in step.same_code.values()]:
+    codes = [same for step in steps for same in step.same_code.values()]
+    if codes:
         words = f"{codes.count(False):,} of {counted(len(codes), 'fingerprinted case')} changed GPU code"
         marks.append(Mark("quiet" if all(codes) else "code", words))
     if steps and not any(step.shifts for step in steps):

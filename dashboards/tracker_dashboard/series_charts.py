@@ -28,10 +28,13 @@ _AXIS_WIDTH = 52  # the same in every chart, so that their commits line up
 def history_chart(
     view: SeriesView, points: Sequence[Point], window: Window, trunk: Trunk, *, log: bool
 ) -> Spec:
-    unit, banded = view.series.unit, [(point, point.band) for point in points if point.band]
+    unit = view.series.unit
+    banded = [(point, point.band) for point in points if point.band]
     values = [(point.position, point.value) for point in points]
-    scale = fit([value for _, value in values], [end for _, band in banded for end in band], log=log)
-    size, y = _y_axis(scale, [value for _, value in values], view.series.metric, unit, ticks=6)
+    heights = [point.value for point in points]
+    band_ends = [end for _, band in banded for end in band]
+    scale = fit(heights, band_ends, log=log)
+    size, y = _y_axis(scale, heights, view.series.metric, unit, ticks=6)
     x, names = _x_axis(window, trunk)
     levels = [
         {"x": point.position}

@@ -147,7 +147,9 @@ class RemoteDevice:
 
     def _spared_by_all(self, revisions: Sequence[Revision]) -> Spared:
         each = [self._spared.get((revision, self.target), Spared()) for revision in revisions]
-        return each[0] if each and all(spared == each[0] for spared in each) else Spared()
+        if each and all(spared == each[0] for spared in each):
+            return each[0]
+        return Spared()
 
     def pass_scripts(self, revisions: Sequence[Revision], files: Sequence[str], look: FirstLook) -> set[str]:
         """Gives these scripts their first pass. Returns the cases that it made an attempt at."""

@@ -70,7 +70,9 @@ def gaps_of_metrics(base: Result, head: Result, compared: Collection[Quantity], 
     """One gap for the whole case if no main metric was compared, else one for each blocking metric lost."""
     had, has = list(values_of(base.attempts)), list(values_of(head.attempts))  # a plain test has no values
     main = main_quantities(had, head, config)
-    if (main and not any(quantity in compared for quantity in main)) or (had and not compared):
+    lacks_main = main and not any(quantity in compared for quantity in main)
+    lacks_all = had and not compared
+    if lacks_main or lacks_all:
         reason = f"the base has {_described(main or had)}, and the head {_described(has)}"
         return [_gap(head, reason, lost=True)]
     kept = {quantity.metric for quantity in had if quantity in has}
@@ -91,7 +93,10 @@ def allowing_lost(comparison: Comparison, patterns: Sequence[str]) -> Comparison
     """For `--allow-lost`."""
     if not patterns:
         return comparison
-    gaps = (replace(g, missing=False) if g.lost and matches(g.case, patterns) else g for g in comparison.gaps)
+    gaps = []
+    for gap in comparison.gaps:
+        is_allowed = gap.lost and matches(gap.case, patterns)
+        gaps.append(replace(gap, missing=False) if is_allowed else gap)
     options = shlex.join(word for pattern in patterns for word in ("--allow-lost", pattern))
     return replace(comparison, gaps=tuple(gaps), reproduce=f"{comparison.reproduce} {options}")
 

@@ -52,9 +52,12 @@ def environment_of(side: str, python: str | None, settings: Sequence[str] | None
     """From one side's options. Their paths start in the current folder, and a node's would not."""
     if python == "":
         raise InputError(f"--{side}-python is empty. It takes the path of an interpreter.")
-    if not all("=" in setting for setting in settings or ()):
-        raise InputError(f"--{side}-env takes NAME=VALUE, such as TRITON_DEBUG=1.")
-    variables = {name: value for name, _, value in (own.partition("=") for own in settings or ())}
+    variables = {}
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--{side}-env takes NAME=VALUE, such as TRITON_DEBUG=1.")
+        variables[name] = value
     check_variables(variables, f"--{side}-env")
     if folders := variables.get("PYTHONPATH"):
         variables["PYTHONPATH"] = os.pathsep.join(map(_absolute, folders.split(os.pathsep)))

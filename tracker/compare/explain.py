@@ -112,12 +112,12 @@ def _setup_changes(base: Mapping[str, str], head: Mapping[str, str]) -> list[str
     before, after = variables_of(base), variables_of(head)
     if before is None or after is None:
         return []
-    sides = {name: (before.get(name), after.get(name)) for name in sorted(before | after)}
-    changes = [
-        f"{name} differs: {' → '.join('unset' if value is None else value or 'empty' for value in values)}."
-        for name, values in sides.items()
-        if values[0] != values[1]
-    ]
+    changes = []
+    for name in sorted(before | after):
+        if before.get(name) != after.get(name):
+            old = before.get(name, "unset") or "empty"
+            new = after.get(name, "unset") or "empty"
+            changes.append(f"{name} differs: {old} → {new}.")
     old, new = (side.get("interpreter", "the tracker's own") for side in (base, head))
     return [f"The interpreter differs: {old} → {new}."] * (old != new) + changes
 
@@ -144,8 +144,15 @@ def _detail_change(fact: Callable[[Details], str], name: str, base: Attempts, he
 
 
 def _medians(base: Attempts, head: Attempts, metric: str) -> tuple[float, float] | None:
-    values = [[m.value for a in side if (m := a.measurement(metric))] for side in (base, head)]
-    return (statistics.median(values[0]), statistics.median(values[1])) if all(values) else None
+    before, after = _figures(base, metric), _figures(head, metric)
+    if not before or not after:
+        return None
+    return statistics.median(before), statistics.median(after)
+
+
+def _figures(attempts: Attempts, metric: str) -> list[float]:
+    measurements = (attempt.measurement(metric) for attempt in attempts)
+    return [measurement.value for measurement in measurements if measurement]
 
 
 def _rise(base: Attempts, head: Attempts, metric: str) -> float:

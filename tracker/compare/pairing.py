@@ -156,7 +156,8 @@ class Pairing:
         if lender == "base":
             giver, listing, taker = (self.base, self.before, self.head)
         texts = {path: text for file in files for path, text in listing.scripts[file].texts.items()}
-        names = [side.case.name for pairs in files.values() for pair in pairs for side in pair.sides]
+        pairs = [pair for of_file in files.values() for pair in of_file]
+        names = [side.case.name for pair in pairs for side in pair.sides]
         config = replace(taker.config, scripts=giver.config.scripts)
         return taker.borrowing(texts, config, patterns=sorted(set(map(_script_pattern, names))))
 

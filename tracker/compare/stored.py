@@ -169,8 +169,12 @@ def _against_itself(comparison: Comparison) -> Comparison:
 
 def _damaged_files(project: Project, sides: Sequence[Commit | None]) -> list[str]:
     """All but those written before either commit was made. A plain label's time proves nothing."""
-    made = min((commit.time or 0) if commit and commit.in_git else 0 for commit in sides)
-    return damaged_since(project.store, made)
+    times = []
+    for commit in sides:
+        if not (commit and commit.in_git and commit.time):
+            return damaged_since(project.store, 0)
+        times.append(commit.time)
+    return damaged_since(project.store, min(times))
 
 
 def _worth_reading(project: Project, commits: Sequence[str], chosen: Callable[[str, str], bool]) -> set[str]:

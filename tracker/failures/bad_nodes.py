@@ -148,4 +148,7 @@ def _occasions(node: str, cases: Iterable[_Runs]) -> int:
 def _has_recovered(node: str, cases: Iterable[_Runs]) -> bool:
     on_node = [[(at, failed) for (at, where), failed in runs.items() if where == node] for runs in cases]
     recent = set(sorted({position for runs in on_node for position, _ in runs})[-CLEAN_STREAK:])
-    return sum(any(failed and at in recent for at, failed in runs) for runs in on_node) < _MIN_CASES
+    failing_cases = 0
+    for runs in on_node:
+        failing_cases += any(failed and at in recent for at, failed in runs)
+    return failing_cases < _MIN_CASES

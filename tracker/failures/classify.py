@@ -204,9 +204,11 @@ class _Classifier:
         return clearly_more_often(seen, FailureRate(generic, passes + generic))
 
     def _generic_on_trunk(self) -> int:
-        flaked = (tally.by_signature.values() for tally in self.on_trunk.tallies if tally.passes)
-        attempts = [attempt for groups in flaked for group in groups for attempt in group]
-        return sum(not signatures_of(attempt) for attempt in attempts + self.base.failures)
+        attempts = list(self.base.failures)
+        for tally in self.on_trunk.tallies:
+            if tally.passes:
+                attempts += [attempt for group in tally.by_signature.values() for attempt in group]
+        return sum(not signatures_of(attempt) for attempt in attempts)
 
     def _fits_flake(self, signature: str, flake: Flake | None) -> bool:
         flakes = signature in self.base.signatures or (flake is not None and not flake.stopped)

@@ -166,7 +166,8 @@ def _matches(
                 and (record.incident_kind != "drift" or is_drift(member))
             ]
             # Small steps may lie on both sides of the large one that the record is about.
-            places += [place for place, m in near if not is_summed(m)] or [place for place, _ in near]
+            large_steps = [place for place, member in near if not is_summed(member)]
+            places += large_steps or [place for place, _ in near]
         for place in set(places):
             matches[place].append(_Match(record, sizes, places.count(place), order))
     return matches

@@ -72,7 +72,8 @@ def _is_size(table: CsvTable, column: int) -> bool:
     counts = Counter(table.sample(column))
     is_grid = len(counts) > 1 and min(counts.values()) > 1 and "0" not in counts
     # Where every result is rounded to a whole number, results recur as well.
-    is_grid = is_grid and any(re.fullmatch(r"\d+[.,]\d*[1-9]", cell) for row in table.head for cell in row)
+    first_cells = (cell for row in table.head for cell in row)
+    is_grid = is_grid and any(re.fullmatch(r"\d+[.,]\d*[1-9]", cell) for cell in first_cells)
     is_round = len(numbers) > 2 and per_run.are_round(table.sample(column))
     return is_whole and (per_run.is_dimension_key(heading) or is_round or is_grid)
 

@@ -157,7 +157,8 @@ class StoredResults:
     def not_in(self, runs: Collection[str], attempts: Iterable[Attempt]) -> Iterator[Attempt]:
         """Metric by metric, since an appended row may add one to a case that is stored."""
         self._load(runs)
-        held = Counter(key for run in runs for attempt in self._by_run[run] for key in _results(attempt))
+        stored = (attempt for run in runs for attempt in self._by_run[run])
+        held = Counter(key for attempt in stored for key in _results(attempt))
         for attempt in attempts:
             keys = _results(attempt)
             is_new = [held[key] <= 0 for key in keys]

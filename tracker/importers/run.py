@@ -226,8 +226,9 @@ class _Importer:
         entry = pending.entry
         if not pending.attempts:
             spans = entry.left_out = merged_spans(kept)
-            unread = pending.unread
-            return (a for a in unread if not any(i <= a.number < j for i, j in spans)) if spans else unread
+            if not spans:
+                return pending.unread
+            return (a for a in pending.unread if not any(start <= a.number < end for start, end in spans))
         if pending.format.dated_runs:
             new = []
             for attempt in pending.attempts:

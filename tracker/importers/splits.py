@@ -124,7 +124,8 @@ class Splits:
             places[attempt.commit, attempt.snapshot, attempt.target].append(
                 ({**origin_of(attempt), **folder}, attempt)
             )
-        keys = {key for found in places.values() for origin, _ in found for key in origin}
+        origins = (origin for found in places.values() for origin, _ in found)
+        keys = {key for origin in origins for key in origin}
         for attempt in stored:
             if (place := (attempt.commit, attempt.snapshot, attempt.target)) in places:
                 places[place].append((_stored_origin(attempt), attempt))
@@ -166,7 +167,8 @@ class Splits:
             return known.pop()
         # The store does not say, as release 0.1 kept no origins.
         entries = [entry for attempt in latest if (entry := self._imported.entry_of(attempt.run))]
-        rivals = [c for c in rivals if any(same_path(entry, c.pending.entry) for entry in entries)] or rivals
+        of_same_file = [c for c in rivals if any(same_path(entry, c.pending.entry) for entry in entries)]
+        rivals = of_same_file or rivals
         nearest = {_nearest(attempt, rivals).value(key) for attempt in latest}
         return nearest.pop() if len(nearest) == 1 else None  # else the series was a mixture
 

@@ -64,7 +64,8 @@ def _likely_files(files: list[CaseFile], case: str) -> list[CaseFile]:
     scripts = [file for file in files if file.script and f"{benchmark}.".startswith(f"{file.script.name}.")]
     scripts = [file for file in scripts if file.script and f"script={file.script.table}" in case] or scripts
     scripts = with_the_args_of(case, scripts)
-    if scripts := scripts or [file for file in files if file.script and file.name == case]:
+    scripts = scripts or [file for file in files if file.script and file.name == case]
+    if scripts:
         return [max(scripts, key=lambda file: len(file.suite))]
     suites = [file for file in files if not file.script]
     return sorted(suites, key=lambda file: os.fsencode(benchmark) not in Path(file.path).read_bytes())

@@ -17,8 +17,14 @@ def parameter_texts(case: str) -> list[str]:
 
 def parameters_of(case: str) -> dict[str, str]:
     """Other tools' names may have a value whose key is empty."""
-    pairs = (item.partition("=") for item in parameter_texts(case) if item)
-    return {(key if equals else ""): (value if equals else key) for key, equals, value in pairs}
+    parameters = {}
+    for item in parameter_texts(case):
+        key, equals, value = item.partition("=")
+        if equals:
+            parameters[key] = value
+        elif item:
+            parameters[""] = item
+    return parameters
 
 
 def with_value(case: str, key: str, value: str) -> str:

@@ -17,8 +17,12 @@ def is_chosen(
 
 def selection_options(targets: Sequence[str] | None, patterns: Sequence[str] | None) -> list[str]:
     """The words that choose these in a command."""
-    chosen = [*(("--target", own) for own in targets or ()), *(("-k", own) for own in patterns or ())]
-    return [word for option in chosen for word in option]
+    words = []
+    for target in targets or ():
+        words += ["--target", target]
+    for pattern in patterns or ():
+        words += ["-k", pattern]
+    return words
 
 
 def has_words(names: Sequence[str], text: str) -> bool:

@@ -48,12 +48,12 @@ def _table_files(table: ScriptSpec, pattern: str, root: Path) -> list[Path]:
 
 
 def _scripts(spec: CheckoutSpec, root: Path) -> Iterator[CaseFile]:
-    found = {
-        (table, path.relative_to(root)): _short_name(path.relative_to(root), pattern)
-        for table in spec.scripts
-        for pattern in table.files
-        for path in _table_files(table, pattern, root)
-    }
+    found = {}
+    for table in spec.scripts:
+        for pattern in table.files:
+            for file in _table_files(table, pattern, root):
+                path = file.relative_to(root)
+                found[table, path] = _short_name(path, pattern)
     uses = Counter(path for _, path in found)
     namesakes = Counter(name for name, _ in {(name, path) for (_, path), name in found.items()})
     for (table, path), short in found.items():
@@ -83,7 +83,9 @@ def _scripts(spec: CheckoutSpec, root: Path) -> Iterator[CaseFile]:
 def _sweep_label(args: Sequence[str]) -> str:
     """It depends on no other list, so that adding one renames nothing, and no two lists have the same."""
     label = clean(" ".join(args))
-    words = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--") else [arg])]
+    words = []
+    for arg in args:
+        words += arg.split("=", 1) if arg.startswith("--") else [arg]
     if label.split() == words:
         return label
     digest = digest_of(list(args), 6)

@@ -21,6 +21,6 @@ def profiler_fault(call: WorkerCall, environment: Mapping[str, str]) -> Reported
         return None
     if call.phase == "measure" and fault.outcome is Outcome.TIMED_OUT:
         return ProfilerError("a case hung under the profiler")
-    if fault.outcome is Outcome.INFRA and fault.message.startswith("the profiler "):  # it dropped records
+    if fault.is_dropped_records:
         return ProfilerError(fault.message)
     return None

@@ -94,9 +94,10 @@ class Runner:
     def _run_cases(self, cases: Sequence[Sequence[ItemProgress]], *, screen: bool) -> None:
         pool, pending = self._pool, deque(itertools.chain(*cases))
         for sides in cases if screen else ():
-            digests = [found.digest if (found := self._fingerprint(side)) else None for side in sides]
+            fingerprints = [self._fingerprint(side) for side in sides]
+            digests = [fingerprint.digest for fingerprint in fingerprints if fingerprint]
             for side in sides:
-                side.screened = len(sides) == 2 and digests[0] is not None and digests[0] == digests[1]
+                side.screened = len(digests) == len(sides) == 2 and digests[0] == digests[1]
         while wave := next_wave(pending, processes=pool.size, parallel=pool.cores, memory=pool.memory):
             if cold := list(dict.fromkeys(filter(_is_cold, wave))):
                 self._compile(self._with_later(cold, pending) if self._compiles_are_slow else cold)

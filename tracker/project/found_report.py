@@ -78,7 +78,8 @@ def _table(name: str, files: Sequence[FoundFile], found: FoundScripts) -> str:
     if files[0].runner != "python":
         text += f"runner = {toml_value(files[0].runner)}\n"
     text += f"files = {toml_value(patterns_for([file.path for file in files], found.every_path))}\n"
-    if timers := sorted({timer for file in files for timer in file.timing.timers}):
+    timers = sorted({timer for file in files for timer in file.timing.timers})
+    if timers:
         text += f"timers = {toml_value(timers)}\n"
     return text
 

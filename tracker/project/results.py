@@ -152,9 +152,9 @@ def exit_code_of(results: Sequence[Result]) -> ExitCode:
     if any(result.blocks for result in results):
         return ExitCode.BLOCKED
     nothing_ran = all(result.outcome is Outcome.SKIPPED for result in results)
-    return (
-        ExitCode.NO_VERDICT if nothing_ran or any(r.outcome.is_absence for r in results) else ExitCode.CLEAN
-    )
+    if nothing_ran or any(result.outcome.is_absence for result in results):
+        return ExitCode.NO_VERDICT
+    return ExitCode.CLEAN
 
 
 def _latest_commit(store: Store) -> str | None:

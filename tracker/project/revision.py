@@ -214,10 +214,14 @@ def patterns_for(project: Project, cases: Iterable[str]) -> list[str]:
 
 
 def _script_folders(config: Config) -> list[str]:
-    patterns = [
-        PurePosixPath(checked_pattern(own)) for table in config.scripts.values() for own in table.chosen
-    ]
-    return [str(own.parent if own.suffix and has_helpers_beside_it(own) else own) for own in patterns]
+    folders = []
+    for table in config.scripts.values():
+        for pattern in table.chosen:
+            path = PurePosixPath(checked_pattern(pattern))
+            if path.suffix and has_helpers_beside_it(path):
+                path = path.parent
+            folders.append(str(path))
+    return folders
 
 
 def benchmark_matcher(config: Config, folder: str) -> Callable[[str], bool]:

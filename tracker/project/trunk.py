@@ -57,7 +57,9 @@ def load_trunk(project: Project) -> Trunk:
     taken = on_line | known.keys()
     labels = [c for c in commits.values() if not c.in_git and c.id not in taken and c.branch in ("", branch)]
     remotes = [seen.remote for seen in stored.sightings(branch) if seen.remote]
-    web_address = (repository.web_address() if repository else "") or (remotes[-1] if remotes else "")
+    web_address = repository.web_address() if repository else ""
+    if remotes and not web_address:
+        web_address = remotes[-1]
     dropped = [commit.id for commit in stored_line if commit.id not in on_line]
     return Trunk(_with_labels(line, labels, commits), branch, web_address, dropped)
 

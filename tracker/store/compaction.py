@@ -57,9 +57,14 @@ def _merge(reader: Reader, table: Table[Any], done: Compaction, segment_bytes: i
 
 def _worth_merging(parts: Sequence[Part], segment_bytes: int) -> list[Part]:
     file_counts = Counter(commit for part in parts for commit in part.index.rows)
-    loose = [p for p in parts if not is_segment(p.name) or any(file_counts[c] > 1 for c in p.index.rows)]
+    split_commits = {commit for commit, count in file_counts.items() if count > 1}
+    loose = [
+        part for part in parts if not is_segment(part.name) or split_commits.intersection(part.index.rows)
+    ]
     small = [part for part in parts if part.index.bytes < segment_bytes / 2]
-    chosen = {part.name for part in loose + small} if loose or len(small) > 1 else set()
+    if not loose and len(small) < 2:
+        return []
+    chosen = {part.name for part in loose + small}
     return sorted((part for part in parts if part.name in chosen), key=lambda part: not is_segment(part.name))
 
 

@@ -21,8 +21,8 @@ _FIXED = ("commit", "commit_time", "case", "target", "metric", "value", "unit")
 
 def results_table(store: Store, aliases: Mapping[str, str], software: Sequence[str]) -> pa.Table:
     """Oldest commit first. Attempts that differ in one of `software` are not pooled: the newest count."""
-    known = store.commits()
-    commits = sorted(store.commit_versions(), key=lambda id_: (known[id_].time or 0) if id_ in known else 0)
+    seconds = {id_: commit.time for id_, commit in store.commits().items()}
+    commits = sorted(store.commit_versions(), key=lambda id_: seconds.get(id_) or 0)
     names: dict[str, dict[str, int]] = {column: {} for column in _TEXTS}
     names["commit"] = {commit: number for number, commit in enumerate(commits)}
     portions = read_ahead(
@@ -34,7 +34,7 @@ def results_table(store: Store, aliases: Mapping[str, str], software: Sequence[s
     order = np.argsort(codes["commit"], kind="stable")
     codes = {column: values[order] for column, values in codes.items()}
     columns = {column: _repeated(pa.array(list(names[column]), "string"), codes[column]) for column in _TEXTS}
-    times = [time and round(time * 1e6) for time in (known[c].time if c in known else None for c in commits)]
+    times = [time and round(time * 1e6) for time in map(seconds.get, commits)]
     columns["commit_time"] = pa.array(times, pa.timestamp("us", tz="UTC")).take(codes["commit"])
     columns["value"] = pa.array(codes["value"], pa.float64())
     parameters = _parameters(list(names["case"]))

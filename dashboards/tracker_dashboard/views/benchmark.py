@@ -1,6 +1,6 @@
 """All benchmarks, or one: time, rate or speed-up against a parameter, at one commit or two."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import streamlit as st
@@ -106,8 +106,8 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
         results = {target: results[target]}
         swept = _sweep(data, related, results)
     # A metric that changed its unit is drawn in the newest one, and a figure in another is left out.
-    every = [r for sides in results.values() for side in sides for r in side if r.case in swept.places]
-    unit = next((r.metrics[metric].unit for r in every if metric in r.metrics), "")
+    drawn = [result for result in _of_both_sides(results) if result.case in swept.places]
+    unit = next((result.metrics[metric].unit for result in drawn if metric in result.metrics), "")
     plots = {y: _lines(data, swept, results, metric, unit, y) for y in ("", *DERIVED)}
     y = address.one_of("y", list(DERIVED))
     label, y_unit = title_of(y, metric, unit)
@@ -187,12 +187,20 @@ def _sweep(data: DashboardData, related: Sequence[Series], results: Mapping[str,
     for key, value in held.items():
         if value and (key, value) not in pairs:
             raise InputError(f"No case of this benchmark has {key}={value}.")
-    across, lines = (address.one_of(key, sorted({key for key, _ in pairs})) or None for key in ("x", "lines"))
+    keys = sorted({key for key, _ in pairs})
+    across = address.one_of("x", keys) or None
+    lines = address.one_of("lines", keys) or None
     if like := parameters_of(address.parameter("like")):
         held = {key: like.get(key, "") for key, _ in pairs} | held
-    cases = sorted({result.case for sides in results.values() for side in sides for result in side})
+    cases = sorted({result.case for result in _of_both_sides(results)})
     baselines = set(filter(data.baselines.is_baseline, cases))
     return sweep(cases, across=across, lines=lines, held=held, baselines=baselines)
+
+
+def _of_both_sides(results: Mapping[str, Sides]) -> Iterator[Result]:
+    for sides in results.values():
+        for side in sides:
+            yield from side
 
 
 def _lines(

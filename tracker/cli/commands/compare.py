@@ -94,7 +94,8 @@ def compare(
             "--artifacts, --html, --allow-lost and --allow-changed go with a verdict, "
             "and two targets get none."
         )
-    if (base_target or head_target) and len(targets or ()) > (not (base_target and head_target)):
+    unnamed_sides = sum(not target for target in (base_target, head_target))
+    if (base_target or head_target) and len(targets or ()) > unnamed_sides:
         raise InputError("Each side takes one target. --target can stand for the one side that names none.")
 
     def allowing(comparison: "Comparison") -> "Comparison":

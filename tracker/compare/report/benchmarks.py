@@ -81,10 +81,14 @@ def summaries(comparison: Comparison) -> list[BenchmarkSummary]:
     for difference in comparison.differences:
         by_case[difference.case, difference.target].append(difference)
     main = set(map(id, comparison.main))
-    for (case, target), own in by_case.items():
-        # A case that cannot block is told by its first figure.
-        shown = [d for d in own if id(d) in main] or [d for d in own[:1] if d.metric not in GUARD_METRICS]
-        for d in () if own[0].baseline else shown:
+    for (case, target), differences in by_case.items():
+        first = differences[0]
+        if first.baseline:
+            continue
+        shown = [d for d in differences if id(d) in main]
+        if not shown and first.metric not in GUARD_METRICS:
+            shown = [first]  # a case that cannot block is told by its first figure
+        for d in shown:
             summary_of(case, target).differences.append(d)
             summary_of(case, target).note(case, "probably regressed" if d.withholds_pass else d.verdict)
     baselines = {d.case for d in comparison.differences if d.baseline}

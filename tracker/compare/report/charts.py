@@ -107,7 +107,10 @@ def _chart(
     sides_of: Callable[[Difference], tuple[float | None, float | None]],
     spell: Callable[[float], str],
 ) -> Chart | None:
-    points = [(x, y) for own in lines.values() for x, d in own for y in sides_of(d) if y is not None]
+    points = []
+    for line in lines.values():
+        for x, difference in line:
+            points += [(x, y) for y in sides_of(difference) if y is not None]
     xs, ys = sorted({x for x, _ in points}), sorted({y for _, y in points})
     if len(xs) < 2:
         return None

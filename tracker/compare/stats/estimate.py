@@ -90,7 +90,8 @@ def estimate(
 
     one, other = transformed(base), transformed(head)
     before, after, error, dof = _compare(one, other, waves)
-    if len(set(waves)) < len(waves) > 1:
+    pairs_share_a_wave = len(set(waves)) < len(waves)
+    if pairs_share_a_wave:
         # The work may depend on the inputs. Then only a pair can be compared, at the price of fewer
         # degrees of freedom. It must win by far, or choosing between the two would itself find changes.
         by_pair = _compare(one, other, range(len(waves)))
@@ -182,7 +183,9 @@ def _outliers(*sides: Values) -> int:
     """The number of outliers on the side that has the most."""
     distances = [[abs(value - statistics.median(side)) for value in side] for side in sides]
     limit = outlier_limit(itertools.chain(*distances))
-    return max(sum(distance > limit for distance in side) for side in distances) if limit else 0
+    if not limit:
+        return 0
+    return max(sum(distance > limit for distance in side) for side in distances)
 
 
 def _standard_error(one: _TrimmedSide, other: _TrimmedSide) -> tuple[float | None, float]:

@@ -43,7 +43,7 @@ from tracker.harness.process.preload import ImportWatch, StaleProcessError
 from tracker.harness.process.process_state import ProcessState
 from tracker.harness.timing.cpu import Cpu
 from tracker.harness.timing.gpu import Gpu
-from tracker.harness.timing.gpu_timers import NothingRanError
+from tracker.harness.timing.gpu_timers import DroppedRecordsError, NothingRanError
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.measurement import CaseMeasurement
 from tracker.harness.timing.triton_cache import triton_cache_hits
@@ -279,5 +279,6 @@ class CaseWork:
             autotune=self.autotuning.triton.summary() if "autotuning" in vars(self) else "",
             is_misuse=isinstance(error, InputError),
             is_foreign_import=isinstance(error, ForeignImportError),
+            is_dropped_records=isinstance(error, DroppedRecordsError),
             is_stale=isinstance(error, StaleProcessError),
         )

@@ -190,6 +190,7 @@ class Fault(Message):
     autotune: str = ""
     is_misuse: bool = False  # of our API
     is_foreign_import: bool = False
+    is_dropped_records: bool = False  # by the profiler
     is_reusable: bool = False
     is_stale: bool = False  # libraries were imported too early for it, which says nothing of the case
     footprint: list[str] | None = None  # of a suite's case that is skipped

@@ -257,7 +257,8 @@ class CaseMeasurement:
         calls = [call for turn in self._turns for call in turn.launches]
         if calls:
             found.append(Measurement("launches", statistics.median(map(len, calls)), ""))
-        if syncs := [count for turn in self._turns for count in turn.syncs]:
+        syncs = [count for turn in self._turns for count in turn.syncs]
+        if syncs:
             found.append(Measurement("syncs", statistics.median(syncs), ""))
         self.facts.rounds = len(self._rounds)
         if self._clocks:

@@ -230,7 +230,10 @@ def _find_columns(table: CsvTable, file: InputFile) -> tuple[dict[str, int], str
             header_unit = unit if column_key(name) == "value" else header_unit
     if "outcome" not in table.keys and "status" in table.keys:  # ignoring it would make failures numbers
         table.keys[table.keys.index("status")] = "outcome"
-    at = {column: -1 if (found := table.column(column)) is None else found for column in COLUMNS}
+    at = {}
+    for column in COLUMNS:
+        found = table.column(column)
+        at[column] = -1 if found is None else found
     for needed in (["case"], ["value", "outcome"]):
         if all(at[column] < 0 for column in needed):
             raise UnknownColumns(f"the table has no {' or '.join(needed)} column.")

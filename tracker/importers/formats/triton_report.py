@@ -37,7 +37,8 @@ def read(table: CsvTable, file: InputFile) -> Iterator[Attempt]:
         _refuse_measured_inputs(table, rows, inputs, is_guess=label is None)
     results = [column for column in range(len(table.header)) if column not in inputs]
     for column in list(results):
-        if rows and all(_is_remark(table, row[column]) for row in rows) and any(row[column] for row in rows):
+        has_only_remarks = all(_is_remark(table, row[column]) for row in rows)
+        if has_only_remarks and any(row[column] for row in rows):
             results.remove(column)
     others = OtherColumns(table, inputs + results)
     for column in others.ignored:

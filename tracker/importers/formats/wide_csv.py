@@ -125,9 +125,10 @@ def _without_idle_cells(attempts: list[Attempt], file: InputFile, named_rows: bo
     filled = [attempt for attempt in attempts if attempt.message != _EMPTY]
     cases, present = {a.case for a in filled}, {(a.commit, series(a)) for a in filled}
     begun, idle = set(), set()
-    for attempt in (
-        sorted(attempts, key=lambda a: a.started) if all(a.started for a in attempts) else attempts
-    ):
+    in_order = attempts
+    if all(attempt.started for attempt in attempts):
+        in_order = sorted(attempts, key=lambda attempt: attempt.started)
+    for attempt in in_order:
         if attempt.message != _EMPTY:
             begun.add(series(attempt))
         elif (attempt.commit, series(attempt)) in present or not (

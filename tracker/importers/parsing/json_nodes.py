@@ -150,7 +150,9 @@ def _is_too_deep(value: Any) -> bool:
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return False
-        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
+        level = []
+        for item in containers:
+            level += item.values() if isinstance(item, dict) else item
     return True
 
 

@@ -164,8 +164,11 @@ def is_setting(key: str, values: Iterable[str]) -> bool:
         return key.lower() in _RUN.split("|") and any(map(settings_label, values))
     if is_fraction_key(key):
         return True
-    numbers = (cells.readings(value).values() for value in values)
-    return all(not found or any(number.is_integer() for number in found) for found in numbers)
+    for value in values:
+        numbers = cells.readings(value).values()
+        if numbers and not any(number.is_integer() for number in numbers):
+            return False
+    return True
 
 
 def look_measured(key: str, values: Sequence[str]) -> bool:
