@@ -23,6 +23,6 @@ class Baselines:
         """The sibling that differs only in a baseline's parameter. The first setting that has one wins."""
         if not self or self.is_baseline(case):
             return None
-        own = parameters_of(case)
-        siblings = (with_value(case, key, value) for key, value in self.parameters if key in own)
+        parameters = parameters_of(case)
+        siblings = (with_value(case, key, value) for key, value in self.parameters if key in parameters)
         return next((sibling for sibling in siblings if sibling in among), None)

@@ -125,7 +125,7 @@ def load_config(root: Path) -> Config:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     # Not an error, because an imported metric may have any name.
     for name in config.metrics.keys() - _OWN_METRICS:
-        alike = [own for own in _OWN_METRICS if own[0] == name[:1].lower()]
+        alike = [metric for metric in _OWN_METRICS if metric[0] == name[:1].lower()]
         for meant in difflib.get_close_matches(name.lower(), alike, n=1, cutoff=0.75):
             _log.warning("%s: no benchmark measures %r. Did you mean [metrics.%s]?", path, name, meant)
     return config
@@ -146,7 +146,9 @@ def parse_config(data: bytes, origin: str) -> Config:
         raise InputError(f"{origin}: {error}{_faulty_line(text, str(error))}") from None
     except (ValueError, InputError) as error:
         raise InputError(f"{origin}: {error}") from None
-    return replace(config, targets={canonical_target(name): own for name, own in config.targets.items()})
+    return replace(
+        config, targets={canonical_target(name): settings for name, settings in config.targets.items()}
+    )
 
 
 def _check_thresholds(config: Config) -> None:
@@ -214,9 +216,9 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     kinds = kind.__annotations__ if is_dataclass(kind) else dict.fromkeys(value, typing.get_args(kind)[1])
     if unknown := [name for name in value if name not in kinds]:
         raise InputError(f"unknown key '{prefix}{unknown[0]}'. {suggestion(unknown[0], kinds)}")
-    for own in fields(kind) if is_dataclass(kind) else ():
-        if own.name not in value and own.default is own.default_factory is MISSING:
-            raise InputError(f"[{key}] needs '{own.name}'.")
+    for declared in fields(kind) if is_dataclass(kind) else ():
+        if declared.name not in value and declared.default is declared.default_factory is MISSING:
+            raise InputError(f"[{key}] needs '{declared.name}'.")
     return kind(**{name: _convert(item, kinds[name], prefix + name) for name, item in value.items()})
 
 

@@ -57,12 +57,14 @@ _AGAINST_BASELINE = re.compile(r"(?i)speed[ _-]?up|compression_ratio")
 
 def case_settings(config: Config, case: str) -> MetricConfig:
     """What `[cases."PATTERN"]` and `baselines` say of a case. For each setting, the last match wins."""
-    own = _NO_SETTINGS
+    settings = _NO_SETTINGS
     for pattern, table in config.cases.items():
         if matches(case, [pattern]):
-            own = replace(own, **{key: value for key, value in vars(table).items() if value is not None})
+            settings = replace(
+                settings, **{key: value for key, value in vars(table).items() if value is not None}
+            )
     is_baseline = config.baselines and Baselines(config.baselines).is_baseline(case)
-    return replace(own, blocks=False) if is_baseline else own
+    return replace(settings, blocks=False) if is_baseline else settings
 
 
 def rule_for(
@@ -79,14 +81,14 @@ def rule_for(
 
 def rule_with(
     metrics: Mapping[str, MetricConfig],
-    own: MetricConfig,
+    of_case: MetricConfig,
     target: str,
     metric: str,
     better: str,
     beside: Iterable[tuple[str, str]] = (),
     timer: str | None = None,
 ) -> Rule:
-    """`own` has the case's settings. `better` is the direction, without which a metric never blocks.
+    """`of_case` has the case's settings. `better` is the direction, without which a metric never blocks.
 
     `beside` has the case's metrics, each with its direction. A ratio to a baseline also falls when the
     baseline gets faster, so it blocks only where the case has no time or rate of its own that does.
@@ -94,17 +96,17 @@ def rule_with(
     override = metrics.get(metric, _NO_SETTINGS)
     # A case's settings are about its main figures: 3% would be far too strict for `wall_time`.
     is_main = metric not in _SIDE_RULES
-    if is_main and own.threshold is not None:
-        override = replace(override, threshold=own.threshold)
-    if own.blocks is False or (own.blocks and is_main):
-        override = replace(override, blocks=own.blocks)
+    if is_main and of_case.threshold is not None:
+        override = replace(override, threshold=of_case.threshold)
+    if of_case.blocks is False or (of_case.blocks and is_main):
+        override = replace(override, blocks=of_case.blocks)
     rule = _SIDE_RULES.get(metric) or Rule(
         GPU_THRESHOLD if target_named(target).is_gpu else CPU_THRESHOLD, True
     )
     if _AGAINST_BASELINE.search(metric):
         others = (m for m in beside if m[0] not in _SIDE_RULES and not _AGAINST_BASELINE.search(m[0]))
         others = (m for m in others if not _CHECK.search(m[0]))
-        rule = replace(rule, blocks=not any(rule_with(metrics, own, target, *m).blocks for m in others))
+        rule = replace(rule, blocks=not any(rule_with(metrics, of_case, target, *m).blocks for m in others))
     if metric == "compile_time" and timer == "":  # imported, and so free of our caches' swings
         rule = replace(rule, threshold=CPU_THRESHOLD)
     if metric == "wall_time" and timer != HOST_CLOCK:

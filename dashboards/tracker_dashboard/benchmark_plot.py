@@ -64,19 +64,21 @@ def reader(results: Sequence[Result], metric: str, unit: str, y: str, baselines:
     measured = {r.case: found for r in results if (found := r.metrics.get(metric)) and found.unit == unit}
 
     def read(result: Result) -> float | None:
-        if not (own := measured.get(result.case)):
+        if not (figure := measured.get(result.case)):
             return None
         if y == "speedup":
             name = result.case if baselines.is_baseline(result.case) else None
             other = measured.get(name or baselines.baseline_of(result.case, measured) or "")
-            if not (other and own.better and min(own.value, other.value) > 0):
+            if not (other and figure.better and min(figure.value, other.value) > 0):
                 return None
-            return other.value / own.value if own.better == "lower" else own.value / other.value
+            return other.value / figure.value if figure.better == "lower" else figure.value / other.value
         if y in DERIVED:
             work = Details({key: text for key, text in result.passes[-1].details.items() if key == y})
             is_time = unit == "s" and metric != "compile_time"
-            return rate.value if is_time and (rate := throughput_of(own.value, work, result.target)) else None
-        return own.value
+            return (
+                rate.value if is_time and (rate := throughput_of(figure.value, work, result.target)) else None
+            )
+        return figure.value
 
     return read
 
@@ -86,8 +88,8 @@ def lines_of(sweep: Sweep, figures: Mapping[str, Sequence[Sequence[Figure]]]) ->
     lines, styles = [], zip(cycle(LINES), cycle(_SHAPES))
     for target, sides in figures.items():
         named: dict[str, tuple[dict[str, Figure], ...]] = {}
-        for side, own in enumerate(sides):
-            for figure in own:
+        for side, of_side in enumerate(sides):
+            for figure in of_side:
                 if figure.result.case in sweep.places:
                     name, across = sweep.places[figure.result.case]
                     named.setdefault(name, ({}, {}))[side][across] = figure

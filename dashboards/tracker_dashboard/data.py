@@ -130,7 +130,7 @@ class DashboardData(History):
     def without_paths(self, message: str) -> str:
         """Visitors need not know where the store and the project are kept."""
         places = {self.project.store.address, self.project.store.location, str(self.project.root)}
-        for place in sorted((own for own in places if "/" in own.strip("/")), key=len, reverse=True):
+        for place in sorted((path for path in places if "/" in path.strip("/")), key=len, reverse=True):
             message = message.replace(f"{place}/", "").replace(f" {place}", "").replace(place, "")
         return message
 
@@ -190,7 +190,8 @@ class DashboardData(History):
         """Each series' worst regression that an open incident holds, with that incident's id."""
         opened = (incident for incident in self.incidents() if incident.state is State.OPEN)
         found = [(incident.id, change) for incident in opened for change in incident.unrecovered[1]]
-        return {series_name(own[1]): own for own in sorted(found, key=lambda own: own[1].severity)}
+        found.sort(key=lambda pair: pair[1].severity)
+        return {series_name(change): (id_, change) for id_, change in found}
 
     def telling_changes(self, case: str, target: str) -> list[Change]:
         """For each metric, what is still open, or else the newest change that a commit probably made."""
@@ -206,7 +207,7 @@ class DashboardData(History):
     @cached
     def unconfirmed(self, commits: int) -> list[Change]:
         """Recent slowdowns that still stand, and are no incident only because the GPU code is the same."""
-        if not any(change.same_code for own in self.changes_by_case.values() for change in own):
+        if not any(change.same_code for changes in self.changes_by_case.values() for change in changes):
             return []
         trunk = self.trunk
         return [
@@ -222,9 +223,9 @@ class DashboardData(History):
         """At one commit, or else at each target's newest."""
         found = []
         with self._current() as state:
-            for own in state.coverage:
-                if (at := commit or own.commit or "") in own.measured:
-                    found += state.lost_metrics(at, own.target)
+            for coverage in state.coverage:
+                if (at := commit or coverage.commit or "") in coverage.measured:
+                    found += state.lost_metrics(at, coverage.target)
         return found
 
     def query_of(self, series: OfSeries) -> dict[str, str]:
@@ -275,7 +276,8 @@ class DashboardData(History):
             for (_, target), positions in positions_of_cases(keys, state.index).items():
                 by_target[target].append(positions)
         counted = {
-            target: np.unique(np.concatenate(own), return_counts=True) for target, own in by_target.items()
+            target: np.unique(np.concatenate(positions), return_counts=True)
+            for target, positions in by_target.items()
         }
         return {
             target: dict(zip(*(a.tolist() for a in found), strict=True)) for target, found in counted.items()
@@ -376,9 +378,9 @@ class DashboardData(History):
         with self._ranking:
             found = load_flakiness(self.project, among=among, noisy=self.lists_noisy_cases(text))
         return Flakiness(
-            [own for own in found.cases if self.finds(text, own.case, own.target)],
-            [own for own in found.nodes if any(self.finds(text, case, own.target) for case in own.cases)],
-            [own for own in found.noisy if self.finds(text, own.case, own.target)],
+            [flaky for flaky in found.cases if self.finds(text, flaky.case, flaky.target)],
+            [node for node in found.nodes if any(self.finds(text, case, node.target) for case in node.cases)],
+            [noisy for noisy in found.noisy if self.finds(text, noisy.case, noisy.target)],
         )
 
     def prefetch_flakiness(self) -> None:

@@ -47,8 +47,8 @@ def health(trunk: Trunk, opened: int, coverage: Sequence[Coverage], now: float, 
     for target in coverage:
         for kind, sentence in _concerns(target, now):
             by_kind[kind].append(sentence)
-    for kind, own in by_kind.items():
-        concerns += [f"{len(own)} targets are {kind}"] if len(own) > _MOST_NAMED else own
+    for kind, of_kind in by_kind.items():
+        concerns += [f"{len(of_kind)} targets are {kind}"] if len(of_kind) > _MOST_NAMED else of_kind
     if opened:
         return Health("bad", f"{counted(opened, 'open incident')} on {trunk.branch}", concerns)
     if concerns:
@@ -63,26 +63,30 @@ def target_mark(target: Coverage, now: float) -> Mark:
     return Mark("warn", kind) if kind else Mark("good", "✓ up to date")
 
 
-def _concerns(own: Coverage, now: float) -> Iterator[tuple[str, str]]:
+def _concerns(coverage: Coverage, now: float) -> Iterator[tuple[str, str]]:
     """Each one's kind and sentence, the gravest first. Accepting an alarm ends none of them."""
-    if not (own.passed or own.failed):
-        yield "without results", f"nothing ran on {own.target}"
-    elif own.is_silent(now):
-        yield "silent", f"{own.target} is silent"
-    if own.behind:
-        yield "behind", f"{own.target} is {counted(own.behind, 'commit')} behind"
-    if own.failed:
-        yield "failing", f"{counted(own.failed, 'case')} failing on {own.target}"
-    if absent := own.missing + len(own.lost):
-        yield "incomplete", f"{counted(absent, 'case')} missing on {own.target}"
-    if 0 < len(own.measured) < FEWEST_POINTS:
-        yield "too new to judge", f"{own.target} has too few commits to show a slowdown"
+    if not (coverage.passed or coverage.failed):
+        yield "without results", f"nothing ran on {coverage.target}"
+    elif coverage.is_silent(now):
+        yield "silent", f"{coverage.target} is silent"
+    if coverage.behind:
+        yield "behind", f"{coverage.target} is {counted(coverage.behind, 'commit')} behind"
+    if coverage.failed:
+        yield "failing", f"{counted(coverage.failed, 'case')} failing on {coverage.target}"
+    if absent := coverage.missing + len(coverage.lost):
+        yield "incomplete", f"{counted(absent, 'case')} missing on {coverage.target}"
+    if 0 < len(coverage.measured) < FEWEST_POINTS:
+        yield "too new to judge", f"{coverage.target} has too few commits to show a slowdown"
 
 
 def silent_targets(position: int, trunk: Trunk, coverage: Sequence[Coverage], now: float) -> list[Coverage]:
     """Those that had fallen silent by this commit."""
-    silent = [own for own in coverage if own.is_silent(now)]
-    return [own for own in silent if not own.measured or trunk.positions[own.measured[-1]] < position]
+    silent = [covered for covered in coverage if covered.is_silent(now)]
+    return [
+        covered
+        for covered in silent
+        if not covered.measured or trunk.positions[covered.measured[-1]] < position
+    ]
 
 
 def commit_marks(
@@ -97,18 +101,24 @@ def commit_marks(
     absent = sum(not problem.has_failed for problem in summary.problems)
     position = trunk.positions[summary.commit.id]
     if summary.movements and not (summary.changes or summary.suspected):
-        measured = [[trunk.positions[c] for c in own.measured] for own in coverage if own.target in targets]
-        if all(len(own) >= FEWEST_POINTS and own[-1] > position for own in measured):
+        measured = [
+            [trunk.positions[c] for c in covered.measured]
+            for covered in coverage
+            if covered.target in targets
+        ]
+        if all(len(positions) >= FEWEST_POINTS and positions[-1] > position for positions in measured):
             marks.append(Mark("quiet", "✓ no lasting change found in its figures"))
         else:
             marks.append(Mark("quiet", "? too early to rule out a lasting change"))
     if absent == len(summary.problems):
         is_whole = not absent and len(targets) == len(coverage)
         marks.append(Mark("quiet", "✓ no failure" if is_whole else "✓ no failure among those that ran"))
-    marks += [Mark("warn", f"{own.target} is silent") for own in silent]
+    marks += [Mark("warn", f"{covered.target} is silent") for covered in silent]
     if absent:
         marks.append(Mark("warn", f"{counted(absent, 'case')} did not run"))
-    elif not silent and all(summary.commit.id in own.complete for own in coverage if own.target in targets):
+    elif not silent and all(
+        summary.commit.id in covered.complete for covered in coverage if covered.target in targets
+    ):
         marks.append(Mark("quiet", "✓ every planned case has an outcome"))
     codes = [same for step in steps for same in step.same_code.values()]
     if codes:
@@ -121,9 +131,9 @@ def commit_marks(
 
 
 def _visit_marks(commit: str, coverage: Sequence[Coverage]) -> Iterator[Mark]:
-    for own in coverage:
-        if (visit := own.visits.get(commit)) and commit not in own.complete:
-            cases = f"{counted(visit.untouched, 'case')} on {own.target}"
+    for covered in coverage:
+        if (visit := covered.visits.get(commit)) and commit not in covered.complete:
+            cases = f"{counted(visit.untouched, 'case')} on {covered.target}"
             if visit.is_in_doubt:
                 yield Mark("quiet", f"? {cases} left to a later commit's run")
             else:
@@ -140,7 +150,7 @@ def series_mark(view: SeriesView, trunk: Trunk, coverage: Sequence[Coverage]) ->
         return Mark("bad" if outcome.is_failure else "warn", words)
     if not (age := len(trunk.commits) - 1 - last):
         return None
-    visits = next((own.visits for own in coverage if own.target == view.series.target), {})
+    visits = next((covered.visits for covered in coverage if covered.target == view.series.target), {})
     commit = trunk.commits[-1].id
     while (visit := visits.get(commit)) and not visit.is_in_doubt and view.series.case not in visit.cases:
         commit = visit.previous

@@ -41,7 +41,7 @@ def axis_title(key: str, results: Iterable[Result]) -> str:
         for attempt in result.attempts[-1:]:
             stated.append({**attempt.details, **origin_of(attempt), **parameters_of(result.case)})
     for heading in (f"{stem}_label", f"{stem}_name"):
-        titles = {own[heading] for own in stated if own.get(heading)}
+        titles = {labels[heading] for labels in stated if labels.get(heading)}
         if len(titles) == 1:
             return titles.pop()
     return key

@@ -59,7 +59,7 @@ def history_chart(
         *_dots(values, scale, size, unit, x, y),
         _commit_columns(words, window, trunk, x),
     ]
-    return {"height": 340, "params": [names], "layer": [own for own in layers if own["data"]["values"]]}
+    return {"height": 340, "params": [names], "layer": [layer for layer in layers if layer["data"]["values"]]}
 
 
 def side_chart(title: str, unit: str, by_position: Mapping[int, float], window: Window, trunk: Trunk) -> Spec:
@@ -71,7 +71,7 @@ def side_chart(title: str, unit: str, by_position: Mapping[int, float], window: 
     x, names = _x_axis(window, trunk)
     words = {position: [f"{title} {format_value(value, unit)}"] for position, value in values}
     layers = [*_dots(values, scale, size, unit, x, y), _commit_columns(words, window, trunk, x)]
-    return {"height": 150, "params": [names], "layer": [own for own in layers if own["data"]["values"]]}
+    return {"height": 150, "params": [names], "layer": [layer for layer in layers if layer["data"]["values"]]}
 
 
 def _y_axis(scale: Scale, values: Sequence[float], name: str, unit: str, ticks: int) -> tuple[float, Spec]:

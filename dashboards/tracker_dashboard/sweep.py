@@ -41,7 +41,7 @@ def sweep(
 ) -> Sweep:
     """The arguments are wishes: one that these cases cannot meet gets the default. `baselines` are cases."""
     parsed = every_case = {case: parameters_of(case) for case in cases}
-    every_key = list(dict.fromkeys(key for own in parsed.values() for key in own))
+    every_key = list(dict.fromkeys(key for parameters in parsed.values() for key in parameters))
     values = {key: _values(parsed, key) for key in every_key}
     keys = [key for key in every_key if len(values[key]) > 1]
     if lines not in keys or lines == across:
@@ -57,8 +57,10 @@ def sweep(
     tied, choices = [], []
     for key in sorted(set(every_key) - {across, lines}, key=lambda key: (len(values[key]), key)):
         # A parameter that only some lines have, such as one kernel's block size, does not narrow the others.
-        having = {_value(own, lines) for own in parsed.values() if key in own}
-        concerned = {case: own for case, own in parsed.items() if _value(own, lines) in having}
+        having = {_value(parameters, lines) for parameters in parsed.values() if key in parameters}
+        concerned = {
+            case: parameters for case, parameters in parsed.items() if _value(parameters, lines) in having
+        }
         counts = _values(concerned, key)
         if len(counts) > 1 and len(counts) == len(_values(concerned, across)) == _pairs(
             concerned, key, across
@@ -69,15 +71,24 @@ def sweep(
             wish = (held or {}).get(key)
             chosen = wish if wish is not None and wish in counts else max(options, key=counts.__getitem__)
             choices.append(Held(key, options, chosen))
-            parsed = {c: own for c, own in parsed.items() if c not in concerned or _value(own, key) == chosen}
-    places = {case: (_value(own, lines), _value(own, across)) for case, own in parsed.items()}
+            parsed = {
+                c: parameters
+                for c, parameters in parsed.items()
+                if c not in concerned or _value(parameters, key) == chosen
+            }
+    places = {
+        case: (_value(parameters, lines), _value(parameters, across)) for case, parameters in parsed.items()
+    }
     has_rivals = lines is not None and lines == _rival_key(every_case, keys, baselines)
     return Sweep(keys, across, lines, has_rivals, tied, choices, places)
 
 
 def _rival_key(parsed: Cases, keys: Collection[str], baselines: Collection[str]) -> str | None:
     """The parameter that tells the baselines from the rest, or else one whose name says so."""
-    sides = [{c: own for c, own in parsed.items() if (c in baselines) == side} for side in (True, False)]
+    sides = [
+        {c: parameters for c, parameters in parsed.items() if (c in baselines) == side}
+        for side in (True, False)
+    ]
     telling = (key for key in keys if not _values(sides[0], key).keys() & _values(sides[1], key).keys())
     named = [key for key in keys if _NAMES_A_RIVAL.search(key)]
     return next(iter(sorted(telling, key=lambda key: key not in named) * all(sides) + named), None)
@@ -88,8 +99,8 @@ def _value(parameters: Mapping[str, str], key: str | None) -> str:
 
 
 def _values(parsed: Cases, key: str | None) -> Counter[str]:
-    return Counter(_value(own, key) for own in parsed.values())
+    return Counter(_value(parameters, key) for parameters in parsed.values())
 
 
 def _pairs(parsed: Cases, one: str, other: str | None) -> int:
-    return len({(_value(own, one), _value(own, other)) for own in parsed.values()})
+    return len({(_value(parameters, one), _value(parameters, other)) for parameters in parsed.values()})

@@ -95,10 +95,10 @@ def bisect(
         return Bisection(summary="Only one end has the case. --suites-from runs one benchmark on both.")
 
     def commit_range(pair: CasePair) -> BisectRange:
-        own = patterns_for(project, [pair.case.name])
+        patterns = patterns_for(project, [pair.case.name])
 
         def revision_of(commit: str) -> Revision:
-            return outer.get(commit) or revision_at(project, commit, suites_from, own)
+            return outer.get(commit) or revision_at(project, commit, suites_from, patterns)
 
         return BisectRange(project, session, target, pair.case, commits, revision_of)
 

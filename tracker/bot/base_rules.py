@@ -24,11 +24,11 @@ class BaseRules:
 
     def config(self, asked_targets: Collection[str]) -> Config:
         """The project's, with the base's rules. A target that was asked for by name may be a new one."""
-        own = self.project.config
+        proposed = self.project.config
         if self._at_base is None and self._at_head is None:
-            return own  # the file is not in git, so it is none of the pull request's doing
-        config = with_rules_of(self._at_base if isinstance(self._at_base, Config) else Config(), own)
-        asked = {name: target for name, target in own.targets.items() if name in asked_targets}
+            return proposed  # the file is not in git, so it is none of the pull request's doing
+        config = with_rules_of(self._at_base if isinstance(self._at_base, Config) else Config(), proposed)
+        asked = {name: target for name, target in proposed.targets.items() if name in asked_targets}
         return replace(config, targets=asked | config.targets)
 
     def aliases_at_head(self) -> Mapping[str, str]:

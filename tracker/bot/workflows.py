@@ -32,7 +32,7 @@ class Workflows:
             return run.event != "dynamic"  # GitHub's own, such as CodeQL's default set-up
         # A run may be named after its pull request, so its workflow's name is taken from the file.
         name = file.name if (file := self._file_of(run)) else run.name
-        return run.event in REPORTED_EVENTS and any(own.is_started_by(name) for own in listeners)
+        return run.event in REPORTED_EVENTS and any(listener.is_started_by(name) for listener in listeners)
 
     def refuse_forks(self) -> bool:
         """Whether they measure pull requests, and have no job that waits for approval, as a fork's must."""

@@ -90,7 +90,7 @@ def split_among(
         commands[case.command].append(case)
     cases = commands.pop("", [])
     # One run of a command serves all its cases.
-    whole = [Batch(own, (usual_devices or {}).get(own[0].name)) for own in commands.values()]
+    whole = [Batch(cases, (usual_devices or {}).get(cases[0].name)) for cases in commands.values()]
     usual = sum(durations.values()) / len(durations) if durations else _UNKNOWN_DURATION
     costs = [durations.get(case.name) or usual for case in cases]
     share = sum(costs) / max(devices, 1)
@@ -120,4 +120,4 @@ def _stretches(listed: Sequence[int], costs: Sequence[float], count: int) -> lis
     for index in listed:
         members[int((start + costs[index] / 2) / size)].append(index)
         start += costs[index]
-    return [(sum(costs[index] for index in own), own) for own in members.values()]
+    return [(sum(costs[index] for index in indexes), indexes) for indexes in members.values()]

@@ -49,7 +49,7 @@ class CommandRuns:
             sides = list(by_side.items())
             # Each side goes first as often as the other, so that a drift favours neither.
             for revision, cases in itertools.cycle([*sides, *reversed(sides)]):
-                if not any(case.wanted for _, own in sides for case in own):
+                if not any(case.wanted for _, cases in sides for case in cases):
                     break
                 if wanting := [case for case in cases if case.wanted]:
                     yield from self._attempt(revision, name, wanting)

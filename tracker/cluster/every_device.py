@@ -45,7 +45,9 @@ def ask_every_device(pool: DevicePool, question: Callable[[RemoteDevice], Answer
                 for device in pool.ready(asked):
                     asked[device], last_grant = threads.submit(question, device), time.monotonic()
             is_waiting = len(asked) < total and time.monotonic() - last_grant < _PATIENCE_SECONDS
-            if not is_waiting and all(_is_settled(own, d.id in tried_again) for d, own in asked.items()):
+            if not is_waiting and all(
+                _is_settled(answer, d.id in tried_again) for d, answer in asked.items()
+            ):
                 break
             if pool.stop.wait(_PAUSE_SECONDS):
                 raise Interrupted

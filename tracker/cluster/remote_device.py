@@ -204,7 +204,9 @@ class RemoteDevice:
         examined = [revision for pair in examine for revision, _ in pair]
         revisions = list(dict.fromkeys([*(item.revision for item in items), *examined]))
         listings = dict(zip(revisions, self.list_cases(revisions), strict=True))
-        cases = {(own, case.name): case for own, listing in listings.items() for case in listing.cases}
+        cases = {
+            (revision, case.name): case for revision, listing in listings.items() for case in listing.cases
+        }
         sent: list[tuple[int, WorkItem[CheckoutSpec]]] = []
         for index, item in enumerate(items):
             if case := cases.get((item.revision, item.case.name)):
@@ -249,19 +251,20 @@ class RemoteDevice:
             # The event that named the case may have been lost with the node. Then it is the next in line.
             names = [item.case.name for item in unfinished.values()]
             self.batch.cut_off = max(names, key=lambda name: name == self._current_case, default="")
-            for index, own in unfinished.items():
-                if own.case.name == self.batch.cut_off:
-                    keep(index, self._cut_off(own.case, error))
+            for index, item in unfinished.items():
+                if item.case.name == self.batch.cut_off:
+                    keep(index, self._cut_off(item.case, error))
             raise
         finally:
-            for index, own in sent:
-                self._note_result(own, attempts[index])
+            for index, item in sent:
+                self._note_result(item, attempts[index])
         return attempts
 
     def collect_evidence(self, cases: Sequence[tuple[Revision, Case]]) -> list[dict[str, str]]:
         """For each, texts by kind: `trace.json`, `sass`, `ptx`, `amdgcn`, or `error.txt`."""
         self.list_cases(list(dict.fromkeys(revision for revision, _ in cases)))
-        return self._call(CollectEvidence(tuple((self._spec(own), case) for own, case in cases), self.target))
+        asked = tuple((self._spec(revision), case) for revision, case in cases)
+        return self._call(CollectEvidence(asked, self.target))
 
     def time_known_kernels(self, revision: Revision, processes: int) -> list[AttemptReport]:
         """With the revision's interpreter and build. Nothing is stored."""

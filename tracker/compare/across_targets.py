@@ -84,8 +84,8 @@ def _side_by_side(
         sides,
         differences=tuple(differences),
         gaps=tuple(gaps),
-        compared=len({own.case for own in differences}),
-        notes=tuple(dict.fromkeys(own.note for own in differences if own.note)),
+        compared=len({d.case for d in differences}),
+        notes=tuple(dict.fromkeys(d.note for d in differences if d.note)),
     )
 
 
@@ -102,8 +102,8 @@ def _gap(case: str, target: str, result: Result | None) -> Gap:
 def _ratios(project: Project, base: Result, head: Result) -> Iterator[Difference]:
     """For `time`, or for a command's metrics that would block."""
     known, before, after = values_of(head.attempts), base.metrics, head.metrics
-    main = [own.metric for own in main_quantities(known, head, project.config) or known]
-    for metric in dict.fromkeys([own for own in main if own not in GUARD_METRICS] or main):
+    main = [quantity.metric for quantity in main_quantities(known, head, project.config) or known]
+    for metric in dict.fromkeys([name for name in main if name not in GUARD_METRICS] or main):
         one, other = before.get(metric), after[metric]
         if one and one.unit == other.unit:
             yield Difference(

@@ -33,17 +33,17 @@ def write_artifacts(
 ) -> None:
     """A case has changed if its GPU code has, or a blocking metric surely or probably has."""
     changed = {
-        (own.case, own.target)
-        for own in comparison.differences
-        if own.same_code is False
-        or own.withholds_pass
-        or (own.gates and own.verdict in (Verdict.REGRESSED, Verdict.IMPROVED))
+        (difference.case, difference.target)
+        for difference in comparison.differences
+        if difference.same_code is False
+        or difference.withholds_pass
+        or (difference.gates and difference.verdict in (Verdict.REGRESSED, Verdict.IMPROVED))
     }
     count = 0
-    for target, own in pairs.items():
+    for target, of_target in pairs.items():
         chosen = [
             pair
-            for pair in own
+            for pair in of_target
             if (pair.case.name, target) in changed and len(pair.sides) == 2 and not pair.case.command
         ]
         for first in range(0, len(chosen), _CASES_AT_ONCE):

@@ -24,9 +24,9 @@ class Experiment(NamedTuple):
     def options(self) -> list[str]:
         """Those that ask for it again, less the secrets. Empty for an ordinary comparison."""
         words = []
-        for side, own in zip(self._fields, self, strict=True):
-            words += [f"--{side}-python", own.python] if own.python else []
-            for name, value in masked(dict(own.variables)).items():
+        for side, environment in zip(self._fields, self, strict=True):
+            words += [f"--{side}-python", environment.python] if environment.python else []
+            for name, value in masked(dict(environment.variables)).items():
                 words += [f"--{side}-env", f"{name}={value}"]
         return words
 
@@ -38,13 +38,13 @@ class Experiment(NamedTuple):
 
     def notes(self, *sides: Sequence[Attempt]) -> list[str]:
         """All that differs between the sides' attempts, failed ones too, and the secrets that they hide."""
-        base, head = (dict(own.variables) for own in self)
+        base, head = (dict(environment.variables) for environment in self)
         hidden = masked(base).items() & masked(head).items()
         secrets = [
             f"{name} differs: {MASK} → {MASK}." for name, _ in sorted(hidden) if base[name] != head[name]
         ]
         return secrets + environment_changes(
-            *([a for a in own if "variables" in a.environment] for own in sides)
+            *([a for a in side if "variables" in a.environment] for side in sides)
         )
 
 

@@ -187,8 +187,8 @@ def _overlap_change(
     if not (busy and before and after):
         return []
     old, new = (
-        max(0.0, sum(use.time for use in side.values()) - own)
-        for side, own in zip((before, after), busy, strict=True)
+        max(0.0, sum(use.time for use in side.values()) - total)
+        for side, total in zip((before, after), busy, strict=True)
     )
     if abs(new - old) < max(_NOTABLE_OVERLAP * busy[0], _NOTABLE_SHARE * abs(busy[1] - busy[0])):
         return []

@@ -69,8 +69,8 @@ def with_outputs(comparison: Comparison, pairs: Mapping[str, Sequence[CasePair]]
     judged = {(d.case, d.target): d for d in comparison.differences if d.base_attempts and d.head_attempts}
     agreements: dict[CaseKey, Agreement | None] = {}
     changed, gaps, uncompared = [], [], []
-    for target, own in pairs.items():
-        for pair in _to_examine(own):
+    for target, of_target in pairs.items():
+        for pair in _to_examine(of_target):
             case = pair.case.name
             if not (difference := judged.get((case, target))):
                 continue

@@ -124,7 +124,7 @@ def _in_pairs(
 ) -> tuple[list[float], list[float], list[Hashable]]:
     """The values that have a partner with the same seed, and each pair's waves. With too few, all values."""
     partners = {_pair_of(attempt): (attempt, value) for attempt, value in head if attempt.facts.wave}
-    pairs = [(own, partners[key]) for own in base if (key := _pair_of(own[0])) in partners]
+    pairs = [(attempts, partners[key]) for attempts in base if (key := _pair_of(attempts[0])) in partners]
     if len(pairs) < _LEAST_PAIRED * min(len(base), len(head)) or any(
         one[0] is other[0] for one, other in pairs
     ):

@@ -147,8 +147,8 @@ def _in_one_environment(
 ) -> tuple[list[Result], list[Result]]:
     """Each side in one, and both in the same where they can be."""
     old = by_case(before, aliases)
-    new = {key: own.in_one_environment(old.get(key)) for key, own in by_case(after, aliases).items()}
-    return [own.in_one_environment(new.get(key)) for key, own in old.items()], list(new.values())
+    new = {key: result.in_one_environment(old.get(key)) for key, result in by_case(after, aliases).items()}
+    return [result.in_one_environment(new.get(key)) for key, result in old.items()], list(new.values())
 
 
 def _against_itself(comparison: Comparison) -> Comparison:
@@ -225,6 +225,9 @@ def _history(
     attempts = project.store_by_present_names.attempts(commits=nearest, cases=cases, targets=targets)
     for attempt in filter(trunk.holds, attempts):
         series[attempt.case, attempt.target][trunk.positions[attempt.commit]].append(attempt)
-    history = {key: [list(in_one_environment(own[at])) for at in sorted(own)] for key, own in series.items()}
+    history = {
+        key: [list(in_one_environment(by_position[at])) for at in sorted(by_position)]
+        for key, by_position in series.items()
+    }
     measured = {position for commits in series.values() for position in commits}
     return history, [trunk.commits[position].id for position in sorted(measured) if position < centre]

@@ -56,8 +56,8 @@ def _codes(side: CaseSide) -> set[str]:
 def with_unrepeatable(comparison: Comparison, pairs: Mapping[str, Sequence[CasePair]]) -> Comparison:
     """`pairs` are by target."""
     unrepeatable = {}
-    for target, own in pairs.items():
-        for pair in own:
+    for target, of_target in pairs.items():
+        for pair in of_target:
             if _differing_sides(pair):
                 unrepeatable[pair.case.name, target] = pair
     differences = []

@@ -29,7 +29,7 @@ def cause_of(line: str, message: str, log: str) -> str:
 
 def _around(line: str, text: str) -> tuple[list[str], list[str]]:
     """The lines before and after its last appearance, without pytest's marks."""
-    lines = [re.sub(r"^E(?: +|$)", "", clean_line(own)) for own in text.splitlines()]
+    lines = [re.sub(r"^E(?: +|$)", "", clean_line(line)) for line in text.splitlines()]
     for at in reversed(range(len(lines))):
         # Our own workers join a wrapper's first two lines, and leave out its module.
         _, _, words = error_in(lines[at]).partition(": ")

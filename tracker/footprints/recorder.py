@@ -57,7 +57,9 @@ class FootprintRecorder:
         """Without footprints cases only run again, so no trouble here may cost a verdict."""
         for target, listing in self._listings.pop(revision, {}).items():
             try:
-                self._write(revision, target, listing, [own for own in attempts if own.target == target])
+                self._write(
+                    revision, target, listing, [attempt for attempt in attempts if attempt.target == target]
+                )
             except TrackerError as error:
                 _log.warning("The footprints were not stored: %s", error)
 

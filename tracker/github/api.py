@@ -125,7 +125,7 @@ class GitHub:
         """Empty if the commit has none of that name."""
         found = self.client.pages(f"{self._root}/commits/{commit}/status", "statuses")
         statuses = (read_object(status, CommitStatus) for status in found)
-        return next((own for own in statuses if own.name.lower() == name.lower()), CommitStatus())
+        return next((status for status in statuses if status.name.lower() == name.lower()), CommitStatus())
 
     def may_write(self, user: str) -> bool:
         try:

@@ -234,8 +234,8 @@ def commit_steps(commit: str, index: SeriesIndex, trunk: Trunk) -> dict[str, Tar
             old, new = _paired_points(parent.id, commit, index)
             series = [index.names.series.names[number] for number in new[0].tolist()]
             for target in sorted(targets):
-                own = np.array([found.target == target for found in series], bool)
-                steps[target] = _step(parent, old[:, own], new[:, own], index.names)
+                of_target = np.array([found.target == target for found in series], bool)
+                steps[target] = _step(parent, old[:, of_target], new[:, of_target], index.names)
             waiting -= targets
     return steps
 

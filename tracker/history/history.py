@@ -186,7 +186,11 @@ class History:
             grid = build(commits, changes=state.changes, breakages=state.breakages, lost=lost)
             if not any(visits.values()):
                 return grid
-            whole = [state.trunk.commits[self._position(own.commit)] for own in state.coverage if own.commit]
+            whole = [
+                state.trunk.commits[self._position(coverage.commit)]
+                for coverage in state.coverage
+                if coverage.commit
+            ]
             return commit_view.with_untouched(
                 grid, build(whole, changes=(), breakages=(), lost=()).columns, visits
             )

@@ -22,6 +22,6 @@ def incident_arguments(history: History, incident: Incident) -> list[str]:
     with contextlib.suppress(InfraError):  # a store that has just gone away must not end a schedule
         for end in ends:
             attempts = history.attempts(worst.case, worst.target, end, samples=False)
-            if attempts and all(own.facts.suites_from for own in attempts):
+            if attempts and all(attempt.facts.suites_from for attempt in attempts):
                 return [*words, "--suites-from", short_commit(attempts[-1].facts.suites_from)]
     return words

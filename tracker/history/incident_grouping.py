@@ -175,7 +175,7 @@ def find_partial_fixes(changes: Sequence[Change], fixes: Mapping[int, Change]) -
         if change.kind == "step" or change.summed:  # the newest level lags behind a slide that goes on
             levels.append(change.now * scale)
         size = change.after - change.before
-        share = min([1, *(own for level in levels if (own := (level - change.before) / size) > 0)])
+        share = min([1, *(part for level in levels if (part := (level - change.before) / size) > 0)])
         if (1 - share) * abs(size) > _CLEAR_GAIN * change.noise * abs(change.after):
             left[place] = change.before + share * size
     return left

@@ -194,10 +194,10 @@ def _parts(
         else:
             parts.setdefault(owner, []).append(member)
     for part, members in parts.items():
-        own = [match for match in of_parts if any(map(match.covers, members))]
-        if own:  # a decision on the whole covers a part only if it came before the part was taken
-            earlier = [m for m in decided if m.order < own[0].order and any(map(m.covers, members))]
-            yield part, members, earlier + own
+        covering = [match for match in of_parts if any(map(match.covers, members))]
+        if covering:  # a decision on the whole covers a part only if it came before the part was taken
+            earlier = [m for m in decided if m.order < covering[0].order and any(map(m.covers, members))]
+            yield part, members, earlier + covering
         else:
             yield part, members, of_whole
     if later:
@@ -273,7 +273,11 @@ def _incident(
     results.sort(key=lambda result: (natural_order(result.case), result.target))
     live = [change for change in changes if not change.refuted]
     fixing = {series_name(c): (fixes[id(c)].previous, fixes[id(c)].commit) for c in live if id(c) in fixes}
-    fixing |= {series_name(own): (own.last_bad, own.fixed_by) for own in breakages if own.fixed_by}
+    fixing |= {
+        series_name(breakage): (breakage.last_bad, breakage.fixed_by)
+        for breakage in breakages
+        if breakage.fixed_by
+    }
     for result in results:
         if result.last_bad and result.fixed_by:
             fixing[series_name(result)] = result.last_bad, result.fixed_by

@@ -185,7 +185,9 @@ class HistoryState:
         return [alarm for record in refuted for alarm in self._alarm_builder.unforeseen(record)]
 
     def alarms(self, now: float) -> list[Alarm]:
-        silent = [self._alarm_builder.silent(own, now) for own in self.coverage if own.is_silent(now)]
+        silent = [
+            self._alarm_builder.silent(coverage, now) for coverage in self.coverage if coverage.is_silent(now)
+        ]
         return silent + self._vanished + self._unreported + self._unforeseen
 
     def lost_metrics(self, commit: str, target: str) -> list[Series]:
@@ -234,7 +236,7 @@ class HistoryState:
 
     def _with_lapses(self, incidents: Sequence[Incident]) -> list[Incident]:
         """Marks the cases of open incidents that can no longer show a recovery."""
-        failing = {(own.case, own.target) for own in self.breakages if not own.fixed_by}
+        failing = {(breakage.case, breakage.target) for breakage in self.breakages if not breakage.fixed_by}
         stopped = self.coverage_index.stopped()
         marked = []
         for incident in incidents:

@@ -147,11 +147,11 @@ def store_trunk_jobs(
 def _trunk_runs(github: GitHub, branch: str, workflow_ids: Collection[int]) -> Iterator[WorkflowRun]:
     """Newest first. GitHub must do the choosing, since all our own reports are runs on the default branch."""
     if workflow_ids:
-        listings = [github.workflow_runs(own, branch=branch) for own in workflow_ids]
+        listings = [github.workflow_runs(workflow, branch=branch) for workflow in workflow_ids]
     else:
         listings = [github.workflow_runs(branch=branch, event=event) for event in _TRUNK_EVENTS]
     # A merge queue tests a commit on a branch of its own, before it becomes the trunk's.
-    listings += [github.workflow_runs(own, event="merge_group") for own in workflow_ids or [0]]
+    listings += [github.workflow_runs(workflow, event="merge_group") for workflow in workflow_ids or [0]]
     newest = (itertools.islice(listing, _LISTED_RUNS) for listing in listings)
     return heapq.merge(*newest, key=lambda run: -run.id)
 

@@ -201,16 +201,17 @@ class _Importer:
                 raise FileError("does not say which commit it measured. Add --commit REV, such as HEAD.")
             ids = self._commits.ids(labels)
             targets = {
-                own: canonical_target(target or own) or UNKNOWN_TARGET for own in {a.target for a in batch}
+                stated: canonical_target(target or stated) or UNKNOWN_TARGET
+                for stated in {a.target for a in batch}
             }
             for attempt in batch:
                 if attempt.snapshot:
                     _handle_dirty_tree(attempt, file)
-                own = attempt.target
-                if target and own and (attempt.details or not streams):  # --target must not pool two GPUs
-                    add_to_origin(attempt, {"target": canonical_target(own)})
+                stated = attempt.target
+                if target and stated and (attempt.details or not streams):  # --target must not pool two GPUs
+                    add_to_origin(attempt, {"target": canonical_target(stated)})
                 attempt.run, attempt.number, attempt.purpose = run, number, purpose
-                attempt.commit, attempt.target = ids[commit or attempt.commit], targets[own]
+                attempt.commit, attempt.target = ids[commit or attempt.commit], targets[stated]
                 if attempt.started:
                     self._commits.ran_at(attempt.commit, attempt.started)
                 attempt.started = attempt.started or now

@@ -61,6 +61,10 @@ def _output_files() -> set[tuple[int, int]]:
     for descriptors in Path("/proc").glob("[0-9]*/fd"):
         with contextlib.suppress(OSError):  # it has ended, or is another user's
             if stat.S_ISFIFO((descriptors / "0").stat().st_mode) and _identity(descriptors / "0") in files:
-                written = [own for own in descriptors.iterdir() if own.lstat().st_mode & stat.S_IWUSR]
+                written = [
+                    descriptor
+                    for descriptor in descriptors.iterdir()
+                    if descriptor.lstat().st_mode & stat.S_IWUSR
+                ]
                 files.update(map(_identity, written))
     return files

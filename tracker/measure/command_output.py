@@ -29,14 +29,15 @@ def read_output(config: CommandConfig, output: CommandOutput) -> CommandRun:
             whole, outcome=Outcome.FAILED, message=f"the command's results cannot be read: {error}"
         )
         return CommandRun(unread if whole.outcome is Outcome.PASSED else whole, {})
-    is_explained = any(own.outcome.is_failure for attempts in cases.values() for own in attempts)
+    is_explained = any(attempt.outcome.is_failure for attempts in cases.values() for attempt in attempts)
     if whole.outcome is not Outcome.PASSED and (
         whole.outcome is Outcome.TIMED_OUT or whole.signal or not is_explained
     ):
         return CommandRun(whole, {})
     whole = replace(whole, outcome=Outcome.PASSED, message="", duration=whole.duration / len(cases))
     return CommandRun(
-        whole, {case: [_report(whole, own) for own in _one_pass(each)] for case, each in cases.items()}
+        whole,
+        {case: [_report(whole, attempt) for attempt in _one_pass(each)] for case, each in cases.items()},
     )
 
 
@@ -51,13 +52,13 @@ def _one_pass(attempts: Sequence[Attempt]) -> list[Attempt]:
     if len(passes) < 2:
         return list(attempts)
     values = defaultdict(list)
-    for own in (own for attempt in passes for own in attempt.measurements):
-        values[own.metric, own.unit, own.better, own.timer].append(own.value)
+    for found in (found for attempt in passes for found in attempt.measurements):
+        values[found.metric, found.unit, found.better, found.timer].append(found.value)
     merged = [
         Measurement(key[0], statistics.median(each), *key[1:], samples=each) for key, each in values.items()
     ]
     return [
-        *(own for own in attempts if own.outcome is not Outcome.PASSED),
+        *(attempt for attempt in attempts if attempt.outcome is not Outcome.PASSED),
         replace(passes[0], measurements=merged),
     ]
 

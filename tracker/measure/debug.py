@@ -26,9 +26,11 @@ def debug_case(project: Project, case: str, seed: int | None, target: str | None
     check_settings(revision)
     require_local_torch(project)
     spec = revision.checkout_spec_in_place(target)
-    files = _likely_files([replace(own, target=target) for own in find_case_files(spec, root).values()], case)
+    files = _likely_files(
+        [replace(file, target=target) for file in find_case_files(spec, root).values()], case
+    )
     if not files:
-        commands = "".join(f"\n  {own.run}" for own in project.config.commands.values())
+        commands = "".join(f"\n  {command.run}" for command in project.config.commands.values())
         hint = (
             f"A command's case is run by the command itself:{commands}"
             if commands

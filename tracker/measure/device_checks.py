@@ -60,7 +60,7 @@ def _checks(target: str, attempts: Attempts, profiler_fault: str) -> Iterator[Ch
         return
     yield _speed(target, passes)
     yield _spread(target, passes)
-    yield _timer([attempt for own in passes.values() for attempt in own], profiler_fault)
+    yield _timer([attempt for attempts in passes.values() for attempt in attempts], profiler_fault)
     if target_named(target).is_gpu:
         yield _fingerprints(passes)
         yield _autotune(passes.get(_TRITON_CASE, []))
@@ -89,7 +89,7 @@ def _spread(target: str, passes: dict[str, list[AttemptReport]]) -> Check:
     every = [_times(attempts) for attempts in passes.values()]
     spread = max((max(times) - min(times)) / statistics.median(times) for times in every)
     found = f"{counted(max(map(len, every)), 'process', 'processes')} differ by at most {spread:.1%}"
-    reasons = {a.facts.throttled for own in passes.values() for a in own if a.facts.throttled}
+    reasons = {a.facts.throttled for attempts in passes.values() for a in attempts if a.facts.throttled}
     if reasons:
         return Check("spread", "warning", f"{found}, throttled by {', '.join(sorted(reasons))}")
     if spread > _WIDEST_SPREAD[target_named(target).is_gpu]:
@@ -110,7 +110,7 @@ def _timer(passes: Attempts, profiler_fault: str) -> Check:
 
 
 def _fingerprints(passes: dict[str, list[AttemptReport]]) -> Check:
-    taken = [case for case, own in passes.items() if all(a.facts.fingerprint for a in own)]
+    taken = [case for case, attempts in passes.items() if all(a.facts.fingerprint for a in attempts)]
     if len(taken) == len(passes):
         return Check("fingerprint", "ok", f"taken of {' and '.join(taken)}")
     cost = "A comparison times the cases that have none in full."

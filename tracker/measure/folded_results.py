@@ -27,7 +27,9 @@ def by_benchmark(results: Sequence[Result]) -> dict[str, list[Result]] | None:
 def print_benchmarks(
     console: ResultsConsole, groups: Mapping[str, Sequence[Result]], speedups: Mapping[Place, float]
 ) -> None:
-    rows = [(name, _outcomes(own), _times(own), _speedup(own, speedups)) for name, own in groups.items()]
+    rows = [
+        (name, _outcomes(group), _times(group), _speedup(group, speedups)) for name, group in groups.items()
+    ]
     columns = 4 if speedups else 3
     headings = ("benchmark", "cases", "time", ">speed-up")
     print_table(console, Table(headings[:columns], [row[:columns] for row in rows]))

@@ -183,10 +183,10 @@ def list_without_device(project: Project, revision: Revision, target: str) -> Li
 
 def _as_runs_here(revision: Revision, target: str) -> Revision:
     """A target's own interpreter may be on its nodes only. The project's then lists its cases."""
-    config, own = revision.config, revision.config.targets.get(target)
-    if not (own and own.python) or config.build or find_interpreter(revision, target):
+    config, of_target = revision.config, revision.config.targets.get(target)
+    if not (of_target and of_target.python) or config.build or find_interpreter(revision, target):
         return revision
-    return replace(revision, config=replace(config, targets={target: replace(own, python=None)}))
+    return replace(revision, config=replace(config, targets={target: replace(of_target, python=None)}))
 
 
 def _gpu_to_list_on(revision: Revision, targets: Sequence[str]) -> str | None:

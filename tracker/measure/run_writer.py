@@ -57,7 +57,7 @@ class RunWriter:
         device: DeviceId | None = None,
     ) -> Attempt:
         """The one place where a measured attempt is made."""
-        told = {own.name: getattr(report, own.name) for own in fields(AttemptReport)}
+        told = {field.name: getattr(report, field.name) for field in fields(AttemptReport)}
         told |= {key: revision.masking_secrets(told[key], target) for key in ("message", "log")}
         told["started"] = report.started or time.time()
         told["environment"] = {**report.environment, "card": str(device)} if device else report.environment

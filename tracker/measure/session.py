@@ -154,7 +154,9 @@ class Session:
     @property
     def set_aside(self) -> dict[str, str]:
         """The nodes and GPUs that kept failing, and how."""
-        return {str(own): why for pool in self._pools.values() for own, why in pool.health.set_aside.items()}
+        return {
+            str(device): why for pool in self._pools.values() for device, why in pool.health.set_aside.items()
+        }
 
     def targets(self, asked: Sequence[str] | None, revision: Revision | None = None) -> list[str]:
         """Those asked for; else a cluster's configured ones; else the first GPU's; else the CPU."""

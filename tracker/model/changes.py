@@ -194,7 +194,9 @@ class Incident:
     def members(self) -> list[Member]:
         """Worst first, then placeholders, and those that have recovered last."""
         members: list[Member] = [*self.breakages, *self.results, *self.changes]
-        return sorted(members, key=lambda own: (series_name(own) in self.recovered, is_placeholder(own.case)))
+        return sorted(
+            members, key=lambda member: (series_name(member) in self.recovered, is_placeholder(member.case))
+        )
 
     @property
     def unrecovered(self) -> tuple[list[Breakage], list[Change]]:

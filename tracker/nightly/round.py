@@ -178,9 +178,9 @@ def _watching_the_runner(
 
 def _as_configured_at(project: Project, tip: str) -> Project:
     """Fetching leaves the checkout behind, so an unedited tracker.toml gives way to the trunk's."""
-    repository, own = project.require_repository("A schedule"), project.root / FILE_NAME
+    repository, config_file = project.require_repository("A schedule"), project.root / FILE_NAME
     head, committed = repository.lookup("HEAD"), repository.read_file("HEAD", project.folder + FILE_NAME)
-    unedited = committed == (own.read_bytes() if own.is_file() else None)
+    unedited = committed == (config_file.read_bytes() if config_file.is_file() else None)
     if head and unedited and repository.is_ancestor(head, tip) and (newest := project.config_at(tip)):
         return replace(project, config=newest)
     return replace(project, config=load_config(project.root))

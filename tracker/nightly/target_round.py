@@ -51,7 +51,9 @@ class TargetRound:
         upgrades = [record for record in backlog.upgrades() if record.commit in self.line][-1:]
         # Measured with today's software, a commit from before an upgrade would be a spike in the past.
         line = self.line[self.line.index(upgrades[0].commit) :] if upgrades else self.line
-        covered = [own.complete for own in self.history.coverage() if own.target == self.report.target]
+        covered = [
+            coverage.complete for coverage in self.history.coverage() if coverage.target == self.report.target
+        ]
         visits = backlog.visits(set(line)) if self.skip else {}
         doubtful = set(line[:-1]).difference(*covered, visits)
         plans = backlog.plans(doubtful)
@@ -204,7 +206,9 @@ class TargetRound:
 
     def _chosen(self, commit: str, listing: Listing) -> tuple[list[Case], bool]:
         if commit != self.line[-1]:
-            problems = [own for own in listing.problems if not self._is_borrowed(own.case, commit)]
+            problems = [
+                problem for problem in listing.problems if not self._is_borrowed(problem.case, commit)
+            ]
             listing = replace(listing, problems=problems)
         return chosen_cases(self.session.project, self.report.target, listing, self.selection)
 

@@ -43,7 +43,7 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
 
 
 def _table_files(table: ScriptSpec, pattern: str, root: Path) -> list[Path]:
-    left_out = {path for own in table.left_out for path in _matching(root, own)}
+    left_out = {path for excluded in table.left_out for path in _matching(root, excluded)}
     return [path for path in _matching(root, pattern) if path not in left_out]
 
 
@@ -110,7 +110,9 @@ def check_script_files(tables: Sequence[ScriptSpec], root: Path) -> None:
 def files_to_list(files: Collection[CaseFile], patterns: Sequence[str]) -> list[CaseFile]:
     """Listing a script runs it. That is spared where every pattern begins with another's name."""
     scripts = [file.script.name for file in files if file.script]
-    named = [[name for name in scripts if own.startswith((f"{name}.", f"{name}["))] for own in patterns]
+    named = [
+        [name for name in scripts if pattern.startswith((f"{name}.", f"{name}["))] for pattern in patterns
+    ]
     if not (patterns and all(named)):
         return list(files)
     chosen = []

@@ -121,16 +121,18 @@ class Checkout:
 
     def variables_with(self, env: Mapping[str, str]) -> dict[str, str]:
         """For a script that has variables of its own."""
-        own = dict(self.spec.environment.variables) | dict(env)
-        inherited = own.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")).split(os.pathsep)
+        variables = dict(self.spec.environment.variables) | dict(env)
+        inherited = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")).split(os.pathsep)
         # Triton's keys are hashes of the source, and of only some of the variables that change the code.
         triton = (
-            cache_folder() / "triton" / (hashlib.sha256(repr(own).encode()).hexdigest()[:20] if own else "")
+            cache_folder()
+            / "triton"
+            / (hashlib.sha256(repr(variables).encode()).hexdigest()[:20] if variables else "")
         )
         inductor = self._inductor / (triton.name if env else "")
         folders = map(str, (inductor, triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
-        return own | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}
+        return variables | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}
 
     @property
     def _inductor(self) -> Path:
@@ -243,8 +245,10 @@ class Checkout:
         spec = self.spec
         if spec.build:
             named = set(self._named_variables.read_text().split())
-            own = [cache_folder(), Path(spec.working_tree or cache_folder())]
-            self._toolchain = toolchain_digest(spec.build, named, self.python, self._all_variables, own)
+            project_folders = [cache_folder(), Path(spec.working_tree or cache_folder())]
+            self._toolchain = toolchain_digest(
+                spec.build, named, self.python, self._all_variables, project_folders
+            )
             name = hashlib.sha256(f"{spec.key} {self._toolchain}".encode()).hexdigest()[:20]
             self._home = self._home.with_name(name)
         self._claim = self._claim_home()

@@ -37,7 +37,7 @@ def collect_evidence(
                 return None
             index, (checkout, case) = queue.popleft()
             need = WorkerNeed(checkout, case.file)
-            call = _EvidenceCall(pool.claim([need], [own.process for own in running])[0], case.timeout)
+            call = _EvidenceCall(pool.claim([need], [other.process for other in running])[0], case.timeout)
             call.index, call.process.is_new = index, False
             call.send(
                 Prepare(

@@ -49,7 +49,7 @@ class KeptBuilds:
     def __init__(self, spec: CheckoutSpec, toolchain: str, tree: Path, archive: tarfile.TarFile) -> None:
         assert spec.build and spec.build_inputs is not None
         self._tree, self._folder = tree, cache_folder() / "builds"
-        self._members = {own.name: own for own in archive if ".git" not in own.name.split("/")}
+        self._members = {member.name: member for member in archive if ".git" not in member.name.split("/")}
         self._archive, self._unbuilt = archive, _stamps(tree)
         self.copies_python = False  # known once it has been restored or kept
         self._inputs = self._find_inputs(spec.build, spec.build_inputs, spec.folder)

@@ -79,7 +79,7 @@ class Lister:
             announce()
             need = WorkerNeed(checkout, name)
             call = calls[checkout, name] = _ListingCall(
-                self._pool.claim([need], [own.process for own in running])[0]
+                self._pool.claim([need], [other.process for other in running])[0]
             )
             call.file = file
             call.send(ListCases(file))

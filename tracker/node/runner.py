@@ -84,7 +84,7 @@ class Runner:
         """While a comparison's few cases compile, spare cores start the processes of its later waves."""
         items = list(itertools.chain(*cases))
         sides = dict.fromkeys(
-            WorkerNeed(self._checkouts[own.item.revision], own.item.case.file) for own in items
+            WorkerNeed(self._checkouts[progress.item.revision], progress.item.case.file) for progress in items
         )
         if len(sides) == 2 and len(items) == 2 * len(cases) and list(sides) != self._had_spares:
             self._had_spares = list(sides)
@@ -133,7 +133,7 @@ class Runner:
                 return None
             busy = [attempt.process for attempt in running]
             # A case that an idle process can take goes first, since a new process costs a second or more.
-            near = (own for own in queue[:_LOOK_AHEAD] if self._pool.idle_for(self._need(own), busy))
+            near = (queued for queued in queue[:_LOOK_AHEAD] if self._pool.idle_for(self._need(queued), busy))
             progress = next(near, None) if len(self._pool.alive) >= self._pool.size else queue[0]
             if progress is None and self._pool.idle_for(self._need(queue[0]), ()):
                 return None  # a busy one can take it soon

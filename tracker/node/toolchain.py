@@ -70,9 +70,13 @@ def compilers_digest(variables: Mapping[str, str]) -> str:
 
 
 def toolchain_digest(
-    command: str, named: Collection[str], python: str, variables: Mapping[str, str], own: Collection[Path]
+    command: str,
+    named: Collection[str],
+    python: str,
+    variables: Mapping[str, str],
+    project_folders: Collection[Path],
 ) -> str:
-    """`named` are the variables that the build's files name. The `own` folders hold the project itself."""
+    """`named` are the variables that the build's files name. `project_folders` hold the project itself."""
     path = os.pathsep.join([str(Path(python).parent), variables.get("PATH", os.defpath)])
     variables = {**variables, "PATH": path}
     # One with a slash is one of the project's files, or a place that the build writes to.
@@ -80,7 +84,7 @@ def toolchain_digest(
     return _digest(
         _settings(variables, named),
         _programs([*_COMPILERS, *programs, python], variables),
-        sorted(_packages(python, variables, own)),
+        sorted(_packages(python, variables, project_folders)),
     )
 
 
@@ -126,16 +130,18 @@ def _version_of(file: Path) -> str:
     return ""
 
 
-def _packages(python: str, variables: Mapping[str, str], own: Collection[Path]) -> Iterator[str]:
+def _packages(python: str, variables: Mapping[str, str], project_folders: Collection[Path]) -> Iterator[str]:
     """Any of them may bring headers or a code generator."""
     for folder in _import_path(python, variables):
-        is_project = _lies_in(folder, own) and folder.name not in PACKAGE_FOLDERS
+        is_project = _lies_in(folder, project_folders) and folder.name not in PACKAGE_FOLDERS
         if is_project:
             continue
         if torch := _version_of(folder / "torch/version.py"):  # one version has a build for each CUDA
             yield torch
         for package in folder.glob("*.dist-info"):
-            if not _lies_in(_installed_from(package), own):  # the project's version follows its commits
+            if not _lies_in(
+                _installed_from(package), project_folders
+            ):  # the project's version follows its commits
                 yield package.name
 
 

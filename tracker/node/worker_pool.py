@@ -138,8 +138,8 @@ class WorkerPool:
 
     def starts_at_once(self, checkout: Checkout, script: ScriptSettings | None) -> bool:
         """Whether its server has no imports to do first."""
-        shared, own = _server_specs(checkout, _variables_of(script))
-        server = self._servers.running(own) or self._servers.running(shared)
+        shared, private = _server_specs(checkout, _variables_of(script))
+        server = self._servers.running(private) or self._servers.running(shared)
         return bool(server and server.forks_at_once)
 
     @property
@@ -234,13 +234,13 @@ class WorkerPool:
 
     def server_spec(self, checkout: Checkout, env: _Variables = ()) -> ServerSpec:
         """Commits share a server, unless one brings its own copy of something that the server imports."""
-        shared, own = _server_specs(checkout, env)
+        shared, private = _server_specs(checkout, env)
         names = top_level_names(checkout.import_folders)
         if checkout.needs_own_server or names & {"torch", "triton"}:
-            return own
+            return private
         ready = self._server(shared).ready(self.stop)
         if names.intersection(ready.modules) or checkout.names_beside_cases.intersection(ready.preloaded):
-            return own
+            return private
         return shared
 
     def _server(self, spec: ServerSpec) -> ForkServer:

@@ -90,11 +90,11 @@ def print_table(console: ResultsConsole, table: Table) -> None:
 def _padded(console: ResultsConsole, heading: str, cells: Sequence[str | Text]) -> tuple[int, list[str]]:
     """A column's width, and its cells at that width."""
     cells = [cell(heading.removeprefix(">"), "bold"), *cells]
-    texts = [printable(own) if isinstance(own, str) else own.plain for own in cells]
+    texts = [printable(item) if isinstance(item, str) else item.plain for item in cells]
     lengths = [len(text) if text.isascii() else cell_len(text) for text in texts]
     width = max(lengths)
     if console.is_terminal:
-        styles = ("" if isinstance(own, str) else str(own.style) for own in cells)
+        styles = ("" if isinstance(item, str) else str(item.style) for item in cells)
         texts = list(map(console.styled, texts, styles))
     blanks = [" " * (width - length) for length in lengths]
     sides = (blanks, texts) if heading.startswith(">") else (texts, blanks)
@@ -109,7 +109,7 @@ def _print_folded(console: Console, table: Table) -> None:
         else:
             folded.add_column(heading, overflow="fold")
     for row in table.rows:
-        folded.add_row(*(cell(own) if isinstance(own, str) else own for own in row))
+        folded.add_row(*(cell(item) if isinstance(item, str) else item for item in row))
     for segments in console.render_lines(folded, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()

@@ -41,6 +41,6 @@ def git_folder_entries(repository: Repository, commit: str, *, checked_out: bool
         for path in sorted(filter(Path.is_file, folder.rglob("*"))):
             yield str(path.relative_to(scratch)), _FILE, path.read_bytes()
     for name, inner, pinned in submodules(repository, commit):
-        own = (inner.lookup("HEAD") if checked_out else None) or pinned
-        for path_inside, mode, content in git_folder_entries(inner, own, checked_out=checked_out):
+        inner_commit = (inner.lookup("HEAD") if checked_out else None) or pinned
+        for path_inside, mode, content in git_folder_entries(inner, inner_commit, checked_out=checked_out):
             yield f"{name}/{path_inside}", mode, content

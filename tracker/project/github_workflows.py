@@ -86,7 +86,7 @@ def _package_expression(requirement: str) -> str:
 
 def _write_new(path: Path, data: bytes) -> str:
     try:
-        if present := next((own for own in map(path.with_suffix, ENDINGS) if own.exists()), None):
+        if present := next((file for file in map(path.with_suffix, ENDINGS) if file.exists()), None):
             advice = " It differs from today's: to get that, delete it and run this again."
             return f"Kept {present}.{advice * (present.read_bytes() != data)}"
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -19,14 +19,20 @@ def in_one_environment(attempts: Sequence[Attempt], like: Sequence[Attempt] = ()
 
     A run's failures stay with its passes, even if a retry went to a node that is set up otherwise.
     """
-    if all(own.environment == attempts[0].environment for own in attempts[1:]):
+    if all(attempt.environment == attempts[0].environment for attempt in attempts[1:]):
         return attempts
-    telling = [own for own in attempts if not own.environment.keys().isdisjoint(_KEYS)]
-    telling = [own for own in telling if not own.outcome.is_absence]
-    if all(is_alike(own, telling[-1]) for own in telling):
+    telling = [attempt for attempt in attempts if not attempt.environment.keys().isdisjoint(_KEYS)]
+    telling = [attempt for attempt in telling if not attempt.outcome.is_absence]
+    if all(is_alike(attempt, telling[-1]) for attempt in telling):
         return attempts
-    shared = [own for own in telling if any(is_alike(own, other) for other in like if other.measurements)]
+    shared = [
+        attempt
+        for attempt in telling
+        if any(is_alike(attempt, other) for other in like if other.measurements)
+    ]
     chosen = max(shared or telling, key=attrgetter("started"))
     return [
-        own for own in attempts if is_alike(own, chosen) or (own.run == chosen.run and own.outcome.is_failure)
+        attempt
+        for attempt in attempts
+        if is_alike(attempt, chosen) or (attempt.run == chosen.run and attempt.outcome.is_failure)
     ]

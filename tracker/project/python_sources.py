@@ -188,5 +188,7 @@ class PythonSources:
             meanings = list(self.meanings(module, [name]))
             for origin in origins if name == "*" else ():
                 meanings += self._imported(module, origin.split("."), 0)
-            near.update(dict.fromkeys(own.module for own in meanings if isinstance(own, Definition)))
+            near.update(
+                dict.fromkeys(meaning.module for meaning in meanings if isinstance(meaning, Definition))
+            )
         return list(near)

@@ -102,8 +102,8 @@ def summarise(attempts: Iterable[Attempt], plans: Iterable[Plan] = ()) -> list[R
     for attempt in sorted(attempts, key=attrgetter("started")):
         grouped.setdefault(place(attempt), (attempt.suite, []))[1].append(attempt)
     return [
-        Result(case, suite, target, commit, snapshot, own)
-        for (commit, snapshot, target, case), (suite, own) in grouped.items()
+        Result(case, suite, target, commit, snapshot, of_case)
+        for (commit, snapshot, target, case), (suite, of_case) in grouped.items()
     ]
 
 
@@ -118,8 +118,8 @@ def by_case(results: Sequence[Result], aliases: Mapping[str, str]) -> dict[CaseK
     present = {(result.case, result.target) for result in results}
     keyed: dict[CaseKey, Result] = {}
     for result in results:
-        own, renamed = (result.case, result.target), (aliased(result.case, aliases), result.target)
-        keyed[own if renamed in present or renamed in keyed else renamed] = result
+        stored, renamed = (result.case, result.target), (aliased(result.case, aliases), result.target)
+        keyed[stored if renamed in present or renamed in keyed else renamed] = result
     return keyed
 
 

@@ -63,10 +63,10 @@ class Revision:
 
     def environment_on(self, target: str) -> Environment:
         """The revision's own settings win over the target's, and those over the project's."""
-        own, of_target = self.environment, self.config.targets.get(target, TargetConfig())
-        variables = of_target.env | dict(own.variables)
+        asked, of_target = self.environment, self.config.targets.get(target, TargetConfig())
+        variables = of_target.env | dict(asked.variables)
         return Environment(
-            own.python or of_target.python or self.config.python, tuple(sorted(variables.items()))
+            asked.python or of_target.python or self.config.python, tuple(sorted(variables.items()))
         )
 
     def runs_the_same_as(self, other: "Revision") -> bool:

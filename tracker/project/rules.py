@@ -59,20 +59,20 @@ def settings_without_role(kind: Any = Config, key: str = "") -> list[str]:
     return [key]
 
 
-def with_rules_of(base: Config, own: Config) -> Config:
-    """`own`, with every rule as `base` has it."""
+def with_rules_of(base: Config, head: Config) -> Config:
+    """`head`, with every rule as `base` has it."""
     assert not settings_without_role(), f"Add {settings_without_role()} to ROLES."
-    merged: Config = _merged(base, own, "")
+    merged: Config = _merged(base, head, "")
     return merged
 
 
-def _merged(base: Any, own: Any, key: str) -> Any:
+def _merged(base: Any, head: Any, key: str) -> Any:
     if key in ROLES:
-        return base if ROLES[key] is Role.RULE else own
+        return base if ROLES[key] is Role.RULE else head
     if isinstance(base, dict):
-        return {name: _merged(item, own.get(name, item), _join(key, "*")) for name, item in base.items()}
+        return {name: _merged(item, head.get(name, item), _join(key, "*")) for name, item in base.items()}
     names = [entry.name for entry in fields(base)]
-    return replace(own, **{n: _merged(getattr(base, n), getattr(own, n), _join(key, n)) for n in names})
+    return replace(head, **{n: _merged(getattr(base, n), getattr(head, n), _join(key, n)) for n in names})
 
 
 def changed_rules(base: Config, head: Config) -> list[str]:

@@ -28,11 +28,11 @@ def speedups(results: Sequence[Result], baselines: Baselines) -> dict[Place, flo
     }
 
 
-def _speedup(own: Mapping[str, Measurement], baseline: Mapping[str, Measurement]) -> float | None:
+def _speedup(measured: Mapping[str, Measurement], baseline: Mapping[str, Measurement]) -> float | None:
     """By `time`, else by another duration, else by a rate. Imported metrics may have any name."""
     pairs = [
         (found, other)
-        for name, found in sorted(own.items(), key=lambda item: item[0] != "time")
+        for name, found in sorted(measured.items(), key=lambda item: item[0] != "time")
         if name not in SIDE_METRICS and (other := baseline.get(name)) and other.unit == found.unit
         if found.value > 0 and other.value > 0
     ]

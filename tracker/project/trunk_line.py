@@ -76,11 +76,13 @@ class StoredTrunk:
         """The line up to git's tip, oldest first, as far back as this clone has it."""
         parents = repository.parents(tip, "--first-parent")
         former_tips = {seen.commit for seen in self.sightings(branch)}
-        below = {commit: own[0] for commit, own in parents.items() if own}
-        if any(own[1:] for own in parents.values()) and not former_tips <= parents.keys():
+        below = {commit: of_commit[0] for commit, of_commit in parents.items() if of_commit}
+        if any(of_commit[1:] for of_commit in parents.values()) and not former_tips <= parents.keys():
             parents = repository.parents(tip)
             # The store may know the parents that a shallow clone lacks.
-            known = self._parents() | {commit: own for commit, own in parents.items() if own}
+            known = self._parents() | {
+                commit: of_commit for commit, of_commit in parents.items() if of_commit
+            }
             below = _trunk_parents(known, former_tips)
         ids = [tip]
         while below.get(ids[-1]) in parents:
@@ -97,18 +99,20 @@ def trunk_commits(repository: Repository, ids: Sequence[str], branch: str) -> li
 
 def _trunk_parents(parents: Mapping[str, Sequence[str]], former_tips: Collection[str]) -> dict[str, str]:
     """Each commit's parent on the trunk: the one whose line has most former tips, or else the first."""
-    chosen = {commit: own[0] for commit, own in parents.items() if own}
-    if not any(own[1:] for own in parents.values()):
+    chosen = {commit: of_commit[0] for commit, of_commit in parents.items() if of_commit}
+    if not any(of_commit[1:] for of_commit in parents.values()):
         return chosen
     roots: dict[str, str] = {}
     tips: dict[str, int] = {}
     with contextlib.suppress(graphlib.CycleError):
         for commit in graphlib.TopologicalSorter(parents).static_order():
             roots[commit], tips[commit] = commit, int(commit in former_tips)
-            if own := parents.get(commit):
-                roots[commit] = roots[own[0]]
+            if of_commit := parents.get(commit):
+                roots[commit] = roots[of_commit[0]]
                 # Lines that break off at different commits cannot be weighed against each other.
-                chosen[commit] = max((p for p in own if roots[p] == roots[commit]), key=tips.__getitem__)
+                chosen[commit] = max(
+                    (p for p in of_commit if roots[p] == roots[commit]), key=tips.__getitem__
+                )
                 tips[commit] += tips[chosen[commit]]
     return chosen
 

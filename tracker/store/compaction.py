@@ -57,10 +57,8 @@ def _merge(reader: Reader, table: Table[Any], done: Compaction, segment_bytes: i
 
 def _worth_merging(parts: Sequence[Part], segment_bytes: int) -> list[Part]:
     file_counts = Counter(commit for part in parts for commit in part.index.rows)
-    split_commits = {commit for commit, count in file_counts.items() if count > 1}
-    loose = [
-        part for part in parts if not is_segment(part.name) or split_commits.intersection(part.index.rows)
-    ]
+    split = {commit for commit, count in file_counts.items() if count > 1}
+    loose = [part for part in parts if not is_segment(part.name) or split.intersection(part.index.rows)]
     small = [part for part in parts if part.index.bytes < segment_bytes / 2]
     if not loose and len(small) < 2:
         return []

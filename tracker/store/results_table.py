@@ -26,7 +26,9 @@ def results_table(store: Store, aliases: Mapping[str, str], software: Sequence[s
     names: dict[str, dict[str, int]] = {column: {} for column in _TEXTS}
     names["commit"] = {commit: number for number, commit in enumerate(commits)}
     portions = read_ahead(
-        lambda own: store.history_columns(own, software, ["source"]), store.in_portions(commits), readers=2
+        lambda portion: store.history_columns(portion, software, ["source"]),
+        store.in_portions(commits),
+        readers=2,
     )
     pieces = [_figures(portion, names, aliases) for portion in portions]
     codes = {c: np.concatenate([np.zeros(0, np.int32), *(p[c] for p in pieces)]) for c in (*_TEXTS, "value")}
@@ -85,7 +87,7 @@ def _figures(
     counts = np.bincount(groups)
     firsts = np.cumsum(counts) - counts
     medians = (values[firsts + (counts - 1) // 2] + values[firsts + counts // 2]) / 2
-    return {column: own[newest] for column, own in codes.items()} | {"value": medians}
+    return {column: values[newest] for column, values in codes.items()} | {"value": medians}
 
 
 def _parameters(cases: Sequence[str]) -> dict[str, pa.Array]:

@@ -86,16 +86,18 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
     metric = address.one_of("metric", [series.metric for series in related]) or related[0].metric
     of_metric = [series for series in related if series.metric == metric]
     rounds = data.benchmark_rounds(name)
-    targets = sorted({series.target for series in of_metric}, key=lambda own: (-max(rounds[own]), own))
+    targets = sorted(
+        {series.target for series in of_metric}, key=lambda target: (-max(rounds[target]), target)
+    )
     target = address.one_of("target", [*rounds, _EVERY_TARGET])
     lacking = ""
     if target and target not in (*targets, _EVERY_TARGET):
         lacking, target = target, ""
     results = {
-        own: _results(data, name, own, metric, head, base)
-        for own in (targets if target in ("", _EVERY_TARGET) else [target])
+        shown: _results(data, name, shown, metric, head, base)
+        for shown in (targets if target in ("", _EVERY_TARGET) else [target])
     }
-    results = {own: sides for own, sides in results.items() if any(sides)}
+    results = {shown: sides for shown, sides in results.items() if any(sides)}
     swept = _sweep(data, related, results)
     if (
         not target
@@ -128,9 +130,9 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
         log=log if can_log else None,
     )
     if values:
-        across = axis_title(swept.across, every) if swept.across else ""
+        across = axis_title(swept.across, drawn) if swept.across else ""
         legend = "" if swept.has_rivals else swept.lines or ""
-        better = "higher" if y else next(r.metrics[metric].better for r in every if metric in r.metrics)
+        better = "higher" if y else next(r.metrics[metric].better for r in drawn if metric in r.metrics)
         captions = Captions(name, subtitle_of(swept, lines), across, label, better, legend)
         st.vega_lite_chart(spec=benchmark_chart(lines, captions, metric, y_unit, log=log))
     else:
@@ -174,9 +176,9 @@ def _commit(data: DashboardData, name: str, target: str, asked: str) -> str:
     position = trunk.positions.get(asked) if asked else len(trunk.commits)
     if position is None or position in rounds:
         return asked
-    earlier = [own for own in rounds if own < position][-_USUAL:]
+    earlier = [round_ for round_ in rounds if round_ < position][-_USUAL:]
     most = max(map(rounds.__getitem__, earlier), default=0)
-    return next((trunk.commits[own].id for own in reversed(earlier) if 2 * rounds[own] > most), "")
+    return next((trunk.commits[round_].id for round_ in reversed(earlier) if 2 * rounds[round_] > most), "")
 
 
 def _sweep(data: DashboardData, related: Sequence[Series], results: Mapping[str, Sides]) -> Sweep:

@@ -17,7 +17,7 @@ _CLASSIFIED = 200  # a broken build fails thousands of cases in one way
 
 def draw(data: DashboardData) -> None:
     trunk = data.trunk
-    measured = [own.latest for own in data.coverage() if own.latest]
+    measured = [coverage.latest for coverage in data.coverage() if coverage.latest]
     revision = address.parameter("id") or max(measured, key=trunk.positions.__getitem__, default="")
     if not revision:
         show("empty.html", elsewhere=data.store_has_results())
@@ -34,10 +34,10 @@ def draw(data: DashboardData) -> None:
     fixed = listing("fixed", summary.fixed, _INCIDENTS, step=20)
     failing = [problem for problem in summary.problems if problem.has_failed]
     absent = _absences(summary)
-    idle = {own.target for own in data.coverage()} - {target for _, target in summary.cells}
+    idle = {coverage.target for coverage in data.coverage()} - {target for _, target in summary.cells}
     silent = silent_targets(position, trunk, data.coverage(), data.now())
-    silent = [own for own in silent if own.target in idle]
-    idle -= {own.target for own in silent}
+    silent = [coverage for coverage in silent if coverage.target in idle]
+    idle -= {coverage.target for coverage in silent}
     show(
         "commit_head.html",
         marks=commit_marks(summary, trunk, data.coverage(), silent),

@@ -45,10 +45,10 @@ def incident_cards(data: DashboardData, incidents: Sequence[Incident]) -> list[I
     positions, made = data.trunk.positions, []
     for incident in map(_still_wrong, incidents):
         case, target, metric = series_name(incident.members[0])
-        own = data.series_by_case.get((case, target), [])
+        of_case = data.series_by_case.get((case, target), [])
         kind = data.query_of(incident.members[0]) if isinstance(incident.members[0], Change) else {}
-        metric = metric or (min(own, key=main_first).metric if own else "")
-        view = data.view_named([series for series in own if series.metric == metric], kind)
+        metric = metric or (min(of_case, key=main_first).metric if of_case else "")
+        view = data.view_named([series for series in of_case if series.metric == metric], kind)
         picture = sparkline(view, positions[incident.first_bad])
         made.append(
             IncidentCard(
@@ -101,7 +101,11 @@ def _draw_list(data: DashboardData) -> None:
 
 def _draw_incident(data: DashboardData, incident: Incident) -> None:
     targets = {member.target for member in _still_wrong(incident).members}
-    silent = [own for own in data.coverage() if own.target in targets and own.is_silent(data.now())]
+    silent = [
+        coverage
+        for coverage in data.coverage()
+        if coverage.target in targets and coverage.is_silent(data.now())
+    ]
     show("incident_head.html", card=incident_cards(data, [incident])[0], silent=silent)
     main, side = st.columns([2, 1], gap="large")
     with side:

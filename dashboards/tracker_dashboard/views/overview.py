@@ -27,7 +27,7 @@ def draw(data: DashboardData) -> None:
     doubts = Doubts(len(alarms), len(unconfirmed), len(lost_metrics), len(data.damaged_files()))
     first = trunk.positions[grid.commits[0].id]
     end = data.position(until) if until else len(trunk.commits) - 1
-    measured = sorted({trunk.positions[commit] for own in coverage for commit in own.measured})
+    measured = sorted({trunk.positions[commit] for covered in coverage for commit in covered.measured})
     older = newer = None
     if measured and measured[0] < first:
         older = trunk.commits[first - 1].id
@@ -42,7 +42,10 @@ def draw(data: DashboardData) -> None:
         cards=incident_cards(data, opened[:_INCIDENTS]),
         opened=len(opened),
         alarms=alarms,
-        targets=[(own, target_mark(own, now)) for own in sorted(coverage, key=lambda own: own.behind)],
+        targets=[
+            (covered, target_mark(covered, now))
+            for covered in sorted(coverage, key=lambda covered: covered.behind)
+        ],
         grid=grid,
         rows_are=rows_are,
         skipped=end + 1 - first - len(grid.commits),

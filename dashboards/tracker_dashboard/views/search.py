@@ -42,8 +42,11 @@ def _search(data: DashboardData, text: str) -> list[list[Series]]:
     found: dict[tuple[str, str], list[Series]] = defaultdict(list)
     for series in data.search(text):
         found[series.case, series.target].append(series)
-    mains = ((own, (min(own, key=main_first) if own[1:] else own[0]).metric) for own in found.values())
-    chosen = ([series for series in own if series.metric == main] for own, main in mains)
+    mains = (
+        (of_case, (min(of_case, key=main_first) if of_case[1:] else of_case[0]).metric)
+        for of_case in found.values()
+    )
+    chosen = ([series for series in of_case if series.metric == main] for of_case, main in mains)
     return sorted(chosen, key=lambda namesakes: natural_order(namesakes[0].case))
 
 

@@ -40,8 +40,12 @@ def draw(data: DashboardData) -> None:
         search.draw(data)
         return
     trunk, name = data.trunk, data.present_name(case)
-    by_target = {key[1]: own for key, own in data.series_by_case.items() if key[0] == name}
-    freshest = min(data.coverage(), key=lambda own: (own.target not in by_target, own.behind), default=None)
+    by_target = {key[1]: of_case for key, of_case in data.series_by_case.items() if key[0] == name}
+    freshest = min(
+        data.coverage(),
+        key=lambda coverage: (coverage.target not in by_target, coverage.behind),
+        default=None,
+    )
     target = address.parameter("target") or (freshest.target if freshest and by_target else "")
     on_target = sorted(by_target.get(target, ()), key=search.main_first)
     metric = address.parameter("metric") or (on_target[0].metric if on_target else "time")
@@ -75,10 +79,17 @@ def draw(data: DashboardData) -> None:
     if view.changes:
         show("series_changes.html", view=view)
     _draw_code_changes(data, view, focus)
-    others = (data.view_named([s for s in own if s.metric == metric], {}) for own in by_target.values())
-    summaries = [_summary(data, view if own.series.target == target else own) for own in others if own]
+    others = (
+        data.view_named([s for s in of_target if s.metric == metric], {}) for of_target in by_target.values()
+    )
+    summaries = [
+        _summary(data, view if other.series.target == target else other) for other in others if other
+    ]
     if summaries[1:]:
-        show("series_targets.html", others=sorted(summaries, key=lambda own: -own.view.points[-1].position))
+        show(
+            "series_targets.html",
+            others=sorted(summaries, key=lambda summary: -summary.view.points[-1].position),
+        )
     commits = list(dict.fromkeys(point.commit for point in reversed(points)))
     _draw_commit(data, view, commits, commits[0] if focus is None else trunk.commits[focus].id)
 
@@ -91,7 +102,7 @@ def _summary(data: DashboardData, view: SeriesView) -> SeriesSummary:
 
 def _window(data: DashboardData, view: SeriesView, focus: int | None) -> Window:
     measured = sorted(
-        {point.position for point in view.points} | {own.position for own in view.failed_points}
+        {point.position for point in view.points} | {failed.position for failed in view.failed_points}
     )
     first, last = address.parameter("from"), address.parameter("to")
     if first or last:

@@ -21,7 +21,7 @@ def changes(
     found = history.changes(patterns, targets)
     if json:
         print(strict_json({"changes": list(map(change_document, found))}))
-    elif series := sum(matches(own.case, patterns) for own in history.search(targets=targets)):
+    elif series := sum(matches(found.case, patterns) for found in history.search(targets=targets)):
         print_changes(found, history.trunk, series, brief=not patterns)
     else:
         print_no_results(history.trunk, filtered=bool(patterns or targets), what="figures")

@@ -63,8 +63,8 @@ def triage(
         else:
             found = history.find(id_)
         shown = history.with_parts(found)
-        incidents = [own for own in shown if isinstance(own, Incident)]
-        alarms = [own for own in shown if isinstance(own, Alarm)]
+        incidents = [item for item in shown if isinstance(item, Incident)]
+        alarms = [item for item in shown if isinstance(item, Alarm)]
     if json:
         print(strict_json(incidents_document(incidents, alarms, history)))
     elif id_ is None:

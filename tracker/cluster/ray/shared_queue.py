@@ -24,10 +24,12 @@ class QueueActor:
         """Replaces a run's entries, and returns those of the others."""
         now = time.monotonic()
         others = {
-            key: own for key, own in self._runs.items() if key != run and now - own[0] < _EXPIRY_SECONDS
+            key: announced
+            for key, announced in self._runs.items()
+            if key != run and now - announced[0] < _EXPIRY_SECONDS
         }
         self._runs = others | {run: (now, entries)}
-        return [entry for _, own in others.values() for entry in own]
+        return [entry for _, entries in others.values() for entry in entries]
 
 
 class SharedQueue:

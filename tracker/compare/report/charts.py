@@ -75,18 +75,18 @@ def charts(differences: Sequence[Difference]) -> list[Chart]:
     """Takes one metric of one benchmark. Empty unless a numeric parameter has several values."""
     parameters = {d.case: parameters_of(d.case) for d in differences}
     values: dict[str, set[str]] = defaultdict(set)
-    for own in parameters.values():
-        for key, value in own.items():
+    for of_case in parameters.values():
+        for key, value in of_case.items():
             values[key].add(value)
-    numeric = [key for key, own in values.items() if len(own) > 1 and all(map(is_number, own))]
+    numeric = [key for key, texts in values.items() if len(texts) > 1 and all(map(is_number, texts))]
     if not numeric:
         return []
     axis = max(numeric, key=lambda key: len(values[key]))
     lines: dict[str, list[tuple[float, Difference]]] = defaultdict(list)
     for found in differences:
-        if axis in (own := parameters[found.case]):
-            label = ", ".join(f"{k}={v}" for k, v in own.items() if k != axis and len(values[k]) > 1)
-            lines[label].append((float(own[axis]), found))
+        if axis in (of_case := parameters[found.case]):
+            label = ", ".join(f"{k}={v}" for k, v in of_case.items() if k != axis and len(values[k]) > 1)
+            lines[label].append((float(of_case[axis]), found))
     labels, first = sorted(lines), differences[0]
     drawn = []
     for start in range(0, len(labels), _MOST_CURVES):
@@ -116,11 +116,11 @@ def _chart(
         return None
     across, up = _Scale(xs[0], xs[-1], LEFT + 8, RIGHT), _Scale(ys[0], ys[-1], BOTTOM - 8, TOP)
     curves = []
-    for label, own in lines.items():
+    for label, of_line in lines.items():
         base, head = (
             [
                 Point(across.place(x), up.place(y), f"{d.case}: {spell(y)}")
-                for x, d in own
+                for x, d in of_line
                 if (y := sides_of(d)[side]) is not None
             ]
             for side in (0, 1)

@@ -153,7 +153,9 @@ def _verdicts(comparison: Comparison) -> dict[tuple[str, str, str], Verdict]:
     verdicts = {
         (d.case, d.target, "time" if d.metric in GUARD_METRICS else d.metric): d.verdict for d in worst
     }
-    return {key: own for key, own in verdicts.items() if own not in (Verdict.ADDED, Verdict.REMOVED)}
+    return {
+        key: verdict for key, verdict in verdicts.items() if verdict not in (Verdict.ADDED, Verdict.REMOVED)
+    }
 
 
 def coverage_sentence(comparison: Comparison) -> str:

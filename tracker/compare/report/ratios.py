@@ -32,8 +32,8 @@ def _print_table(ratios: TargetRatios) -> None:
         console.print(cell(line), soft_wrap=True)
     if found.differences:
         table = plain_table("case", "metric", f">{ratios.base_target}", f">{ratios.head_target}", ">ratio")
-        for own in found.differences:
-            table.add_row(names.show(own.case), *_figures(own))
+        for d in found.differences:
+            table.add_row(names.show(d.case), *_figures(d))
         print_table(console, table)
         console.print()
     for gap in found.gaps:
@@ -48,8 +48,8 @@ def _markdown(ratios: TargetRatios) -> str:
     base, head = escape(ratios.base_target), escape(ratios.head_target)
     heading = f"| Case | Metric | {base} | {head} | Ratio |\n|---|---|--:|--:|--:|"
     rows = [
-        f"| {' | '.join([code(names.show(own.case), in_table=True), *map(escape, _figures(own))])} |"
-        for own in found.differences
+        f"| {' | '.join([code(names.show(d.case), in_table=True), *map(escape, _figures(d))])} |"
+        for d in found.differences
     ]
     gaps = [gap_item(names, gap) for gap in found.gaps]
     sections = [
@@ -64,8 +64,8 @@ def _markdown(ratios: TargetRatios) -> str:
 def _document(ratios: TargetRatios) -> dict[str, Any]:
     """A comparison's, with null for each verdict."""
     document = comparison_document(ratios.comparison)
-    for entry, own in zip(document["cases"], ratios.comparison.differences, strict=True):
-        entry |= {"verdict": None, "ratio": _ratio(own)}
+    for entry, d in zip(document["cases"], ratios.comparison.differences, strict=True):
+        entry |= {"verdict": None, "ratio": _ratio(d)}
     document["base"]["target"], document["head"]["target"] = ratios.base_target, ratios.head_target
     total = ratios.comparison.compared + len({gap.case for gap in ratios.comparison.gaps})
     return document | {"total": total, "exit_code": int(ratios.exit_code)}
@@ -79,9 +79,9 @@ def _ratio_text(ratio: float | None) -> str:
     return "n/a" if ratio is None else f"{format_number(float(f'{ratio:.3g}'))}×"
 
 
-def _figures(own: Difference) -> list[str]:
-    values = (phrases.value_text(value, own.unit) for value in (own.base, own.head))
-    return [own.metric, *values, _ratio_text(_ratio(own))]
+def _figures(difference: Difference) -> list[str]:
+    values = (phrases.value_text(value, difference.unit) for value in (difference.base, difference.head))
+    return [difference.metric, *values, _ratio_text(_ratio(difference))]
 
 
 def _sides(ratios: TargetRatios) -> list[str]:
@@ -92,6 +92,6 @@ def _sides(ratios: TargetRatios) -> list[str]:
 
 def _summary(ratios: TargetRatios) -> str:
     found = ratios.comparison
-    times = [ratio for own in found.differences if own.metric == "time" and (ratio := _ratio(own))]
+    times = [ratio for d in found.differences if d.metric == "time" and (ratio := _ratio(d))]
     mean = f" Geometric mean of time: {_ratio_text(statistics.geometric_mean(times))}." if times[1:] else ""
     return f"{ratios.head_target} ÷ {ratios.base_target}, in {counted(found.compared, 'case')}.{mean}"

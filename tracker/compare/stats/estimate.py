@@ -209,20 +209,20 @@ def _level(values: Values, centre: float, scale: float, logarithmic: bool) -> fl
 
 
 def _with_history(found: Estimate, past: PastNoise, base_count: int, head_count: int) -> Estimate:
-    own = (found.error or 0.0) ** 2
+    measured = (found.error or 0.0) ** 2
     if found.dof < _SURE_DOF:
         # A few attempts estimate noise poorly, so use the history unless they are far noisier.
         usual, dof = past.of_difference(base_count, head_count)
-        if found.error is not None and own > _CLEAR_RATIO * usual:
+        if found.error is not None and measured > _CLEAR_RATIO * usual:
             return found
-        variance = max(own, usual)
+        variance = max(measured, usual)
     else:
-        between_runs = past.between_runs(own / (1 / base_count + 1 / head_count))
-        variance, dof = own + between_runs, past.dof if between_runs >= own else found.dof
+        between_runs = past.between_runs(measured / (1 / base_count + 1 / head_count))
+        variance, dof = measured + between_runs, past.dof if between_runs >= measured else found.dof
         if not between_runs:
             return found
     # A short history replaces the sides' own estimate only if it shows far more noise.
-    if found.error is not None and dof < _SURE_DOF and variance < _CLEAR_RATIO * own:
+    if found.error is not None and dof < _SURE_DOF and variance < _CLEAR_RATIO * measured:
         return found
     error = math.sqrt(variance)
     return replace(found, error=error if error > _ROUNDING else 0.0, dof=dof, from_history=True)

@@ -78,7 +78,7 @@ def check_output(
 def _chunks(result: torch.Tensor, reference: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
     """The sizes of the differences and of the reference, flat. Infinities that agree count as zero."""
     wide = torch.complex128 if result.is_complex() or reference.is_complex() else torch.float64
-    integers = not any(own.is_floating_point() or own.is_complex() for own in (result, reference))
+    integers = not any(tensor.is_floating_point() or tensor.is_complex() for tensor in (result, reference))
     for got, wanted in zip(
         result.reshape(-1).split(_CHUNK), reference.reshape(-1).split(_CHUNK), strict=True
     ):
@@ -126,14 +126,14 @@ def _wrong_elements(result: torch.Tensor, reference: torch.Tensor, share: float,
         if not wrong.any():
             continue
         count, at = count + int(wrong.sum()), at[wrong]
-        lowest = [min(old, int(own[wrong].min())) for old, own in zip(lowest, index, strict=True)]
-        highest = [max(old, int(own[wrong].max())) for old, own in zip(highest, index, strict=True)]
+        lowest = [min(old, int(along[wrong].min())) for old, along in zip(lowest, index, strict=True)]
+        highest = [max(old, int(along[wrong].max())) for old, along in zip(highest, index, strict=True)]
         if (most := float(excess[at].max())) > worst:
             worst, worst_at = most, int(at[excess[at].argmax()]) + number * _CHUNK
     if not count:
         return ""
-    place = [int(own) for own in torch.unravel_index(torch.tensor(worst_at), shape)]
-    got, wanted = (_spell(own.reshape(shape)[tuple(place)].item()) for own in (result, reference))
+    place = [int(coordinate) for coordinate in torch.unravel_index(torch.tensor(worst_at), shape)]
+    got, wanted = (_spell(tensor.reshape(shape)[tuple(place)].item()) for tensor in (result, reference))
     return (
         f"wrong in {count:,} of {result.numel():,} elements, from {lowest} to {highest}; "
         f"at {place} it is {got} and should be {wanted}"
@@ -154,8 +154,8 @@ class _NeighbourSizes:
     def around(self, index: tuple[torch.Tensor, ...], flat: torch.Tensor) -> torch.Tensor:
         """The largest RMS of each element's row, and of the slices through it."""
         largest = self._rows[flat // self._length]
-        for means, own in zip(self._slices, index, strict=False):
-            largest = largest.maximum(means[own])
+        for means, along in zip(self._slices, index, strict=False):
+            largest = largest.maximum(means[along])
         return largest.sqrt().nan_to_num_(0, 0, 0)
 
 

@@ -22,16 +22,20 @@ def keeps_its_answer(round_: Round, device: Hardware, *, is_suspected: bool = Tr
     Unless its times have made it suspected, the same answer proves nothing: work in place may give it too.
     """
     held = [
-        own.data for own in reachable_from(round_.run, round_.workload.reset) if isinstance(own, torch.Tensor)
+        value.data
+        for value in reachable_from(round_.run, round_.workload.reset)
+        if isinstance(value, torch.Tensor)
     ]
-    held = [own for own in held if own.is_floating_point() and own.layout is torch.strided]
+    held = [tensor for tensor in held if tensor.is_floating_point() and tensor.layout is torch.strided]
     round_.before_call()
     before = digest_of(held)
     result = round_.run()
-    written = [own for own, old, new in zip(held, before, digest_of(held), strict=True) if old != new]
+    written = [tensor for tensor, old, new in zip(held, before, digest_of(held), strict=True) if old != new]
     answers = [digest_of([result, written])]
-    outputs = {_storage(own) for own in (*tensors_in(result), *written) if own.layout is torch.strided}
-    inputs = [(own, own.clone()) for own in held if _storage(own) not in outputs]
+    outputs = {
+        _storage(tensor) for tensor in (*tensors_in(result), *written) if tensor.layout is torch.strided
+    }
+    inputs = [(tensor, tensor.clone()) for tensor in held if _storage(tensor) not in outputs]
 
     def note_answer(_: Round, result: Any) -> None:
         answers.append(digest_of([result, written]))

@@ -111,14 +111,14 @@ def _parts(item: Any) -> list[Any]:
             with contextlib.suppress(ValueError):  # not assigned yet
                 cells.append(cell.cell_contents)
         named = [item.__globals__.get(name) for name in item.__code__.co_names]
-        own = (
+        named_globals = (
             v
             for v in named
             if not callable(v)
             or getattr(v, "__module__", "") == item.__module__
             or isinstance(v, torch.nn.Module)
         )
-        return [*cells, *(item.__defaults__ or ()), *(item.__kwdefaults__ or {}).values(), *own]
+        return [*cells, *(item.__defaults__ or ()), *(item.__kwdefaults__ or {}).values(), *named_globals]
     if isinstance(item, types.MethodType | types.BuiltinMethodType):
         return [item.__self__]
     if isinstance(item, functools.partial):

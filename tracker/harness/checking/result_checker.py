@@ -112,7 +112,7 @@ def _repeats() -> Iterator[int]:
 
 def _moves_its_state(round_: Round) -> bool:
     held = reachable_from(round_.run)
-    tensors = [own for own in held if isinstance(own, torch.Tensor)]
+    tensors = [value for value in held if isinstance(value, torch.Tensor)]
     before = digest_of(tensors)
     round_.call()
     return len(tensors) < len(held) or digest_of(tensors) != before

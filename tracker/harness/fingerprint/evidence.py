@@ -39,7 +39,7 @@ def _from_tritons_cache(launch: Launch) -> dict[str, str]:
         for path in cached_binaries(launch.name, binary):
             data = path.read_bytes()
             codes = (
-                [own.digest for own in cubin_kernels(data).values()]
+                [kernel.digest for kernel in cubin_kernels(data).values()]
                 if kind == "ptx"
                 else [hsaco_digest(data)]
             )

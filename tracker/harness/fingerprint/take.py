@@ -49,7 +49,9 @@ def fingerprint_of(
     kernels = list({_identity(launch): launch for launch in work if launch.grid}.values())[:_MOST_DESCRIBED]
     with ThreadPoolExecutor(_DISASSEMBLERS) as threads:
         described = list(
-            threads.map(lambda own: _describe(own, counts[_identity(own)], arch, cache, folders), kernels)
+            threads.map(
+                lambda launch: _describe(launch, counts[_identity(launch)], arch, cache, folders), kernels
+            )
         )
     return Fingerprint(digest_of_launches(launches), len(work), described)
 
@@ -77,7 +79,9 @@ def stable_part(one: Sequence[Launch], other: Sequence[Launch]) -> list[Launch] 
 
 def digest_of_launches(launches: Sequence[Launch]) -> str:
     """Names are left out, since a compiler may put a file's path into one. Streams count by first use."""
-    streams = {stream: number for number, stream in enumerate(dict.fromkeys(own.stream for own in launches))}
+    streams = {
+        stream: number for number, stream in enumerate(dict.fromkeys(launch.stream for launch in launches))
+    }
     steps = [(_identity(launch), streams[launch.stream], launch.scalars) for launch in launches]
     return digest_of(steps, 16)
 

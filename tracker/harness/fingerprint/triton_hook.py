@@ -54,7 +54,7 @@ def launch_of(compiled: Any, grid: tuple[int, ...], arguments: list[Any]) -> Lau
     if "hsaco" in compiled.asm:
         code = hsaco_digest(compiled.asm["hsaco"])
     else:
-        code = b"".join(own.digest for own in cubin_kernels(compiled.asm["cubin"]).values()) or None
+        code = b"".join(kernel.digest for kernel in cubin_kernels(compiled.asm["cubin"]).values()) or None
     numbers = {position: value for position, value in enumerate(arguments) if isinstance(value, int | float)}
     return Launch(
         compiled.name,

@@ -49,10 +49,10 @@ class CaseFootprints:
             self._in_scope.setdefault(node, moment)
 
     def end_case(self, *, feeds_later_calls: bool = False) -> Footprint:
-        own = self._take_segment()
-        footprint = self._footprint({*own, *self._in_scope})
+        segment = self._take_segment()
+        footprint = self._footprint({*segment, *self._in_scope})
         if feeds_later_calls:
-            self._in_scope = own | self._in_scope
+            self._in_scope = segment | self._in_scope
         return footprint
 
     def keep_set_up(self) -> None:

@@ -270,12 +270,14 @@ class CaseWork:
             if is_plain or isinstance(error, ScriptError):
                 lines = []  # the message says it all
             print("".join(lines), end="", file=sys.stderr, flush=True)
-        own = [frame for frame in stack if not is_installed(frame.filename)]
+        users_frames = [frame for frame in stack if not is_installed(frame.filename)]
         return messages.Fault(
             faults.outcome_of(error),
             faults.headline(error),
             text=str(error)[:20_000],
-            line=f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else "",
+            line=f"{Path(users_frames[-1].filename).name}, line {users_frames[-1].lineno}"
+            if users_frames
+            else "",
             autotune=self.autotuning.triton.summary() if "autotuning" in vars(self) else "",
             is_misuse=isinstance(error, InputError),
             is_foreign_import=isinstance(error, ForeignImportError),

@@ -16,7 +16,7 @@ _TYPES = {
 
 
 def _to_json(value: Any) -> dict[str, Any]:
-    return {_TYPE: type(value).__name__} | {own.name: getattr(value, own.name) for own in fields(value)}
+    return {_TYPE: type(value).__name__} | {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def _from_json(table: dict[str, Any]) -> Any:

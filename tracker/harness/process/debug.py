@@ -203,9 +203,9 @@ def _report(measured: messages.Measured) -> None:
         else "none: it has no reference"
     }
     rows |= {
-        own.metric: format_value(own.value, own.unit)
-        for own in measured.measurements
-        if own.metric != "error"
+        measurement.metric: format_value(measurement.value, measurement.unit)
+        for measurement in measured.measurements
+        if measurement.metric != "error"
     }
     rows |= {
         key: measured.details[key] for key in ("variant", "autotune", "timed") if key in measured.details

@@ -94,7 +94,7 @@ class _Server:
         self._say_ready()
         while not self._successor_has_ended():
             watched = [self._ended, self._verdict, None if self._successor else self._control]
-            readable, _, _ = select.select([own for own in watched if own is not None], [], [])
+            readable, _, _ = select.select([source for source in watched if source is not None], [], [])
             if self._verdict in readable:
                 self._read_verdict()
             if self._ended in readable:

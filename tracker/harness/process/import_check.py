@@ -100,15 +100,19 @@ class ImportCheck:
                 Path,
                 filter(
                     None,
-                    (self._file_of(own) for own in list(self._modules) if f"{own}.".startswith(f"{name}.")),
+                    (
+                        self._file_of(module)
+                        for module in list(self._modules)
+                        if f"{module}.".startswith(f"{name}.")
+                    ),
                 ),
             )
             used = [
-                own.resolve().relative_to(file.parent)
-                for own in files
-                if own.suffix == ".py" and own.resolve().is_relative_to(file.parent)
+                path.resolve().relative_to(file.parent)
+                for path in files
+                if path.suffix == ".py" and path.resolve().is_relative_to(file.parent)
             ]
-            if 2 * sum((folder / own).exists() for own in used) >= len(used):
+            if 2 * sum((folder / path).exists() for path in used) >= len(used):
                 return True
         return False
 
@@ -127,7 +131,9 @@ class ImportCheck:
                 folders.clear()
                 continue
             folders[:] = [
-                own for own in folders if not _OTHERS_CODE.fullmatch(own) and folder / own not in submodules
+                child
+                for child in folders
+                if not _OTHERS_CODE.fullmatch(child) and folder / child not in submodules
             ]
             for name in (file.removesuffix(".py") for file in files if file.endswith(".py")):
                 found[name].append(folder / name)

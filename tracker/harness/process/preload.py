@@ -39,7 +39,8 @@ class ImportWatch:
             return None if _preloaded else []
 
         files = {
-            name: getattr(own, "__dict__", {}).get("__file__") for name, own in list(sys.modules.items())
+            name: getattr(module, "__dict__", {}).get("__file__")
+            for name, module in list(sys.modules.items())
         }
         return [
             name

@@ -134,7 +134,7 @@ class Gpu(Hardware):
     def repeats_are_cheaper(self, turn: Turn) -> bool:
         repeated = Counter(name for name, _ in turn.launches[-1]) if turn.launches else Counter()
         if turn.first_launches and all(
-            Counter(name for name, _ in own) - repeated for own in turn.first_launches
+            Counter(name for name, _ in launches) - repeated for launches in turn.first_launches
         ):
             return True
         first, later = statistics.median(turn.first_calls), statistics.median(map(min, turn.rounds))

@@ -148,7 +148,7 @@ class CaseMeasurement:
             self._clocks.append(reading.clock_mhz)
         self._time_on_host()
         taken = TurnTaken(self._wants_more(), len(turn.rounds))
-        taken.times = [value_of(list(itertools.chain(*own.rounds))) for own in self._turns]
+        taken.times = [value_of(list(itertools.chain(*turn.rounds))) for turn in self._turns]
         if self._brief and self._affords_a_turn():
             taken.screened_time = value_of(self._samples)
             taken.screened_wall_time = self._wall_time

@@ -135,8 +135,8 @@ def points_and_outcomes(
     cases = attempts.case.mapped(list(map(case_number, attempts.case.values)))
     commits = attempts.commit.mapped(list(map(names.commits.number, attempts.commit.values)))
     ranks = attempts.outcome.mapped([OUTCOMES.index(Outcome(name)) for name in attempts.outcome.values])
-    compared = _planned([own for own in plans if own.purpose in _PAIRED], names, case_number)
-    routine = _planned([own for own in plans if own.purpose not in _PAIRED], names, case_number)
+    compared = _planned([plan for plan in plans if plan.purpose in _PAIRED], names, case_number)
+    routine = _planned([plan for plan in plans if plan.purpose not in _PAIRED], names, case_number)
     outcomes = _outcomes(attempts, np.hstack([compared, routine]), cases, commits, ranks)
     unpaired = outcomes[OutcomeField.CASE, ~np.isin(_keys(*outcomes[:2]), _keys(*compared))]
     names.routine.update(np.flatnonzero(np.bincount(np.append(unpaired, routine[0]))).tolist())
@@ -234,7 +234,7 @@ def _without_luck(attempts: AttemptColumns) -> NDArray[np.float64]:
     if not any(is_error):
         return attempts.value
     types = (details[DETAILS.index("output_types")] for details in attempts.details.values)
-    floors = np.array([rounding_error(own) if own else -np.inf for own in types])
+    floors = np.array([rounding_error(dtype) if dtype else -np.inf for dtype in types])
     floored = np.maximum(attempts.value, floors[attempts.details.codes[attempts.attempt]])
     return np.where(attempts.metric.mapped(is_error), floored, attempts.value)
 

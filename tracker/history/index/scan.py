@@ -61,11 +61,11 @@ class Scanner:
         self._devices = np.array(list(map(devices.number, known_as)), np.int32)
         codes: Numbering[str] = Numbering()
         fingerprints = map(index.names.fingerprint, range(len(index.names.details.names)))
-        self._codes = np.array([codes.number(own) if own else -1 for own in fingerprints], np.int32)
+        self._codes = np.array([codes.number(digest) if digest else -1 for digest in fingerprints], np.int32)
 
     def rule(self, series: Series, beside: tuple[tuple[str, str], ...] = ()) -> Rule:
-        own = case_settings(self._config, series.case)
-        return self._rule(own, series.target, series.metric, series.better, beside, series.timer)
+        settings = case_settings(self._config, series.case)
+        return self._rule(settings, series.target, series.metric, series.better, beside, series.timer)
 
     def rescan(
         self, series: Integers, found: NDArray[Any], solved: NDArray[Any]
@@ -102,7 +102,7 @@ class Scanner:
         # A lone odd point is an outlier, unless it was confirmed or the next commit reverts it. Nor is a
         # first time, where the GPU code then changes: nothing else tells the level that the series began at.
         reverted = np.flatnonzero(np.isin(commits, self._reverted))
-        first_times = offsets[:-1][[own.metric == "time" for own in named]]
+        first_times = offsets[:-1][[series.metric == "time" for series in named]]
         batch = SeriesBatch(
             offsets=offsets,
             thresholds=np.array([rule.reported_from or rule.threshold for rule in rules]),

@@ -79,10 +79,10 @@ def _read_suite(
     attempts = []
     suite_name, environment = clean_name("/".join(path)), environment_in(about)
     origin = settings_in(about) | suite_origin(suite_name)
-    details = cache(lambda own: details_of(origin | dict(own)))
-    for (case, own), elements in tests.items():
+    details = cache(lambda properties: details_of(origin | dict(properties)))
+    for (case, properties), elements in tests.items():
         for attempt in _namesakes_apart(case, elements, file, by_pytest, all_counted=stated == listed):
-            attempt.details = details(own)
+            attempt.details = details(properties)
             if origin["suite"] != suite_name and not (
                 elements[0].get("classname") or elements[0].get("class")
             ):
@@ -121,10 +121,10 @@ def _tests(suite: Element, path: tuple[str, ...]) -> dict[_Test, list[Element]]:
         if not name:
             nameless[owner] += 1
             name = f"(unnamed {nameless[owner]})" if nameless[owner] > 1 else "" if classname else "(unnamed)"
-        own = tuple(
+        properties = tuple(
             (key, _attribute(element, name)) for key, name in _ATTRIBUTES.items() if element.get(name)
         )
-        tests[clean_name("::".join(filter(None, (owner, name)))), own].append(element)
+        tests[clean_name("::".join(filter(None, (owner, name)))), properties].append(element)
     return tests
 
 

@@ -94,8 +94,8 @@ def _telling_keys(found: Sequence[JsonNode], identities: Sequence[Identity]) -> 
     for record, identity in zip(found, identities, strict=True):
         place = record["head_sha"].text(), record["metric"]["name"].text(), identity.target, identity.case
         if (other := first.setdefault(place, identity)) is not identity:
-            for own, others in ((identity.origin, other.origin), (identity.environment, other.environment)):
-                keys[identity.case] |= {key for key, _ in own.items() ^ others.items()}
+            for facts, others in ((identity.origin, other.origin), (identity.environment, other.environment)):
+                keys[identity.case] |= {key for key, _ in facts.items() ^ others.items()}
     return {case: sorted(some) for case, some in keys.items()}
 
 

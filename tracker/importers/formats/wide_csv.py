@@ -150,7 +150,7 @@ def _time_column(table: CsvTable) -> int | None:
     for key in _TIME:
         if key != "time" and (column := table.role_column("timestamp", key)) is not None:
             return column
-        for column in (c for c, own in enumerate(table.keys) if own == key == "time"):
+        for column in (c for c, column_key in enumerate(table.keys) if column_key == key == "time"):
             first = [row[column] for row in table.head if not cells.is_summary(row[0])]
             texts = [cell for cell in first if cell.strip() and not cells.outcome_in(cell)]
             if any(cells.time_if_clear(cell) or cells.is_ambiguous_date(cell) for cell in texts):

@@ -66,11 +66,11 @@ def split_unit(label: str) -> tuple[str, str]:
     return label, ""
 
 
-def unit_of_cell(cell: str, own: str, stated: str) -> str:
+def unit_of_cell(cell: str, in_cell: str, stated: str) -> str:
     """A cell's own unit wins over the one stated for its row or column, if both measure the same thing."""
-    if own and stated and len({(parse_unit(unit) or Unit(unit)).name for unit in (own, stated)}) > 1:
+    if in_cell and stated and len({(parse_unit(unit) or Unit(unit)).name for unit in (in_cell, stated)}) > 1:
         raise FileError(f"'{cell.strip():.60}' is not in {stated}, which the table gives as its unit.")
-    return own or stated
+    return in_cell or stated
 
 
 def resolve_metric(

@@ -39,10 +39,10 @@ class OtherColumns:
         values: dict[str, str] = {}
         for column, cell in zip(self.read, cells, strict=True):
             heading, text = self._table.header[column], clean_name(cell)
-            own = {heading: _parameter(self._table, text) if column in self._settings else text}
+            read = {heading: _parameter(self._table, text) if column in self._settings else text}
             with contextlib.suppress(FileError):  # nobody said that this cell is JSON
-                own = _json_values(heading, cell) if _is_object(cell) else own
-            _merge(values, own, heading)
+                read = _json_values(heading, cell) if _is_object(cell) else read
+            _merge(values, read, heading)
         origin = json.dumps(settings_in(values), sort_keys=True, ensure_ascii=False)
         return environment_in(values), {ORIGIN: origin} if self._settings else {}
 

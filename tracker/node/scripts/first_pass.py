@@ -95,7 +95,7 @@ class FirstPass(ScriptPass):
             return False
         digests = {digest_of_script(walker.side.file, self._own_texts(walker.side)) for walker in group}
         names = (unique_names([found.reached.name for found in self._calls_of(walker)]) for walker in group)
-        return len(digests) == 1 and all(own == list(end.earlier_cases) for own in names)
+        return len(digests) == 1 and all(of_side == list(end.earlier_cases) for of_side in names)
 
     def _progress_at(self, walker: Walker) -> ItemProgress | None:
         found, stop = self._found[walker.side], walker.stop

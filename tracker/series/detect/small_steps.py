@@ -33,8 +33,8 @@ def add_up(batch: SeriesBatch, small: NDArray[Any], large: NDArray[Any]) -> NDAr
     order = order[np.argsort(changes["at"][order], kind="stable")]
     sums: list[tuple[_Move, _Move, float]] = []
     for places in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(order) else ():
-        own = changes[places]
-        fields = places, own["before"], own["after"], places < len(small), own["drift"]
+        found = changes[places]
+        fields = places, found["before"], found["after"], places < len(small), found["drift"]
         moves = list(map(_Move._make, zip(*(field.tolist() for field in fields), strict=True)))
         for direction in (1, -1):
             sums += _runs(moves, direction, float(batch.blocking[owners[places[0]]]))

@@ -27,7 +27,7 @@ class Replacements(importlib.abc.MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name in self._finding or not any(own.startswith(f"{name}.") for own in self.pending):
+        if name in self._finding or not any(pending.startswith(f"{name}.") for pending in self.pending):
             return None
         self._finding.add(name)
         try:

@@ -96,7 +96,7 @@ def _names_for(functions: Sequence[Any], scopes: Sequence[dict[str, Any]]) -> It
 def _is_made_from(function: Any, origin: Any) -> bool:
     """A partial of a partial holds only the innermost function."""
     origins = [origin, origin.func] if isinstance(origin, functools.partial) else [origin]
-    return any(part is own for part in (function, *_wrapped_by(function)) for own in origins)
+    return any(part is origin for part in (function, *_wrapped_by(function)) for origin in origins)
 
 
 def _wrapped_by(function: Any) -> list[Any]:

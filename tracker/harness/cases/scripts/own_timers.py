@@ -214,7 +214,9 @@ class TimerUse:
     def _measure_afterwards(self) -> None:
         """For a timer that replays a graph, or reads a clock that we do not see, such as the profiler."""
         # All are judged first, since measuring one reads clocks and may change the process.
-        calls = [self._as_it_can_be_measured(own) for own in self._calls if own.untimed and not own.measured]
+        calls = [
+            self._as_it_can_be_measured(call) for call in self._calls if call.untimed and not call.measured
+        ]
         for call in calls:
             with contextlib.suppress(Exception):  # the case has its failure, and the timer has done its work
                 self._fingerprints.append(self._watcher.stop_in(call))

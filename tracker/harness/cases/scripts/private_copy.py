@@ -30,8 +30,8 @@ def make_copy(checkout: Path, copy: Path, script: Path) -> None:
 def _cost(entry: Path) -> float:
     """As a share of what may be copied."""
     sizes = [
-        own.lstat().st_size
-        for own in itertools.islice([entry] if entry.is_file() else entry.rglob("*"), _MOST_FILES + 1)
+        file.lstat().st_size
+        for file in itertools.islice([entry] if entry.is_file() else entry.rglob("*"), _MOST_FILES + 1)
     ]
     return max(len(sizes) / _MOST_FILES, sum(size for size in sizes if size < _LARGE_FILE) / _MOST_BYTES)
 

@@ -41,7 +41,7 @@ def name_in_test(
 ) -> tuple[CallName, str]:
     """Also returns the hash of the benchmark's source. With no `callers`, the test as a whole is meant."""
     if callers:
-        naming = _NamingInTest(script, [_without_fixtures(own, test) for own in callers], call, inputs)
+        naming = _NamingInTest(script, [_without_fixtures(caller, test) for caller in callers], call, inputs)
         return naming.name_in(test), naming.source_hash()
     params = _test_params(test)
     if test.calls:  # a namesake would rename them
@@ -76,13 +76,13 @@ def _test_spares(test: RunningTest) -> list[Params]:
 class _NamingInTest(Naming):
     def name_in(self, test: RunningTest) -> CallName:
         """A test's only call is named as its failure would be, so that the two are one case."""
-        own = self._params()
+        spelled = self._params()
         if self._loops_over_inputs() and self._inputs:
-            own.setdefault("inputs", spell_shapes(self._inputs))
+            spelled.setdefault("inputs", spell_shapes(self._inputs))
         params = _test_params(test)
-        for key in own:
+        for key in spelled:
             params.pop(f"{key}s", None)  # one more item in `dtypes` must not rename each `dtype`
-        for key, text in own.items():
+        for key, text in spelled.items():
             if params.setdefault(key, text) != text:
                 params[f"inner_{key}"] = text
         return call_name(self._script, test.name, params, [*_test_spares(test), *self._spares()])

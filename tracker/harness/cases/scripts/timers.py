@@ -50,7 +50,9 @@ def built_in_timers(listener: Listener) -> dict[str, Wrap]:
     for fixture in benchmark_fixture.FIXTURES:
         stand_ins[f"{fixture}.__call__"] = _fixtures_call
         stand_ins[f"{fixture}.pedantic"] = _fixtures_pedantic
-    return {name: functools.partial(_while_listening, listener, own) for name, own in stand_ins.items()}
+    return {
+        name: functools.partial(_while_listening, listener, stand_in) for name, stand_in in stand_ins.items()
+    }
 
 
 def _while_listening(listener: Listener, stand_in: Timer, real: Timer) -> Timer:

@@ -68,7 +68,7 @@ def needs_arguments(function: Any) -> bool:
 
 
 def holds_tensors(value: Any) -> bool:
-    return not function_name(value) and any(isinstance(own, torch.Tensor) for own in reachable_from(value))
+    return not function_name(value) and any(isinstance(part, torch.Tensor) for part in reachable_from(value))
 
 
 def params_of(values: Mapping[str, Any]) -> Params:
@@ -113,7 +113,7 @@ def has_fields(value: Any) -> bool:
 
 def _fields(value: Any) -> Mapping[str, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {own.name: getattr(value, own.name, None) for own in dataclasses.fields(value)}
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return dict(value._asdict())
     if isinstance(value, types.SimpleNamespace):
