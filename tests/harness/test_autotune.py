@@ -22,10 +22,11 @@ def hold_card():
     yield
     events.append("leave")
 
-class Kernel:
-    src = cache_key = source
-    def fn(n): ...
-    fn = staticmethod(fn)
+def fn(n): ...
+
+class Kernel(triton.KernelInterface):
+    def __init__(self):
+        self.fn, self.src, self.cache_key = fn, source, source
     def run(self, n, BLOCK, warmup=False, **options):
         events.append(f"{'compile' if warmup else 'launch'} {BLOCK}")
         if "die" in sys.argv:

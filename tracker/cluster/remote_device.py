@@ -251,13 +251,13 @@ class RemoteDevice:
             # The event that named the case may have been lost with the node. Then it is the next in line.
             names = [item.case.name for item in unfinished.values()]
             self.batch.cut_off = max(names, key=lambda name: name == self._current_case, default="")
-            for index, item in unfinished.items():
-                if item.case.name == self.batch.cut_off:
-                    keep(index, self._cut_off(item.case, error))
+            for index, request_item in unfinished.items():
+                if request_item.case.name == self.batch.cut_off:
+                    keep(index, self._cut_off(request_item.case, error))
             raise
         finally:
-            for index, item in sent:
-                self._note_result(item, attempts[index])
+            for index, request_item in sent:
+                self._note_result(request_item, attempts[index])
         return attempts
 
     def collect_evidence(self, cases: Sequence[tuple[Revision, Case]]) -> list[dict[str, str]]:
