@@ -20,7 +20,6 @@ from tracker.bot.pr_state import PullRequestState
 from tracker.compare.report.phrases import FailureGroup, failure_groups
 from tracker.compare.stored import compare_stored
 from tracker.errors import InputError, TrackerError
-from tracker.failures.classify_results import classify_failures
 from tracker.failures.flaky import Flakiness, load_flakiness
 from tracker.failures.flaky import FlakyCase as FlakyCase
 from tracker.failures.flaky import StripMark as StripMark
@@ -56,6 +55,7 @@ from tracker.project.results import Result as Result
 from tracker.series.breakages import WINDOW
 from tracker_dashboard.access import Access
 from tracker_dashboard.causes import Cause, cause_between, typical_commits
+from tracker_dashboard.commit_failures import failures_at, last_commits_before
 from tracker_dashboard.plot_names import benchmark_of
 from tracker_dashboard.series_address import OfSeries, fits, series_query
 
@@ -331,31 +331,15 @@ class DashboardData(History):
 
     @cached
     def failure_classes(self, summary: CommitSummary, _problems: Sequence[Problem]) -> list[FailureGroup]:
-        """Classifies some of the commit's problems. Streamlit leaves `_problems` out of the cache's key.
-
-        Each case is held against the last commit at which it ran on its target.
-        """
+        """Classifies some of the commit's problems. Streamlit leaves `_problems` out of the cache's key."""
         head = summary.commit.id
         with self._current() as state:
-            trunk, bases = state.trunk, {}
-            for key, ran in positions_of_cases({(p.case, p.target) for p in _problems}, state.index).items():
-                earlier = ran[ran < trunk.positions[head]]
-                bases[key] = trunk.commits[earlier[-1]].id if len(earlier) else ""
+            trunk = state.trunk
+            bases = last_commits_before(state, head, {(p.case, p.target) for p in _problems})
         with self._classifying:
             cases = self._stored_names({case for case, _ in bases})
-            stored = self.project.store.attempts(commits={head, *bases.values()}, cases=cases)
-            results = [
-                result
-                for result in summarise(filter(trunk.holds, stored))
-                if (base := bases.get((self.present_name(result.case), result.target))) is not None
-                if result.commit in (base, head)
-            ]
-            results.sort(
-                key=lambda result: -trunk.positions[result.commit]
-            )  # the first base bounds the evidence
-            before, after = ([r for r in results if (r.commit == head) == side] for side in (False, True))
-            failures = classify_failures(self.project, before, after)
-        found = self.as_on_trunk([failure for failure in failures if failure.side == "head"], head)
+            failures = failures_at(self.project, trunk, head, bases, cases)
+        found = self.as_on_trunk(failures, head)
         self.classified.add(head)
         return failure_groups(Comparison(base=Side(commit=""), head=Side(commit=head), failures=tuple(found)))
 

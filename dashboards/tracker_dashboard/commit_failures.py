@@ -1,0 +1,38 @@
+"""Classifies a trunk commit's failures. Each case is held against the last commit at which it ran."""
+
+from collections.abc import Collection, Mapping
+
+from tracker.failures.classify_results import classify_failures
+from tracker.history.commit_view import positions_of_cases
+from tracker.history.state import HistoryState
+from tracker.model.comparison import Failure
+from tracker.names.aliases import aliased
+from tracker.project.project import Project
+from tracker.project.results import CaseKey, summarise
+from tracker.project.trunk import Trunk
+
+
+def last_commits_before(state: HistoryState, head: str, keys: set[CaseKey]) -> dict[CaseKey, str]:
+    """Empty for a case that has not run on its target before."""
+    trunk, bases = state.trunk, {}
+    for (case, target), ran in positions_of_cases(keys, state.index).items():
+        earlier = ran[ran < trunk.positions[head]]
+        bases[case, target] = trunk.commits[earlier[-1]].id if len(earlier) else ""
+    return bases
+
+
+def failures_at(
+    project: Project, trunk: Trunk, head: str, bases: Mapping[CaseKey, str], stored_names: Collection[str]
+) -> list[Failure]:
+    stored = project.store.attempts(commits={head, *bases.values()}, cases=stored_names)
+    results = [
+        result
+        for result in summarise(filter(trunk.holds, stored))
+        if (base := bases.get((aliased(result.case, project.config.aliases), result.target))) is not None
+        if result.commit in (base, head)
+    ]
+    # The first base bounds the evidence.
+    results.sort(key=lambda result: -trunk.positions[result.commit])
+    before = [result for result in results if result.commit != head]
+    after = [result for result in results if result.commit == head]
+    return [failure for failure in classify_failures(project, before, after) if failure.side == "head"]
