@@ -19,6 +19,7 @@ from make_history import add_demo_suite, write_history
 
 from tracker.bundled import bundled_folder
 from tracker.measure.session import open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.model.work import WorkItem
 from tracker.project.project import Project
 from tracker.project.revision import revision_at
@@ -51,7 +52,7 @@ def record(store, target, every_shape):
         repeated |= {(commit, "axpy") for commit in commits[commits.index(git.resolve("flaky")) :]}
         with open_session(project, address=None) as session:
             revisions = [revision_at(project, commit, suites) for commit in commits]
-            [target] = session.targets([target], revisions[-1])
+            [target] = choose_targets(session, [target], revisions[-1])
             cases = []
             for commit, revision in zip(commits, revisions, strict=True):
                 [listing] = session.list_cases(target, [revision])

@@ -31,6 +31,7 @@ import timer_spread
 from tracker.cli.project import open_project
 from tracker.measure.listing import choose
 from tracker.measure.session import open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.model.facts import Outcome
 from tracker.model.work import WorkItem
 from tracker.names.patterns import selection_options
@@ -72,7 +73,7 @@ def listing_scripts(patterns):
     revision, began = working_tree(project := open_project()), time.monotonic()
     revision.patterns = patterns or ()
     with open_session(project) as session:
-        [target] = session.targets(None, revision)
+        [target] = choose_targets(session, None, revision)
         [listing] = session.list_cases(target, [revision])
         print(f"Listed {len(listing.cases)} cases on {target} in {time.monotonic() - began:.0f} s.")
         for problem in listing.problems:

@@ -19,6 +19,7 @@ from tracker.compare.sequential import CasePair, CaseSide, measure
 from tracker.errors import InfraError, InputError
 from tracker.history.decisions import confirm_bisection
 from tracker.measure.session import Session, open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.model.comparison import Bisection, ChangedResult, Comparison, Difference, Side, Verdict
 from tracker.model.facts import GUARD_METRICS, Commit, Purpose
 from tracker.model.work import Case
@@ -50,7 +51,7 @@ def bisect_commits(
     if len(_commits_between(project, good, bad)) < 2:
         return Bisection(summary="Both ends are the same commit: nothing to bisect.")
     with open_session(project, address=address, purpose=Purpose.BISECT) as session:
-        targets = session.targets([target] if target else None)
+        targets = choose_targets(session, [target] if target else None)
         if len(targets) != 1:
             raise InputError(f"A bisect runs on one target: choose among {', '.join(targets)} with --target.")
         found = bisect(

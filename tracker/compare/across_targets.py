@@ -11,6 +11,7 @@ from tracker.errors import ExitCode, InfraError, InputError
 from tracker.measure.listing import nothing_to_run
 from tracker.measure.run import Selection, measure_revision
 from tracker.measure.session import open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.model.comparison import Comparison, Difference, Gap, Verdict
 from tracker.model.facts import GUARD_METRICS, Outcome, Purpose
 from tracker.model.work import Case
@@ -42,7 +43,7 @@ def compare_targets(
     names, listed = list[str](), list[Case]()
     with open_session(project, address=address, purpose=Purpose.EXPERIMENT) as session:
         for asked, revision in zip(targets, revisions, strict=True):
-            names += session.targets([asked] if asked else None, revision)
+            names += choose_targets(session, [asked] if asked else None, revision)
         if len(names) != 2:
             raise InputError("This cluster has several targets: give both --base-target and --head-target.")
         if names[0] == names[1]:

@@ -26,6 +26,7 @@ from tracker.footprints.diff import Diff
 from tracker.footprints.known import Footprints
 from tracker.history.decisions import confirm_step
 from tracker.measure.session import Session, open_session
+from tracker.measure.target_choice import check_interpreters, choose_targets
 from tracker.measure.unasked_files import spare_unasked_files
 from tracker.model.comparison import FEW_CASES, Comparison, Failure, Side
 from tracker.model.facts import Attempt, Outcome, Purpose
@@ -106,8 +107,8 @@ def compare_commits(
             wants_every_match=True,
             skipping=skipping,
         )
-        names = session.targets(targets, head_revision)
-        session.check_interpreters(base_revision, names)
+        names = choose_targets(session, targets, head_revision)
+        check_interpreters(session, base_revision, names)
         paired.measure(names, chosen)
         if artifacts:
             write_artifacts(session, paired.pairs, paired.judge(), artifacts)

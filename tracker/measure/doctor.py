@@ -12,6 +12,7 @@ from tracker.machine.cache_folder import cache_folder
 from tracker.measure.device_checks import PROCESSES, Check, device_checks
 from tracker.measure.listing import require_local_torch
 from tracker.measure.session import Session, open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.project.project import Project
 from tracker.project.revision import Revision, working_tree
 from tracker.units import counted, format_value
@@ -85,7 +86,7 @@ def _devices(session: Session, asked: Sequence[str] | None, *, embedded: bool) -
     revision = working_tree(session.project)
     remedy = "" if embedded else "Each node needs Kernel Tracker, and CUDA's or ROCm's torch for its cards."
     try:
-        targets = session.targets(asked, revision)
+        targets = choose_targets(session, asked, revision)
     except TrackerError as error:
         yield Check("device", "problem", str(error), remedy)
         return

@@ -11,6 +11,7 @@ from tracker.errors import InputError
 from tracker.measure.earlier_plans import cases_of, earlier_plans
 from tracker.measure.listing import check_targets, choose, nothing_to_run
 from tracker.measure.session import Session, open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.measure.unasked_files import spare_unasked_files
 from tracker.model.facts import AttemptReport, Outcome, Plan
 from tracker.model.work import Case, FirstLook, Listing, Spared, WorkItem
@@ -61,7 +62,7 @@ def run_revisions(
                     unmatched.extend(measure_revision(session, target, revision, selection))
                     tally.advance()
 
-        session.each_target(session.targets(targets, revisions[-1]), measure_all)
+        session.each_target(choose_targets(session, targets, revisions[-1]), measure_all)
         if not any(session.results(revision) for revision in revisions):
             raise nothing_to_run(revisions[-1], unmatched, selection.patterns)
     results = [result for revision in revisions for result in session.results(revision)]

@@ -7,7 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from tracker.cluster.batching import Batch
 from tracker.cluster.case_tally import BatchTally, CaseTally
@@ -25,13 +24,9 @@ from tracker.footprints.recorder import FootprintRecorder
 from tracker.machine.signals import stopping_on_signals
 from tracker.measure.case_placement import CasePlacement
 from tracker.measure.command_output import read_output
-from tracker.measure.environments import check_interpreter
 from tracker.measure.listing import (
     check_settings,
-    check_targets,
-    fall_back_to_cpu,
     list_without_device,
-    local_target,
     local_torch_commit,
     require_local_torch,
 )
@@ -45,7 +40,7 @@ from tracker.project.ignored_extensions import blame_lacking, require_like_sides
 from tracker.project.project import Project
 from tracker.project.renames import record_renames
 from tracker.project.results import Result
-from tracker.project.revision import Revision, working_tree
+from tracker.project.revision import Revision
 
 _log = logging.getLogger(__name__)
 _ANY_GPU = "gpu"  # a target's name until its device has been asked
@@ -100,7 +95,7 @@ class Session:
     ) -> None:
         self.project, self.pull_request, self.run = project, pull_request, new_run_id()
         self._cluster, self.progress = cluster, progress
-        self._embedded, self.sole_claim = cluster.is_embedded, cluster.sole_claim
+        self.is_embedded, self.sole_claim = cluster.is_embedded, cluster.sole_claim
         self._writer = RunWriter(project, self.run, pull_request)
         self.attempts, self.flush = self._writer.attempts, self._writer.flush
         self._recorder = FootprintRecorder(footprints, self.run)
@@ -158,46 +153,15 @@ class Session:
             str(device): why for pool in self._pools.values() for device, why in pool.health.set_aside.items()
         }
 
-    def targets(self, asked: Sequence[str] | None, revision: Revision | None = None) -> list[str]:
-        """Those asked for; else a cluster's configured ones; else the first GPU's; else the CPU."""
-        targets = self._targets(asked, revision)
-        if revision:
-            self.check_interpreters(revision, targets)
-        return targets
+    def has_gpu(self) -> bool:
+        return bool(self._pool(_ANY_GPU).nodes())
 
-    def check_interpreters(self, revision: Revision, targets: Sequence[str]) -> None:
-        """A cluster's are known only to its nodes. A pull request's must end in a status, not in an error."""
-        for target in targets if self._embedded and self.pull_request is None else ():
-            check_interpreter(revision, target)
-
-    def _targets(self, asked: Sequence[str] | None, revision: Revision | None) -> list[str]:
-        if asked:
-            return check_targets(self.project, asked)
-        if self.project.config.targets and not self._embedded:
-            return list(self.project.config.targets)
-        if not self._pool(_ANY_GPU).nodes():
-            return [fall_back_to_cpu(embedded=self._embedded)]
-        probe = revision or working_tree(self.project)
-        if self._embedded and (probe.environment.python or probe.config.python or probe.config.targets):
-            self.check_interpreters(probe, [here := local_target()])
-            if probe.config.targets.get(here, TargetConfig()).python:  # it may have the only torch
-                probe = replace(probe, environment=probe.environment_on(here))
-        # The device is the same whatever the commit, and this way nothing needs to be built.
-        if probe.config.build or not probe.is_working_tree:
-            config = replace(
-                probe.config,
-                build=None,
-                build_inputs=None,
-                python=None if probe.config.build else probe.config.python,
-            )
-            probe = Revision("", "", config, probe.root, tuple, "no files", probe.environment)
-        try:
-            found = self.ask(_ANY_GPU, lambda device: device.describe(probe)).target
-        except InfraError as error:
-            raise InfraError(f"{error}. To measure on the CPU, pass --target cpu.") from None
+    def target_of_first_gpu(self, probe: Revision) -> str:
+        """The device that answers is kept for that target."""
+        found = self.ask(_ANY_GPU, lambda device: device.describe(probe)).target
         self._pools[found] = self._pools.pop(_ANY_GPU)
         self._pools[found].rename(found)
-        return [found]
+        return found
 
     def each_target(self, targets: Sequence[str], work: Callable[[str], None]) -> None:
         """Side by side. A target's devices are given back as soon as its work is done."""
@@ -301,7 +265,7 @@ class Session:
         try:
             self.spread(target, list(scripts.values()), pass_some)
         except Interrupted:  # a library's first pass may take an hour
-            specs = (revision.checkout_spec(target, same_machine=self._embedded) for revision in revisions)
+            specs = (revision.checkout_spec(target, same_machine=self.is_embedded) for revision in revisions)
             passed = (self._passed_scripts[target, spec] for spec in specs)
             self._note_footprints(target, revisions, list(map(Listing.with_scripts, listings, passed)))
             raise
@@ -384,7 +348,7 @@ class Session:
         return RemoteDevice(
             lease,
             target,
-            same_machine=self._embedded,
+            same_machine=self.is_embedded,
             keep=self._keep,
             read_output=read_output,
             progress=self.progress,

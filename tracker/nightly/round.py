@@ -19,6 +19,7 @@ from tracker.importers.github_merges import store_merges
 from tracker.measure.listing import check_targets
 from tracker.measure.run import Selection
 from tracker.measure.session import open_session
+from tracker.measure.target_choice import choose_targets
 from tracker.model.changes import State
 from tracker.nightly.backlog import round_record
 from tracker.nightly.culprits import tell_authors
@@ -156,7 +157,7 @@ def _measure(
         alarm = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), out_of_time)
         alarm.start()
         try:
-            targets = session.targets(options.targets, revision_at(project, line[-1], donor))
+            targets = choose_targets(session, options.targets, revision_at(project, line[-1], donor))
             reports = {target: TargetReport(target) for target in targets}
             done.reports = list(reports.values())
             project.store.add_record(round_record(session.run, selection))
