@@ -22,7 +22,7 @@ from tracker.names.patterns import selection_options
 THIS_CHECKOUT = Path(__file__).resolve().parents[2]
 
 
-def judge(checkout, folder, asked, *options):
+def judge(checkout, folder, asked, *options, keep=None):
     commit, *patterns = asked.split(":")
     command = [sys.executable, "-m", "tracker", "compare", f"{commit}^", commit, "--json", *options]
     variables = {
@@ -41,6 +41,10 @@ def judge(checkout, folder, asked, *options):
     seconds = time.monotonic() - began
     print(f"{commit} by {checkout.name}: exit {done.returncode} in {seconds:.1f} s.")
     print(*findings(json.loads(done.stdout)) if done.stdout else [done.stderr[-2000:]], sep="\n")
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
+        (keep / f"{commit}.json").write_text(done.stdout)
+        (keep / f"{commit}.log").write_text(done.stderr)
     return seconds
 
 
@@ -60,12 +64,12 @@ def findings(found):
             yield f"    {kind}: {entry['case']}: {entry[words][:300]}"
 
 
-def judge_all(checkout, clone, commits, store=None):
+def judge_all(checkout, clone, commits, store=None, keep=None):
     with tempfile.TemporaryDirectory() as name:
         shutil.copytree(clone, Path(name, "library"), ignore=shutil.ignore_patterns(".tracker"))
         if store:
             shutil.copytree(store, Path(name, "store"))
-        return sum(judge(checkout, Path(name), asked) for asked in commits)
+        return sum(judge(checkout, Path(name), asked, keep=keep) for asked in commits)
 
 
 def main():
@@ -74,9 +78,10 @@ def main():
     parser.add_argument("commits", nargs="+")
     parser.add_argument("--beside", nargs="*", type=Path, default=[], metavar="CHECKOUT")
     parser.add_argument("--store", type=Path, help="a copy of it is used, for its footprints")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="gets each comparison's JSON and log")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    ours = judge_all(THIS_CHECKOUT, arguments.clone, arguments.commits, arguments.store)
+    ours = judge_all(THIS_CHECKOUT, arguments.clone, arguments.commits, arguments.store, arguments.keep)
     for checkout in arguments.beside:
         theirs = judge_all(checkout.resolve(), arguments.clone, arguments.commits)
         print(f"{checkout.name} takes {theirs / ours:.2f}× as long as this checkout.")
