@@ -87,7 +87,12 @@ def test_a_process_outlives_a_library_that_sets_a_variable_as_it_is_imported(sub
 
 @pytest.mark.parametrize(
     ("library", "subject_sets", "is_preloaded"),
-    [("", "", True), ("", "os.environ['MODE'] = 'own'", False), ("torch.set_grad_enabled(False)", "", False)],
+    [
+        ("", "", True),
+        ("", "os.environ['PYTHONHASHSEED'] = '42'", True),
+        ("", "os.environ['MODE'] = 'own'", False),
+        ("torch.set_grad_enabled(False)", "", False),
+    ],
 )
 def test_a_large_library_is_imported_once_for_all_workers_if_nothing_could_tell(
     subject, tmp_path, library, subject_sets, is_preloaded
@@ -112,7 +117,7 @@ def test_a_large_library_is_imported_once_for_all_workers_if_nothing_could_tell(
         "tag", "first", subject.git("commit-tree", "-m", "Empty", "4b825dc642cb6eb9a060e54bf8d69288fbee4904")
     )
     last = subject.json("run", "first..HEAD", "--target", "cpu")["results"][-1]
-    assert last["details"]["variant"] == f"{is_preloaded} {'own' if subject_sets else None}"
+    assert last["details"]["variant"] == f"{is_preloaded} {'own' if 'MODE' in subject_sets else None}"
 
 
 @pytest.mark.parametrize(

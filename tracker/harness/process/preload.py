@@ -18,7 +18,8 @@ from tracker.errors import TrackerError
 from tracker.harness.process.process_state import ProcessState, own_variables, watch_variables
 from tracker.machine.installed import is_installed
 
-_COMPILERS_VARIABLES = {"TRITON_PTXAS_PATH", "TORCHINDUCTOR_CACHE_DIR"}  # Inductor sets these as it compiles
+# Inductor sets the first two as it compiles. Seeding sets the last, which only Python's start reads.
+_HARMLESS_VARIABLES = {"TRITON_PTXAS_PATH", "TORCHINDUCTOR_CACHE_DIR", "PYTHONHASHSEED"}
 _preloaded: list[str] = []
 
 
@@ -35,7 +36,7 @@ class ImportWatch:
 
     def libraries(self, checkout: str) -> list[str] | None:
         """The modules to preload. None if some were, yet may have missed a variable that is set later."""
-        if {name for name, _ in own_variables().items() - self._variables.items()} - _COMPILERS_VARIABLES:
+        if {name for name, _ in own_variables().items() - self._variables.items()} - _HARMLESS_VARIABLES:
             return None if _preloaded else []
 
         files = {
