@@ -34,6 +34,7 @@ class CallSite:
     # Names that say nothing lasting of one case: what is looped over, indices, counters and results so far.
     incidental: frozenset[str] = frozenset()
     counters: frozenset[str] = frozenset()  # the loops' variables that only count the turns
+    looped_fields: frozenset[str] = frozenset()  # as `config.backends`
 
 
 @dataclass
@@ -123,6 +124,7 @@ def _site_at(file: str, line: int, end_line: int, column: int | None, end_column
         assigned_to=next((ast.unparse(node.targets[0]) for node in path if isinstance(node, ast.Assign)), ""),
         incidental=frozenset(incidental),
         counters=frozenset(name for loop in loops for name in _counters(loop)),
+        looped_fields=frozenset(field for loop in loops for field in _fields_in(loop.iter)),
     )
 
 
@@ -147,6 +149,15 @@ def _indices(loop: ast.For) -> list[str]:
     if source.startswith("enumerate(") and isinstance(loop.target, ast.Tuple):
         return names_in(loop.target.elts[0])
     return names_in(loop.target) if source.startswith("range(len(") else []
+
+
+def _fields_in(expression: ast.expr) -> Iterator[str]:
+    for node in ast.walk(expression):
+        match node:
+            case ast.Attribute(value=ast.Name(name), attr=field):
+                yield f"{name}.{field}"
+            case ast.Subscript(value=ast.Name(name), slice=ast.Constant(str(field))):
+                yield f"{name}.{field}"
 
 
 def _counters(loop: ast.For) -> list[str]:

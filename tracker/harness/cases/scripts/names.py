@@ -21,6 +21,7 @@ from tracker.harness.cases.scripts.case import TimedCall
 from tracker.harness.cases.scripts.inputs import spell_shapes, tensors_among
 from tracker.harness.cases.scripts.values import (
     Params,
+    fields_of,
     function_name,
     has_fields,
     holds_tensors,
@@ -83,7 +84,7 @@ class FormerNaming:
         return is_local_function(argument) or holds_tensors(argument)
 
     def _params(self) -> Params:
-        params = self._call.labels | params_of(_telling(self._maker, self._arguments()))
+        params = self._call.labels | params_of(self._arguments())
         for index, caller in enumerate(self._callers):
             # A loop further out counts only if it does not hand its variable on, under whatever name.
             passed = self._passed_on(caller.site.call) if index > self._at and caller.site.call else []
@@ -96,7 +97,7 @@ class FormerNaming:
         return params
 
     def _arguments(self) -> dict[str, Any]:
-        return self._maker.arguments
+        return _telling(self._maker, self._maker.arguments)
 
     def _with_provider(self, params: Params) -> Params:
         return params
@@ -166,10 +167,20 @@ class Naming(FormerNaming):
         """Without a table of settings from which a loop has taken one: its other rows are other cases."""
         rows = {id(value) for loop in self._maker.loops for value in loop.values() if has_fields(value)}
         arguments = {}
-        for name, value in self._maker.arguments.items():
+        for name, value in super()._arguments().items():
             if not (isinstance(value, dict) and rows.intersection(map(id, value.values()))):
                 arguments[name] = value
-        return arguments
+        return arguments | self._fields_beside_looped_ones()
+
+    def _fields_beside_looped_ones(self) -> dict[str, Any]:
+        """In a loop over `config.backends`, `config.shape` still says which case this is."""
+        looped, found = self._maker.site.looped_fields, {}
+        for name, value in self._maker.arguments.items():
+            fields = fields_of(value) or {}
+            others = {key: field for key, field in fields.items() if f"{name}.{key}" not in looped}
+            if len(others) < len(fields):
+                found[name] = others
+        return found
 
     def _with_provider(self, params: Params) -> Params:
         """For one of several calls that a timer was handed. Their names must differ in one key only."""
@@ -226,11 +237,20 @@ class Naming(FormerNaming):
         is_named_already = any(is_local_function(loop.get(callee)) for loop in self._maker.loops)
         return "" if is_named_already else callee
 
+    def _callee_in_helper(self) -> str:
+        """Where a helper is handed the inputs and picks the call itself."""
+        for helper in self._callers[: self._at]:
+            callee = _callee_text(_timed_expression(helper))
+            if callee and callee.partition(".")[0] not in (*helper.arguments, *helper.code.co_freevars):
+                return callee
+        return ""
+
     def _spares(self) -> list[Params]:
         autocast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
         modes = {"grad": "" if torch.is_grad_enabled() else "off", "autocast": "on" if autocast else ""}
         tiers, indices = [], Params()
-        for tier in super()._spares():
+        labels, callee, *later = super()._spares()
+        for tier in (labels, callee, {"call": self._callee_in_helper()}, *later):
             tiers.append(_without(tier, self._indices_in(tier)))
             indices |= self._indices_in(tier)
         return [*tiers, {"inputs": self._shapes()}, modes, indices]

@@ -98,7 +98,7 @@ def flattened(values: Mapping[str, Any], depth: int = 0) -> Params:
     for name, value in values.items():
         if name.startswith(("_", "@")):  # pytest keeps the parts of an `assert` under the second
             continue
-        fields = _fields(value) if depth < _MOST_DEPTH else None
+        fields = fields_of(value) if depth < _MOST_DEPTH else None
         for key, text in (
             {clean(name): spell(value)} if fields is None else flattened(fields, depth + 1)
         ).items():
@@ -108,10 +108,10 @@ def flattened(values: Mapping[str, Any], depth: int = 0) -> Params:
 
 
 def has_fields(value: Any) -> bool:
-    return _fields(value) is not None
+    return fields_of(value) is not None
 
 
-def _fields(value: Any) -> Mapping[str, Any] | None:
+def fields_of(value: Any) -> Mapping[str, Any] | None:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
