@@ -139,3 +139,34 @@ def test_a_compiled_backward_pass_a_graph_and_a_timer_of_events_run_as_written(m
     subject.commit()
     found = subject.json("run", "--processes", "2")["results"]
     assert [own["outcome"] for own in found] == ["passed"] * 4
+
+
+REPLACING = """
+    import torch
+    from triton.testing import do_bench
+
+    def refuse(*args, **kwargs):
+        raise RuntimeError("this operator is the library's")
+
+    def bench(provider):
+        x, library = torch.randn(1 << 22, device="cuda"), torch.library.Library("aten", "IMPL")
+        if provider == "replacing":
+            library.impl("sin", lambda x: x.cos().cos(), "CUDA")
+            for name in ("sum", "sum.dim_IntList", "bitwise_not_", "sign_", "cat", "clone", "copy_"):
+                library.impl(name, refuse, "CUDA")
+        do_bench(lambda: x.sin())
+        library._destroy()
+
+    for provider in ("replacing", "torch"):
+        bench(provider)
+"""
+
+
+def test_replaced_operators_are_timed_and_do_none_of_the_timers_work(make_subject):
+    subject = make_subject()
+    subject.write("tracker.toml", 'retries = 0\n[scripts.all]\nfiles = ["replacing.py"]')
+    subject.write("replacing.py", REPLACING)
+    subject.commit()
+    replacing, plain = subject.json("run", "--processes", "1")["results"]
+    assert replacing["metrics"]["launches"]["value"] == 2
+    assert plain["metrics"]["launches"]["value"] == 1

@@ -9,6 +9,7 @@ import torch
 from tracker.harness.cases.definition import dtype_name
 from tracker.harness.checking.check import check_output, default_tolerance
 from tracker.harness.process.faults import WrongResultError
+from tracker.harness.process.own_operators import own_operators
 
 _ONLY_NOISE = 0.7  # an output that moves so far by itself says nothing
 
@@ -25,6 +26,7 @@ def rounding_of(inputs: Iterable[torch.Tensor]) -> float:
     return min(max(narrow, default=0.0), default_tolerance(torch.bfloat16))
 
 
+@own_operators
 def is_unwritten(tensor: torch.Tensor) -> bool:
     return bool(tensor.is_floating_point() and tensor.numel() and (tensor != tensor).all())
 
@@ -63,6 +65,7 @@ def allowance_from(known: Allowance, variant: torch.Tensor, reference: torch.Ten
     return widened
 
 
+@own_operators
 def _check(result: torch.Tensor, reference: torch.Tensor, allowance: Allowance, name: str) -> float:
     """Where the reference is NaN, nobody wrote it. With no `name`, nobody reads where the error lies."""
     result = result.to(reference.device)

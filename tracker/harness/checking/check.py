@@ -7,6 +7,7 @@ import torch
 
 from tracker.harness.cases.definition import dtype_name
 from tracker.harness.process.faults import WrongResultError
+from tracker.harness.process.own_operators import own_operators
 
 # A few roundings in each type. fp32 leaves room for TF32, which Triton's dot uses by default.
 _TOLERANCES = {
@@ -45,6 +46,7 @@ def default_tolerance(dtype: torch.dtype) -> float:
     return _TOLERANCES.get(dtype_name(dtype), _NARROW_TOLERANCE) if is_inexact else 0.0
 
 
+@own_operators
 def check_output(
     result: torch.Tensor,
     reference: torch.Tensor,

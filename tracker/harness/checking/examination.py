@@ -17,11 +17,12 @@ from tracker.harness.checking.agreement import Allowance, allowance_from, disagr
 from tracker.harness.checking.kept_answers import keeps_its_answer
 from tracker.harness.checking.layouts import LAYOUTS, has_layout, laying_out, laying_out_gradients
 from tracker.harness.checking.observation import Observation, gradient_name
-from tracker.harness.checking.outputs import digest_text
+from tracker.harness.checking.outputs import copy_of, digest_text
 from tracker.harness.checking.snapshot import Snapshot, can_be_written
 from tracker.harness.checking.steady_process import fixing_own_draws
 from tracker.harness.process.faults import outcome_of
 from tracker.harness.process.messages import Examined
+from tracker.harness.process.own_operators import own_operators
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.rounds import OUTPUT_SEED, Round
 from tracker.model.facts import Outcome
@@ -111,7 +112,7 @@ class Examination:
         if not floats:
             return None
         seen = None
-        with self._afresh(), torch.no_grad():
+        with self._afresh(), torch.no_grad(), own_operators:
             for tensor in floats:
                 tensor.copy_(tensor.roll(1).float() * _SCALE)
         with _unless_refused(), fixing_own_draws(self._case.own_files):
@@ -123,7 +124,7 @@ class Examination:
         self._buffers |= set(seen.changed_inputs) - set(self._first.changed_inputs)
         for name in sorted(set(seen.written) - self._outputs.keys()):
             self._written.append(name)
-            self._outputs[name] = self._holdings.inputs[name].tensor.detach().clone()
+            self._outputs[name] = copy_of(self._holdings.inputs[name].tensor)
         computed = [name for name in self._first.tensors if name in seen.tensors and name not in seen.written]
         if any(disagrees(seen.tensors[name], self._outputs[name], self._plain) for name in computed):
             return True
@@ -224,6 +225,7 @@ def _unless_refused() -> Iterator[None]:
             raise
 
 
+@own_operators
 def _nudge(tensors: Collection[torch.Tensor]) -> None:
     """Moves each value up or down by about one rounding."""
     distinct = {tensor.data_ptr(): tensor.data for tensor in tensors}

@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from tracker.harness.checking.outputs import digest_of, reachable_from, tensors_in
+from tracker.harness.checking.outputs import copy_of, digest_of, reachable_from, tensors_in
+from tracker.harness.process.own_operators import own_operators
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.rounds import Round
 
@@ -35,14 +36,14 @@ def keeps_its_answer(round_: Round, device: Hardware, *, is_suspected: bool = Tr
     outputs = {
         _storage(tensor) for tensor in (*tensors_in(result), *written) if tensor.layout is torch.strided
     }
-    inputs = [(tensor, tensor.clone()) for tensor in held if _storage(tensor) not in outputs]
+    inputs = [(tensor, copy_of(tensor)) for tensor in held if _storage(tensor) not in outputs]
 
     def note_answer(_: Round, result: Any) -> None:
         answers.append(digest_of([result, written]))
 
     def is_kept(scale: float) -> bool:
         for tensor, original in inputs:
-            with contextlib.suppress(RuntimeError):  # an expanded tensor cannot be written
+            with contextlib.suppress(RuntimeError), own_operators:  # an expanded tensor cannot be written
                 tensor.copy_(original.float() * scale)
         del answers[1:]
         turn = device.take_turn(lambda: iter([round_]), first_calls_only=False)
@@ -54,7 +55,7 @@ def keeps_its_answer(round_: Round, device: Hardware, *, is_suspected: bool = Tr
         return all(map(is_kept, _SCALES))
     finally:
         for tensor, original in inputs:  # the suite may keep them for its other cases
-            with contextlib.suppress(RuntimeError):
+            with contextlib.suppress(RuntimeError), own_operators:
                 tensor.copy_(original)
 
 

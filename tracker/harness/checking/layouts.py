@@ -10,12 +10,14 @@ import torch
 from tracker.harness.checking.backward_passes import watching_backward
 from tracker.harness.checking.held import graph_nodes
 from tracker.harness.checking.outputs import is_plain
+from tracker.harness.process.own_operators import own_operators
 
 _PADDING = 64  # elements, so that rows stay aligned
 
 Layout = Callable[[torch.Tensor], torch.Tensor]
 
 
+@own_operators
 def _with_wider_rows(tensor: torch.Tensor) -> torch.Tensor:
     """As a slice of a wider tensor has."""
     if tensor.dim() == 1:
@@ -24,6 +26,7 @@ def _with_wider_rows(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.new_zeros(*rows, width + _PADDING)[..., :width].copy_(tensor)
 
 
+@own_operators
 def _transposed(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.mT.contiguous().mT if tensor.dim() > 1 else tensor
 

@@ -12,6 +12,7 @@ import torch
 
 from tracker.harness.checking.held import Holdings
 from tracker.harness.checking.outputs import digest_text, is_plain, tensors_in
+from tracker.harness.process.own_operators import own_operators
 from tracker.model.outputs import NOTHING_SEEN
 from tracker.names.digests import digest_of
 
@@ -67,6 +68,7 @@ class Observation:
         if gradient is not None:
             self._note(name, gradient)
 
+    @own_operators
     def _note(self, name: str, tensor: torch.Tensor, digest: str = "") -> None:
         if tensor.is_sparse or tensor.is_sparse_csr:
             tensor = tensor.to_dense()

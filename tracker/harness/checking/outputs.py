@@ -12,12 +12,15 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
+from tracker.harness.process.own_operators import own_operators
+
 Digest = tuple[tuple[Any, ...], ...]
 
 _MOST_OBJECTS = 20_000
 _MOST_DEPTH = 8
 
 
+@own_operators
 def tensors_in(value: Any) -> list[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         return [value.detach()]
@@ -30,6 +33,7 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [torch.as_tensor(value)] if isinstance(value, int | complex) or hasattr(value, "__array__") else []
 
 
+@own_operators
 def copy_of(value: Any) -> Any:
     """The same structure, safe from a later call that works in place."""
 
@@ -48,6 +52,7 @@ def digest_of(value: Any) -> Digest:
     return tuple((tensor.shape, tensor.dtype, _sum_of_bits(tensor)) for tensor in tensors_in(value))
 
 
+@own_operators
 def _sum_of_bits(tensor: torch.Tensor) -> int:
     if tensor.layout is not torch.strided:
         tensor = tensor.to_dense()
@@ -66,6 +71,7 @@ def _words(tensor: torch.Tensor) -> torch.Tensor:
     return raw.view(torch.int64)
 
 
+@own_operators
 def digest_text(tensor: torch.Tensor) -> str:
     """For another process. Sums by row and by column also show values that have moved or changed sign."""
     digest = hashlib.sha256(f"{tensor.dtype} {tuple(tensor.shape)}".encode())

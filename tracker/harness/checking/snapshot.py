@@ -4,8 +4,11 @@ from collections.abc import Iterable
 
 import torch
 
+from tracker.harness.process.own_operators import own_operators
+
 
 class Snapshot:
+    @own_operators
     def __init__(self, tensors: Iterable[torch.Tensor], most_bytes: float = float("inf")) -> None:
         """Copies the smallest first. Through `data`, a write is none of autograd's business."""
         self._copies: list[tuple[torch.Tensor, torch.Tensor]] = []
@@ -22,6 +25,7 @@ class Snapshot:
         addresses = {tensor.data_ptr() for tensor in tensors}
         self._copies = [(tensor, copy) for tensor, copy in self._copies if tensor.data_ptr() in addresses]
 
+    @own_operators
     def restore(self) -> None:
         for tensor, copy in self._copies:
             with torch.inference_mode(tensor.is_inference()):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from tracker.harness.cases.random_state import RandomState, seed_generators
+from tracker.harness.process.own_operators import own_operators
 
 _ALLOCATORS = ((torch, ("empty", "empty_like", "empty_strided")), (torch.Tensor, ("new_empty",)))
 _DRAWS = ("rand", "rand_like", "randn", "randn_like", "randint", "randint_like", "randperm")
@@ -29,7 +30,7 @@ def _filling(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tenso
             "torch."
         ):
             return tensor
-        with contextlib.suppress(RuntimeError):  # a packed type cannot be filled
+        with contextlib.suppress(RuntimeError), own_operators:  # a packed type cannot be filled
             tensor.data.fill_(float("nan") if tensor.is_floating_point() else 0)
         return tensor
 

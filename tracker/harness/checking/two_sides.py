@@ -8,14 +8,17 @@ from tracker.harness.checking.agreement import Allowance, disagreement, is_unwri
 from tracker.harness.checking.examination import Outputs
 from tracker.harness.process.channel import decode, encode
 from tracker.harness.process.messages import Examined
+from tracker.harness.process.own_operators import own_operators
 from tracker.model.outputs import Agreement, OutputsCompared
 
 
+@own_operators
 def save_outputs(outputs: Outputs, path: Path) -> None:
     allowances = {name: tuple(allowance) for name, allowance in outputs.allowances.items()}
     torch.save([encode(outputs.examined), outputs.tensors, allowances, outputs.layout_faults], path)
 
 
+@own_operators
 def load_outputs(path: Path) -> Outputs:
     examined, tensors, allowances, layouts = torch.load(path, weights_only=True)
     allowances = {name: Allowance(*values) for name, values in allowances.items()}

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 import torch
 
 from tracker.errors import TrackerError
+from tracker.harness.process.own_operators import keep_own_operators
 from tracker.harness.process.process_state import ProcessState, own_variables, watch_variables
 from tracker.machine.installed import is_installed
 
@@ -55,6 +56,7 @@ class ImportWatch:
 
 def preload(names: Sequence[str]) -> bool:
     """Returns whether a fork of this process is still as good as a new one."""
+    keep_own_operators()
     state, threads = ProcessState(list), threading.active_count()
     gc.disable()
     for name in names:

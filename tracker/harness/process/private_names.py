@@ -64,6 +64,7 @@ PRIVATE_NAMES = (
     Private("torch._C", "_set_cudnn_benchmark", _TUNING),
     Private("torch.backends", "ContextProp.setter", _TUNING),
     Private("torch._ops", "OpOverload OpOverloadPacket", _TUNING),
+    Private("torch._ops", "OpOverload._schema", _RESULTS),
     Private("torch.utils._pytree", "tree_flatten tree_leaves tree_map tree_unflatten", _RESULTS),
     Private("torch.utils._triton", "", _QUICK_START),
     Private("torch.utils.benchmark.utils.timer", "Timer._task_spec Timer._globals", _SCRIPTS),

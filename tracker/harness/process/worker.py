@@ -11,6 +11,7 @@ from tracker.harness.process import messages
 from tracker.harness.process.case_work import CaseWork
 from tracker.harness.process.channel import Peer
 from tracker.harness.process.messages import Message
+from tracker.harness.process.own_operators import keep_own_operators
 from tracker.harness.process.private_names import lacking_names
 from tracker.harness.process.script_work import ScriptWork
 from tracker.harness.process.suite_work import SuiteWork
@@ -20,6 +21,7 @@ from tracker.harness.tuning.kernel_facts import complete_tritons_keys
 class Worker:
     def __init__(self, channel: Peer, settings: messages.WorkerSettings) -> None:
         _enter_checkout(settings)
+        keep_own_operators()
         with contextlib.suppress(ImportError):  # Triton is optional
             complete_tritons_keys()
         self._work = CaseWork(channel, settings)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from tracker.harness.process.own_operators import own_operators
 from tracker.harness.timing.hardware import Hardware
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.turns import Turn
@@ -42,6 +43,7 @@ class Cpu(Hardware):
     def memory_need(self) -> int:
         return _peak_resident() - self._resident_at_start
 
+    @own_operators
     def shuffle_memory(self) -> list[torch.Tensor]:
         return [torch.empty(1 + secrets.randbelow(1 << 16), dtype=torch.uint8, device="cpu")]
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tracker.errors import InfraError, TrackerError
+from tracker.harness.process.own_operators import own_operators
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.timer_choice import DEVICE_TRACE, EVENTS, TIMER
 from tracker.harness.timing.trace import Activity, split_calls, without
@@ -44,6 +45,7 @@ class NothingRanError(TrackerError):
 class Pacer:
     """Puts the card in the same state before every sample."""
 
+    @own_operators
     def __init__(self, flush_bytes: int) -> None:
         self._flush = torch.ones(flush_bytes // 4, dtype=torch.float32, device="cuda")
         self._nvidia_driver = None if torch.version.hip else ctypes.CDLL("libcuda.so.1")
@@ -51,6 +53,7 @@ class Pacer:
         spins = [_elapsed(lambda: torch.cuda._sleep(_CALIBRATION_CYCLES))[0] for _ in range(4)]
         self._cycles_per_second = _CALIBRATION_CYCLES / min(spins)
 
+    @own_operators
     def cool(self, call_seconds: float) -> None:
         """Empties the cache, then holds the stream for as long as the call takes.
 
@@ -63,6 +66,7 @@ class Pacer:
         pause = min(max(_SHORTEST_PAUSE, 1.5 * call_seconds), _LONGEST_PAUSE)
         torch.cuda._sleep(int(pause * self._cycles_per_second))
 
+    @own_operators
     def is_contended(self) -> bool:
         """Whether another process is running on the card, which shows as gaps in a queue of equal kernels.
 
@@ -117,11 +121,12 @@ class EventTimer:
 class TraceTimer:
     name = DEVICE_TRACE
 
+    @own_operators
     def __init__(self, pacer: Pacer) -> None:
         self._pacer = pacer
         # Markers around each call: kernels that no benchmark has a use for.
-        self._open = torch.ones(1, dtype=torch.int16, device="cuda").bitwise_not_
-        self._close = torch.ones(1, dtype=torch.int16, device="cuda").sign_
+        self._open = own_operators(torch.ones(1, dtype=torch.int16, device="cuda").bitwise_not_)
+        self._close = own_operators(torch.ones(1, dtype=torch.int16, device="cuda").sign_)
         self._pause = 0.0
         for _ in range(2):  # the first trace includes the profiler's own start
             with _trace() as trace:
@@ -187,6 +192,7 @@ class TraceTimer:
         if checked:
             round_.after_call(result)
 
+    @own_operators
     def sees_kernels(self) -> bool:
         with _trace() as trace:
             torch.ones(1, device="cuda")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from tracker.harness.process.messages import MemoryUse
+from tracker.harness.process.own_operators import own_operators
 from tracker.harness.timing.rounds import Round
 from tracker.harness.timing.sensors import Sensors
 from tracker.harness.timing.turns import Turn
@@ -76,6 +77,7 @@ class Hardware(ABC):
         """Gives back spare memory, where there is much of it."""
         return
 
+    @own_operators
     def poison(self, sizes: Sequence[int]) -> None:
         """Fills free memory with NaN, so that an output which is never written cannot look right."""
         blocks = [torch.full((size,), 0xFF, dtype=torch.uint8, device=self.torch_device) for size in sizes]

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from tracker.harness.process.own_operators import own_operators
+
 _MB = 1 << 20
 _MOST_PADDING = 256 * _MB
 _SMALL_BLOCKS = 32  # the allocator keeps blocks of up to 1 MB in a pool of their own
@@ -45,5 +47,6 @@ class Placement:
             torch._C._cuda_clearCublasWorkspaces()
 
 
+@own_operators
 def _allocate(size: int) -> torch.Tensor:
     return torch.empty(size, dtype=torch.uint8, device="cuda")
