@@ -70,6 +70,21 @@ def test_they_start_with_the_first_pass_once_the_scripts_needs_are_known(make_li
     assert library.json("compare", "main", "-k", "bench[*n=3*", code=None)["compared"] == 1
 
 
+def test_they_do_not_time_a_call_that_the_first_pass_has_timed_since_they_reached_it(make_library):
+    counts = (
+        "def work(x):\n        print('call:%d' % len(x), os.getpid(), file=open(os.environ['NOTES'], 'a'))"
+    )
+    ops = OPS.replace("def work(x):", counts)
+    library, _, notes = compare(make_library, 2, "pass")
+    wanted = sum(word == "start" for word, _ in notes) + 6
+    waits = f"while open(os.environ['NOTES']).read().count('start') < {wanted}: time.sleep(0.02)"
+    library.write("ops.py", ops.format(side="head", factor=2, before=waits))
+    library.json("compare", "main", "-k", "bench[*n=3*", code=None)
+    notes = [line.split() for line in Path(library.env["NOTES"]).read_text().splitlines()]
+    calls = Counter(process for word, process in notes if word == "call:1")
+    assert sorted(calls.values())[:-1] == [1] * (len(calls) - 1) and len(calls) >= 3
+
+
 def test_one_that_dies_on_its_way_is_no_failure_of_the_case(make_library):
     library, found, _ = compare(make_library, 1, DIES_ONCE)
     assert Path(library.env["NOTES"] + "head").exists()

@@ -19,6 +19,7 @@ from tracker.compare.renames import with_renames
 from tracker.compare.samples import same_code
 from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
 from tracker.compare.skipping import Skipping
+from tracker.compare.stats.estimate import import_distributions
 from tracker.compare.stats.verdicts import look_sizes
 from tracker.compare.unrepeatable import compile_afresh, with_unrepeatable
 from tracker.failures.classify_results import classify_failures
@@ -90,6 +91,7 @@ def compare_commits(
         )
         skipping.store_untouched()
         return skipping.noted_in(nothing)
+    import_distributions()  # while torch and Ray start
     with open_session(
         project,
         address=address,

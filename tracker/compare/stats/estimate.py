@@ -1,5 +1,6 @@
 """How far apart two groups of processes are, and how sure that is. A process is one observation."""
 
+import importlib
 import itertools
 import math
 import statistics
@@ -149,6 +150,11 @@ def _compare(
     error, dof = _standard_error(before, after)
     left = dof - (len(totals) - 1)
     return before, after, error and error * math.sqrt(dof / left), left
+
+
+def import_distributions() -> None:
+    """For a caller that has to wait anyway. Otherwise the device would wait for the first estimate."""
+    importlib.import_module("scipy.special")
 
 
 @lru_cache(maxsize=1024)

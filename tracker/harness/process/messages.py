@@ -113,7 +113,6 @@ class Reached(Message):
     functions: list[str] = field(default_factory=list)  # names by which the call may reach others
     replaces: str = ""  # the locator of the same `Timer`'s earlier use
     is_called_by_timer: bool = False  # once the script goes on
-    needs_time: bool = False  # no process of this side has timed it yet
     neighbours: list[str] = field(default_factory=list)  # with the first: the modules used from its folder
 
 

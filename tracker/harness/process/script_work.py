@@ -101,10 +101,12 @@ class ScriptWork:
         self._work.enter_phase("setup")
         self._work.enter_phase("first_call")
         if command.goal == Goal.CALL:
-            if self._work.footprints and not reached.needs_time:
+            assert self._work.script
+            needs_time = self._work.script.needs_time(reached)
+            if self._work.footprints and not needs_time:
                 self._observe(case)
             elif not reached.is_called_by_timer:
-                self.call(case, needs_time=reached.needs_time)
+                self.call(case, needs_time=needs_time)
             return messages.Prepared(0, 0)
         if command.goal in EXAMINING:
             return self._work.examine(command, case)

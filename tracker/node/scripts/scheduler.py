@@ -113,6 +113,8 @@ class Scheduler:
             if not started or (has_room and not alone and not started[0].is_alone):
                 script.is_started, script.is_alone = True, alone
                 script.advance()
+                # The driver makes one context at a time, and the earlier passes need theirs first.
+                self._start_tasks()
 
     def _start_tasks(self) -> None:
         ready = [script for script in self._passes if script.waiting and self._may_go_on(script)]

@@ -177,6 +177,10 @@ class Script:
         frames = (frame for frame in frames_up_to(self._root) if frame.f_code not in timers)
         return is_tuning(frames, callers, str(self._program.file))
 
+    def needs_time(self, reached: Reached) -> bool:
+        """Asked as the call is made: another process of this side may have timed it since we stopped."""
+        return not reached.is_called_by_timer and self.answers.recall(reached.locator) is None
+
     def stop_in(self, call: TimedCall) -> str:
         assert self._own_timer
         return self._stop(call, self._own_timer.callers, gives_own_time=True)[1].fingerprint
@@ -228,7 +232,6 @@ class Script:
             raise ScriptError(f"it has more than {MAX_CASES:,} cases")
         reached = self._describe(call, callers)
         reached.is_called_by_timer = gives_own_time
-        reached.needs_time = not gives_own_time and self.answers.recall(reached.locator) is None
         case = ScriptCase(call, self._own_files(callers), reached.inputs)
         if self._test:
             self._test.has_failed_call = False
