@@ -10,6 +10,7 @@ import sys
 from tracker.harness.process import messages
 from tracker.harness.process.case_work import CaseWork
 from tracker.harness.process.channel import Peer
+from tracker.harness.process.generated_modules import run_own_generated_modules
 from tracker.harness.process.messages import Message
 from tracker.harness.process.own_operators import keep_own_operators
 from tracker.harness.process.private_names import lacking_names
@@ -22,6 +23,7 @@ class Worker:
     def __init__(self, channel: Peer, settings: messages.WorkerSettings) -> None:
         _enter_checkout(settings)
         keep_own_operators()
+        run_own_generated_modules()
         with contextlib.suppress(ImportError):  # Triton is optional
             complete_tritons_keys()
         self._work = CaseWork(channel, settings)
