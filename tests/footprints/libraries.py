@@ -153,6 +153,30 @@ HABITS = {
         def far(x):
             return x * ?
     """,
+    "launchers": """
+        import triton
+        import outside
+        class Launcher:
+            def __init__(self, kernel):
+                self.kernel = kernel
+            def __call__(self, x):
+                return outside.launch(self.kernel, x) + ?
+        @triton.jit
+        def near(x):
+            return x + ?
+        @Launcher
+        @triton.jit
+        def kernel(x):
+            return near(x) * ?
+        @Launcher
+        @triton.jit
+        def other_kernel(x):
+            return x - ?
+        def first(x):
+            return kernel(x)
+        def second(x):
+            return other_kernel(x) + ?
+    """,
     "compiled": """
         import torch
         import outside

@@ -77,6 +77,9 @@ class Repository:
         file = getattr(module, "__dict__", {}).get("__file__")
         return self.path_of(file) if isinstance(file, str) and os.path.isabs(file) else None  # noqa: PTH117
 
+    def defines(self, kind: type) -> bool:
+        return bool(self.file_of_module(sys.modules.get(kind.__module__)))
+
     def imported_files(self) -> list[str]:
         return list(filter(None, map(self.file_of_module, list(sys.modules.values()))))
 

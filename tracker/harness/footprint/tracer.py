@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import os
 import re
@@ -9,13 +10,14 @@ import sys
 import sysconfig
 import threading
 import weakref
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from tracker.harness.footprint.cached_graphs import graph_of
 from tracker.harness.footprint.call_hook import CallHook
+from tracker.harness.footprint.held_kernels import HeldKernels
 from tracker.harness.footprint.repository import OWN_PACKAGE, Function, Node, Repository
 from tracker.machine.installed import is_installed
 from tracker.model.footprints import (
@@ -75,6 +77,7 @@ class Tracer:
         )  # functools' caches, and their hits
         self._is_on = self.is_repeating = False
         self._thread = threading.local()
+        self._held_kernels = HeldKernels(repository)
         self._hook = CallHook(self._on_call, tool=_TOOL, gpu=gpu)
         self._watch_events()
 
@@ -124,7 +127,9 @@ class Tracer:
         code = frame.f_code
         if function := self.repository.function(code, frame.f_globals):
             is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
-            self._calls[id(frame)] = self._note(function, frame.f_back, is_import=is_import)
+            self._calls[id(frame)] = call = self._note(function, frame.f_back, is_import=is_import)
+            if code.co_flags & inspect.CO_OPTIMIZED and not call.is_importing:  # it is a function
+                self._note_kernels(self._held_kernels.of_call(function, frame))
             return True
         file = code.co_filename
         if file.endswith(_TRITON_LAUNCHERS):
@@ -168,9 +173,13 @@ class Tracer:
     def _note_launch(self, variables: dict[str, Any]) -> None:
         """A kernel may get its helpers as arguments."""
         arguments = [*variables.get("args", ()), *variables.get("kwargs", {}).values()]
-        for value in filter(callable, [variables.get("self"), *arguments]):
-            if hasattr(value, "fn"):  # a grid's function may hold tensors, which must not be kept alive
-                self._segment.launched.setdefault(id(value), (self.now(), value))
+        functions = filter(callable, [variables.get("self"), *arguments])
+        # A grid's function may hold tensors, which must not be kept alive.
+        self._note_kernels(value for value in functions if hasattr(value, "fn"))
+
+    def _note_kernels(self, kernels: Iterable[Any]) -> None:
+        for kernel in kernels:
+            self._segment.launched.setdefault(id(kernel), (self.now(), kernel))
 
     def _note_wrapper(self, variables: dict[str, Any]) -> None:
         """A call that `functools` answers from its cache starts no Python function."""

@@ -72,10 +72,7 @@ class UnseenCallees:
             is_ours = self._repository.file_of_module(value) or "__file__" not in vars(value)
             return [vars(value)] if is_ours else []
         kinds = value.__mro__ if issubclass(type(value), type) else type(value).__mro__
-        return [vars(kind) for kind in kinds if self._is_ours(kind)]
-
-    def _is_ours(self, kind: type) -> bool:
-        return bool(self._repository.file_of_module(sys.modules.get(kind.__module__)))
+        return [vars(kind) for kind in kinds if self._repository.defines(kind)]
 
     def _search(self, value: Any, depth: int, *, is_unseen: bool) -> None:
         if depth > _MOST_DEPTH or (id(value), is_unseen) in self._searched:
@@ -90,10 +87,12 @@ class UnseenCallees:
             parts = [value.func, *value.args, *value.keywords.values()]
         elif kind is types.FunctionType:
             parts = self._parts_of_function(value) if is_unseen else []
-        elif callable(value) and not self._is_ours(kind):  # a wrapper, which may never call what it wraps
-            parts, is_unseen = _parts_of(value), True
+        elif callable(value) and not self._repository.defines(
+            kind
+        ):  # a wrapper, which may never call what it wraps
+            parts, is_unseen = parts_of(value), True
         else:
-            parts = _parts_of(value) if is_unseen else []
+            parts = parts_of(value) if is_unseen else []
         for part in parts:
             self._search(part, depth + 1, is_unseen=is_unseen)
 
@@ -109,7 +108,7 @@ class UnseenCallees:
         return parts
 
 
-def _parts_of(value: Any) -> list[Any]:
+def parts_of(value: Any) -> list[Any]:
     kind = type(value)
     if kind in (list, tuple):
         return list(value[:_MOST_ITEMS])
