@@ -15,10 +15,16 @@ from tracker.harness.process.faults import headline, outcome_of, telling_line
         (MemoryError(), "out_of_memory"),
         (RuntimeError("CUDA driver error: invalid argument"), "failed"),
         (SystemExit(0), "failed"),
+        (ExceptionGroup("errors during test teardown", [MemoryError(), KeyError()]), "out_of_memory"),
     ],
 )
 def test_outcomes(error, outcome):
     assert outcome_of(error) == outcome
+
+
+def test_a_group_of_errors_is_told_by_its_first():
+    group = ExceptionGroup("errors during test teardown", [ValueError("no cache"), KeyError()])
+    assert headline(group) == "errors during test teardown: ValueError: no cache"
 
 
 def test_a_compilers_error_is_a_compile_error_with_its_cause():

@@ -51,6 +51,8 @@ def full_disk_line(text: str) -> str:
 
 
 def outcome_of(error: BaseException) -> Outcome:
+    if isinstance(error, BaseExceptionGroup):
+        return outcome_of(error.exceptions[0])
     if isinstance(error, WrongResultError):
         return Outcome.WRONG_RESULT
     if isinstance(error, InfraError):
@@ -65,6 +67,8 @@ def outcome_of(error: BaseException) -> Outcome:
 def headline(error: BaseException) -> str:
     if isinstance(error, TrackerError):
         return str(error)
+    if isinstance(error, BaseExceptionGroup):  # its own text only counts them
+        return f"{error.message}: {headline(error.exceptions[0])}"
     if isinstance(inner := getattr(error, "inner_exception", None), BaseException):
         return f"{type(error).__name__}: {headline(inner)}"  # without Dynamo's advice on logging
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
