@@ -9,6 +9,7 @@ import builtins
 import functools
 import hashlib
 import inspect
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -36,6 +37,7 @@ from tracker.harness.process.messages import ScriptSettings
 from tracker.source.time_flow import names_in
 
 _UNTELLING = ("<module>", "<lambda>", "main")
+_FLOAT = re.compile(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d+)")
 
 
 class FormerNaming:
@@ -249,8 +251,10 @@ class Naming(FormerNaming):
         autocast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
         modes = {"grad": "" if torch.is_grad_enabled() else "off", "autocast": "on" if autocast else ""}
         tiers, indices = [], Params()
-        labels, callee, *later = super()._spares()
-        for tier in (labels, callee, {"call": self._callee_in_helper()}, *later):
+        labels, callee, *later, variables = super()._spares()
+        # A record may hold an earlier call's time.
+        lasting = {key: text for key, text in variables.items() if not _FLOAT.fullmatch(text)}
+        for tier in (labels, callee, {"call": self._callee_in_helper()}, *later, lasting):
             tiers.append(_without(tier, self._indices_in(tier)))
             indices |= self._indices_in(tier)
         return [*tiers, {"inputs": self._shapes()}, modes, indices]
