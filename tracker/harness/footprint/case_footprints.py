@@ -49,7 +49,7 @@ class CaseFootprints:
             self._in_scope.setdefault(node, moment)
 
     def end_case(self, *, feeds_later_calls: bool = False) -> Footprint:
-        segment = self._take_segment()
+        segment = self._take_segment(is_of_timed_call=True)
         footprint = self._footprint({*segment, *self._in_scope})
         if feeds_later_calls:
             self._in_scope = segment | self._in_scope
@@ -65,11 +65,12 @@ class CaseFootprints:
         self.tracer.lasting.update(self._everything)
         return self._footprint(set())
 
-    def _take_segment(self) -> dict[Node, int]:
+    def _take_segment(self, *, is_of_timed_call: bool = False) -> dict[Node, int]:
         segment = self.tracer.cut()
+        runs_again = is_of_timed_call or not self._is_script  # a script's set-up is watched from end to end
         try:
             self._recall_graphs(segment)
-            nodes = self._unseen_in(segment) | segment.nodes
+            nodes = self._unseen_in(segment, runs_again=runs_again) | segment.nodes
             self._keep_graphs(segment, nodes)
         except Exception:  # the search looks into the benchmark's own objects, and must not fail it
             nodes = segment.nodes
@@ -90,7 +91,7 @@ class CaseFootprints:
         for graph in segment.graphs_saved:
             cached_graphs.keep_entries(graph, self._entries_of_all(nodes))
 
-    def _unseen_in(self, segment: Segment) -> dict[Node, int]:
+    def _unseen_in(self, segment: Segment, *, runs_again: bool) -> dict[Node, int]:
         """Each has the moment of the first thing that leads to it."""
         unseen, moments = UnseenCallees(self._repository), dict[Node, int]()
 
@@ -104,7 +105,7 @@ class CaseFootprints:
         leads = [(moment, node) for node, moment in (compiled | segment.nodes).items()]
         for moment, lead in sorted([*leads, *segment.launched.values()], key=lambda pair: pair[0]):
             if isinstance(lead, Function):
-                self._search_from(lead, unseen)
+                self._search_from(lead, unseen, runs_again=runs_again)
             else:
                 unseen.add_objects([lead])
             note(moment)
@@ -112,10 +113,11 @@ class CaseFootprints:
         note(start)
         return moments | compiled
 
-    def _search_from(self, function: Function, unseen: UnseenCallees) -> None:
+    def _search_from(self, function: Function, unseen: UnseenCallees, *, runs_again: bool) -> None:
+        """One with a memory may take another branch when it runs again, unwatched."""
         effects = self._effects(function)
         has_memory = effects.globals_written or effects.attributes_written
-        if has_memory and not _is_module(function) and function not in self._callers:
+        if runs_again and has_memory and not _is_module(function) and function not in self._callers:
             unseen.add_all_in(function)
         elif not _is_module(function):  # whose statements mention all that it imports
             unseen.add_wrapped_in(function)
