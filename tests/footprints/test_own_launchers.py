@@ -104,3 +104,33 @@ def test_an_edit_to_a_kernel_touches_its_cases_and_no_others(library, habit, mon
     choice = choose(Footprints(project, is_local=True).near(base, "cpu"), working_tree(project))
     others = {f"all.bench[habit={other},n={n}]" for other in HABITS.keys() - {habit} for n in (1, 2)}
     assert choice.untouched.keys() == others
+
+
+def test_looking_for_kernels_keeps_no_earlier_input_of_a_generator_alive(subject):
+    subject.env |= WITHOUT_RAY | {"TEST_WITH_TRITON": "1"}
+    subject.write("tracker.toml", 'scripts.all.files = ["bench.py"]')
+    subject.write(
+        "bench.py",
+        """
+        import gc, weakref, torch
+        from triton.testing import do_bench
+
+        class Input:
+            pass
+
+        def inputs():
+            for _ in range(3):
+                made = Input()
+                yield weakref.ref(made)
+
+        earlier = []
+        for reference in inputs():
+            gc.collect()
+            assert not any(reference() for reference in earlier)
+            earlier.append(reference)
+        do_bench(lambda: torch.ones(1))
+        """,
+    )
+    subject.commit()
+    [result] = subject.json("run", "--processes", 1)["results"]
+    assert result["outcome"] == "passed"

@@ -4,6 +4,7 @@ A library's own launcher may keep a compiled kernel, or generate code from a ker
 launcher then never sees the kernel that is in the repository.
 """
 
+import inspect
 import itertools
 import sys
 from collections import Counter
@@ -13,6 +14,7 @@ from typing import Any
 from tracker.harness.footprint.repository import Function, Repository
 from tracker.harness.footprint.unseen_callees import parts_of
 
+_KINDS = inspect.CO_OPTIMIZED | inspect.CO_GENERATOR
 _DEPTH = 3  # as far as `self.kernels[dtype]`
 _MOST_VALUES = 2000  # at each depth
 _MOST_MISSES = 100  # a function that has so often had none is no launcher, and looking is slow
@@ -25,7 +27,10 @@ class HeldKernels:
 
     def of_call(self, function: Function, frame: FrameType) -> list[Any]:
         """As the call starts."""
-        if self._misses[function] >= _MOST_MISSES or not (triton := sys.modules.get("triton")):
+        # Before Python 3.13, a look at a generator's variables would keep its earlier inputs alive.
+        is_plain_function = function.code.co_flags & _KINDS == inspect.CO_OPTIMIZED
+        triton = sys.modules.get("triton")
+        if not (triton and is_plain_function) or self._misses[function] >= _MOST_MISSES:
             return []
         kernels, values = [], list(frame.f_locals.values())
         for _ in range(_DEPTH):

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import itertools
 import os
 import re
@@ -128,7 +127,7 @@ class Tracer:
         if function := self.repository.function(code, frame.f_globals):
             is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
             self._calls[id(frame)] = call = self._note(function, frame.f_back, is_import=is_import)
-            if code.co_flags & inspect.CO_OPTIMIZED and not call.is_importing:  # it is a function
+            if not call.is_importing:
                 self._note_kernels(self._held_kernels.of_call(function, frame))
             return True
         file = code.co_filename
