@@ -41,14 +41,17 @@ DIES_ONCE = (
 )
 
 
+def notes_of(library):
+    return [line.split() for line in Path(library.env["NOTES"]).read_text().splitlines()]
+
+
 def compare(make_library, factor, before):
     files = {"bench.py": SCRIPT, "ops.py": OPS.format(side="base", factor=1, before=before)}
     library = make_library(CONFIG, files)
     library.env["TEST_LARGE_MACHINE"] = "1"
     library.write("ops.py", OPS.format(side="head", factor=factor, before=before))
     found = library.json("compare", "main", "-k", "bench[*n=3*", code=None)
-    notes = [line.split() for line in Path(library.env["NOTES"]).read_text().splitlines()]
-    return library, found, notes
+    return library, found, notes_of(library)
 
 
 def test_processes_that_follow_the_first_pass_serve_the_later_ones(make_library):
@@ -71,17 +74,14 @@ def test_they_start_with_the_first_pass_once_the_scripts_needs_are_known(make_li
 
 
 def test_they_do_not_time_a_call_that_the_first_pass_has_timed_since_they_reached_it(make_library):
-    counts = (
-        "def work(x):\n        print('call:%d' % len(x), os.getpid(), file=open(os.environ['NOTES'], 'a'))"
-    )
-    ops = OPS.replace("def work(x):", counts)
+    counts = "print('call:%d' % len(x), os.getpid(), file=open(os.environ['NOTES'], 'a'))"
+    ops = OPS.replace("time.sleep(0.001)", f"{counts}; time.sleep(0.001)")
     library, _, notes = compare(make_library, 2, "pass")
     wanted = sum(word == "start" for word, _ in notes) + 6
     waits = f"while open(os.environ['NOTES']).read().count('start') < {wanted}: time.sleep(0.02)"
     library.write("ops.py", ops.format(side="head", factor=2, before=waits))
     library.json("compare", "main", "-k", "bench[*n=3*", code=None)
-    notes = [line.split() for line in Path(library.env["NOTES"]).read_text().splitlines()]
-    calls = Counter(process for word, process in notes if word == "call:1")
+    calls = Counter(process for word, process in notes_of(library) if word == "call:1")
     assert sorted(calls.values())[:-1] == [1] * (len(calls) - 1) and len(calls) >= 3
 
 

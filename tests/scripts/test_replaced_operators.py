@@ -5,15 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.scripts.test_results import BASE, DRAWN_BENCHMARK, ERRORS, FORMS, HELPERS, PRELUDE, REWRITES
+from tests.scripts.test_results import BASE, CONFIG, ERRORS, FORMS, HELPERS, PRELUDE, REWRITES, benchmark_text
 
-CONFIG = """
-    max_processes = 4
-    retries = 0
-    suites = ["suite.py"]
-    metrics.time.blocks = false
-    scripts.all.files = ["bench.py"]
-"""
 # It replaces every kernel for the CPU by one that notes who called it.
 REPLACING = """
     import os, sys, torch
@@ -66,6 +59,7 @@ SUITE = """
 """
 SWITCHED = """
     import time, torch
+    from off import OFF
     from triton.testing import do_bench
 
     def slow_sum(x, *args, **kwargs):
@@ -90,19 +84,16 @@ def library_with(answers):
         function.replace("NAME", name).replace("ANSWER", answer)
         for (name, (function, _)), answer in zip(FORMS.items(), answers, strict=True)
     ]
-    return "\n".join(["import replacing", *(line[4:] for line in HELPERS.splitlines()), *functions])
+    return "\n".join(["import replacing", textwrap.dedent(HELPERS), *functions])
 
 
 def test_no_replaced_operator_is_called_by_the_tracker(make_library):
-    benchmarks = [
-        DRAWN_BENCHMARK.replace("CALL", call).replace("NAME", name).replace("ROWS", "5")
-        for name, (_, call) in FORMS.items()
-    ]
+    benchmarks = [benchmark_text(name, call, rows=5, dtype="bfloat16") for name, (_, call) in FORMS.items()]
     files = {
         "replacing.py": REPLACING,
         "suite.py": SUITE,
         "library.py": library_with([BASE] * len(FORMS)),
-        "bench.py": PRELUDE + "".join(benchmarks).replace("DTYPE", "bfloat16"),
+        "bench/bench.py": PRELUDE + "".join(benchmarks),
     }
     subject = make_library(CONFIG, files)
     answers = [error.replace("ROW", "2") for error in ERRORS] + REWRITES[1:3]
@@ -117,10 +108,8 @@ def test_no_replaced_operator_is_called_by_the_tracker(make_library):
 
 @pytest.fixture(scope="module")
 def switched(make_library):
-    subject = make_library(
-        CONFIG.replace('"suite.py"', ""),
-        {"bench.py": "from off import OFF\n" + textwrap.dedent(SWITCHED), "off.py": "OFF = 0"},
-    )
+    without_suite = CONFIG.replace('"suite.py"', "")
+    subject = make_library(without_suite, {"bench/bench.py": SWITCHED, "off.py": "OFF = 0"})
     subject.write("off.py", "OFF = 1")
     return subject.json("compare", "HEAD", code=1)
 

@@ -116,10 +116,12 @@ class CaseFootprints:
     def _search_from(self, function: Function, unseen: UnseenCallees, *, runs_again: bool) -> None:
         """One with a memory may take another branch when it runs again, unwatched."""
         effects = self._effects(function)
+        if _is_module(function):  # whose statements mention all that it imports
+            return
         has_memory = effects.globals_written or effects.attributes_written
-        if runs_again and has_memory and not _is_module(function) and function not in self._callers:
+        if runs_again and has_memory and function not in self._callers:
             unseen.add_all_in(function)
-        elif not _is_module(function):  # whose statements mention all that it imports
+        else:
             unseen.add_wrapped_in(function)
 
     def _footprint(self, nodes: set[Node]) -> Footprint:

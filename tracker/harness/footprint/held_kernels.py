@@ -8,13 +8,12 @@ import inspect
 import itertools
 import sys
 from collections import Counter
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from tracker.harness.footprint.repository import Function, Repository
 from tracker.harness.footprint.unseen_callees import parts_of
 
-_KINDS = inspect.CO_OPTIMIZED | inspect.CO_GENERATOR
 _DEPTH = 3  # as far as `self.kernels[dtype]`
 _MOST_VALUES = 2000  # at each depth
 _MOST_MISSES = 100  # a function that has so often had none is no launcher, and looking is slow
@@ -27,10 +26,8 @@ class HeldKernels:
 
     def of_call(self, function: Function, frame: FrameType) -> list[Any]:
         """As the call starts."""
-        # Before Python 3.13, a look at a generator's variables would keep its earlier inputs alive.
-        is_plain_function = function.code.co_flags & _KINDS == inspect.CO_OPTIMIZED
         triton = sys.modules.get("triton")
-        if not (triton and is_plain_function) or self._misses[function] >= _MOST_MISSES:
+        if not (triton and _is_plain_function(function.code)) or self._misses[function] >= _MOST_MISSES:
             return []
         kernels, values = [], list(frame.f_locals.values())
         for _ in range(_DEPTH):
@@ -43,3 +40,9 @@ class HeldKernels:
     def _may_hold_kernels(self, value: Any) -> bool:
         kind = type(value)
         return kind in (list, tuple, dict) or self._repository.defines(kind)
+
+
+def _is_plain_function(code: CodeType) -> bool:
+    """Before Python 3.13, a look at a generator's variables would keep its earlier inputs alive."""
+    is_function = code.co_flags & inspect.CO_OPTIMIZED  # not a module's or a class's statements
+    return bool(is_function) and not code.co_flags & inspect.CO_GENERATOR

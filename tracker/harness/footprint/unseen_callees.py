@@ -87,9 +87,8 @@ class UnseenCallees:
             parts = [value.func, *value.args, *value.keywords.values()]
         elif kind is types.FunctionType:
             parts = self._parts_of_function(value) if is_unseen else []
-        elif callable(value) and not self._repository.defines(
-            kind
-        ):  # a wrapper, which may never call what it wraps
+        elif callable(value) and not self._repository.defines(kind):
+            # A wrapper, which may never call what it wraps.
             parts, is_unseen = parts_of(value), True
         else:
             parts = parts_of(value) if is_unseen else []
