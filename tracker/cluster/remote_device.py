@@ -151,7 +151,9 @@ class RemoteDevice:
             return each[0]
         return Spared()
 
-    def pass_scripts(self, revisions: Sequence[Revision], files: Sequence[str], look: FirstLook) -> set[str]:
+    def pass_scripts(
+        self, revisions: Sequence[Revision], files: Sequence[str], look: FirstLook, processes: int = 1
+    ) -> set[str]:
         """Gives these scripts their first pass. Returns the cases that it made an attempt at."""
         specs, tried = list(map(self._spec, revisions)), set()
         unlisted = [{case.file for case in listing.unlisted} for listing in self.list_cases(revisions)]
@@ -163,16 +165,17 @@ class RemoteDevice:
         def on_passed(event: ScriptPassed) -> None:
             revision = revisions[event.side]
             self._scripts[self.target, specs[event.side]][event.file] = event.listing
+            passed = {report.case for report in event.reports if report.outcome is Outcome.PASSED}
             for report in event.reports:
                 tried.add(report.case)
                 self._first_attempts[revision, report.case].append(
                     self._keep(report, revision, self.target, self.id)
                 )
-                if report.outcome.is_failure:
+                if report.outcome.is_failure and report.case not in passed:
                     self._failed_in_first_pass.add((revision, report.case))
             self.batch.tally.note_attempts(event.file)
 
-        request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions))
+        request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions), processes)
         self.batch.tally.begin_request({file: sum(map(bool, sides)) for file, sides in scripts.items()})
         self._call(PassScripts(request), on_passed)
         return tried

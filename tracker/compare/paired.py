@@ -226,7 +226,8 @@ class PairedComparison:
             self.skipping.spare(session, target)
         else:
             spare_unasked_files(session, target, self.base, self.head)
-        before, after = session.list_cases(target, [self.base, self.head], self._first_look(target))
+        revisions = [self.base, self.head]
+        before, after = session.list_cases(target, revisions, self._first_look(target), self.looks[0])
         untouched = self.skipping.untouched(session, target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
         pairing.pair_up(self.project.config.aliases, in_pull_request=session.pull_request is not None)

@@ -120,8 +120,11 @@ def measure_in_looks(
     for size in looks:
         pending = [pair for pair in pairs if not pair.settled]
         wanted = [(side, size - side.full_passes) for pair in pending for side in pair.sides]
+        # A script that has had this look already is examined beside its next, in one pass.
+        ahead = {pair.case.file for pair in pending} - {side.case.file for side, count in wanted if count > 0}
+        examine = [pair for pair in unexamined() if pair.case.file not in ahead]
         # The first look's processes may differ by chance in a way that lasts, so new ones do the confirming.
-        measure(device, wanted, fresh=size in looks[1:2], examine=unexamined())
+        measure(device, wanted, fresh=size in looks[1:2], examine=examine)
         for pair in pending:
             pair.settled = size == looks[-1] or not (pair.is_comparable and in_doubt(pair))
     measure(device, [], examine=unexamined())

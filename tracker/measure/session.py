@@ -205,17 +205,18 @@ class Session:
             return {}
 
     def list_cases(
-        self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE
+        self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE, processes: int = 1
     ) -> list[Listing]:
         """Builds where needed. With no device for the target, this machine says what would have run.
 
-        Only a run tells a script's cases, so that run makes the `look` at each.
+        Only a run tells a script's cases, so that run makes the `look` at each, in at most so many
+        `processes` a side.
         """
         for revision in revisions:
             check_settings(revision)
         try:
             require_like_sides(self.project.repository, revisions)
-            listings = self.listings_on_device(target, revisions, look)
+            listings = self.listings_on_device(target, revisions, look, processes)
             for revision, listing in zip(revisions, listings, strict=True):
                 blame_lacking(self.project.repository, revision, listing)
             self._note_footprints(target, revisions, listings)
@@ -249,7 +250,7 @@ class Session:
             record_renames(self.project, target, former_names)
 
     def listings_on_device(
-        self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE
+        self, target: str, revisions: Sequence[Revision], look: FirstLook = FirstLook.NONE, processes: int = 1
     ) -> list[Listing]:
         """Raises InfraError if the target has no device."""
         listings = self.ask(target, lambda device: self._listed(device, revisions))
@@ -258,7 +259,7 @@ class Session:
             return listings
 
         def pass_some(device: RemoteDevice, batch: list[Case]) -> None:
-            tried = device.pass_scripts(revisions, [script.file for script in batch], look)
+            tried = device.pass_scripts(revisions, [script.file for script in batch], look, processes)
             assert device.id
             self._placements[target].first_devices |= dict.fromkeys(tried, device.id)
 

@@ -249,6 +249,7 @@ class FirstPassRequest:
     target: str
     look: FirstLook
     spared: Spared = field(default_factory=Spared)
+    processes: int = 1  # a side: the most attempts to make at a case that needs more than a screen
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tracker.harness.cases.scripts.call_names import unique_names
 from tracker.harness.process.messages import EndEarly, Prepared, Reached, ScriptEnded
-from tracker.model.facts import AttemptReport
+from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.footprints import Footprint, code_entry
 from tracker.model.work import Case, EarlyEnd, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
 from tracker.names.patterns import matches
 from tracker.node.attempts import RunningAttempt
 from tracker.node.lister import problem_of
 from tracker.node.scripts.own_files import digest_of_script, own_texts
-from tracker.node.scripts.scheduler import Steps
+from tracker.node.scripts.scheduler import Steps, Wait
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
@@ -26,6 +27,16 @@ class _FoundCall:
     works: bool = False
     held: int = 0
     peak: int = 0
+
+    @property
+    def has_full_pass(self) -> bool:
+        return any(report.outcome is Outcome.PASSED and not report.facts.screened for report in self.reports)
+
+
+class _EndedSide(NamedTuple):
+    place: int  # in the request
+    listing: ScriptListing
+    calls: Sequence[_FoundCall]  # one for each of its cases
 
 
 class FirstPass(ScriptPass):
@@ -44,6 +55,15 @@ class FirstPass(ScriptPass):
         self._unfinished = {side: place for place, side in sides.items()}
         self._look, self._untouched, self._early_end = look, untouched, early_end
         self._found: dict[Side, dict[str, _FoundCall]] = {side: {} for side in self._sides}
+        self._ended: dict[Side, _EndedSide] = {}
+        self.expects_reports = False  # from its followers
+
+    def steps(self) -> Steps:
+        yield from super().steps()
+        while self.expects_reports:
+            yield Wait()
+        for side, ended in self._ended.items():
+            self._bench.emit(_passed(side, ended))
 
     @property
     def sides(self) -> Sequence[Side]:
@@ -76,6 +96,16 @@ class FirstPass(ScriptPass):
 
     def has_measured(self, side: Side, call: Reached) -> bool:
         return self.has_reached(side, call) and self._found[side][call.locator].progress is not None
+
+    def wants_whole_look(self, locator: str) -> bool:
+        """Whether the call has passed on each side, by more than a screen."""
+        return all(locator in calls and calls[locator].has_full_pass for calls in self._found.values())
+
+    def calls_for_whole_look(self) -> list[str]:
+        return list(filter(self.wants_whole_look, self._found[self._sides[0]]))
+
+    def add_report(self, side: Side, locator: str, report: AttemptReport) -> None:
+        self._found[side][locator].reports.append(report)
 
     def _wanted_processes(self) -> list[Side]:
         return list(self._unfinished)
@@ -116,7 +146,7 @@ class FirstPass(ScriptPass):
             attempt.progress.cold_compile_time = attempt.compile_time
 
     def _note_report(self, walker: Walker, progress: ItemProgress, report: AttemptReport) -> None:
-        self._found[walker.side][walker.stop.locator].reports.append(report)
+        self.add_report(walker.side, walker.stop.locator, report)
 
     def _note_call(self, walker: Walker, *, works: bool) -> None:
         side = walker.side
@@ -144,12 +174,16 @@ class FirstPass(ScriptPass):
         is_mistake = bool(call.fault and call.fault.is_misuse)
         listing = ScriptListing(cases, problem, is_mistake, texts, digest, walker.process.log_tail())
         _add_footprints(listing, ended, side.checkout.spec.folder)
-        reports = []
-        for case, found in zip(cases, calls, strict=True):
-            if matches(case.name, side.checkout.spec.patterns):
-                reports += [_named(report, case, digest) for report in found.reports]
         side.checkout.mark_compiled(self._bench.target, side.file.name, side.peak)
-        self._bench.emit(ScriptPassed(side.file.name, self._unfinished.pop(side), listing, reports))
+        self._ended[side] = _EndedSide(self._unfinished.pop(side), listing, calls)
+
+
+def _passed(side: Side, ended: _EndedSide) -> ScriptPassed:
+    reports = []
+    for case, found in zip(ended.listing.cases, ended.calls, strict=True):
+        if matches(case.name, side.checkout.spec.patterns):
+            reports += [_named(report, case, ended.listing.digest) for report in found.reports]
+    return ScriptPassed(side.file.name, ended.place, ended.listing, reports)
 
 
 def _add_footprints(listing: ScriptListing, ended: ScriptEnded, folder: str) -> None:

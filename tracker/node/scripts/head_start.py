@@ -4,29 +4,13 @@ They follow that pass through the script, and wait in the first call that it mea
 find new processes that have timed nothing, and need not wait for their GPU contexts, imports and set-up.
 """
 
-from collections.abc import Sequence
-
 from tracker.node.scripts.first_pass import FirstPass
 from tracker.node.scripts.scheduler import Start, Steps, Wait
 from tracker.node.scripts.script_pass import GROWTH, Bench, Crowding, ScriptPass, Side, Walker
 from tracker.node.worker_call import WorkerCall
 
-# For each side, in the order of need: the rest of the first look, the examination, and the second look.
-_GROUPS = ((2, False), (1, True), (3, False))
 # A process that reaches a call before the first pass has left it would have to time the call itself.
 _CALLS_BEHIND = 2
-
-
-def head_starts(bench: Bench, leaders: Sequence[FirstPass]) -> list["HeadStart"]:
-    """As many as leave every process a core."""
-    starts = []
-    crowd = sum(len(leader.sides) for leader in leaders)
-    for count, examines in _GROUPS:
-        for leader in leaders:
-            crowd += len(leader.sides) * count
-            if leader.compares and crowd <= min(bench.pool.cores, bench.pool.capacity):
-                starts.append(HeadStart(bench, leader, count, crowd, examines=examines))
-    return starts
 
 
 class HeadStart(ScriptPass):
@@ -50,13 +34,13 @@ class HeadStart(ScriptPass):
         yield from self._start(self._wanted_processes())
         while self._walkers and not self._is_crowded and self._has_room() and leader.may_want_more:
             self._dismiss(walker for walker in self._walkers if not self._is_needed(walker))
-            if moving := list(filter(self._may_go_on, self._walkers)):
+            if moving := self._next_to_move():
                 yield from self._visit(moving)
             elif leader.is_over:
                 self._bench.parked.extend(self._walkers)
                 return
             else:
-                yield Wait()
+                yield Wait(has_processes=bool(self._walkers))
         self._dismiss(self._walkers)
 
     def _fitted_earlier(self) -> bool:
@@ -70,8 +54,11 @@ class HeadStart(ScriptPass):
         leader = self._leader
         while not (leader.is_over or all(map(leader.calls_reached, leader.sides))):
             yield Wait()
+        self._adopt_needs()
+
+    def _adopt_needs(self) -> None:
         for side, leading in self._leading.items():
-            side.peak, side.held = leading.peak, leading.held
+            side.peak, side.held = max(side.peak, leading.peak), max(side.held, leading.held)
 
     def _wanted_processes(self) -> list[Side]:
         return list(self._sides) * self._count
@@ -93,10 +80,15 @@ class HeadStart(ScriptPass):
     def _is_needed(self, walker: Walker) -> bool:
         return not self._leader.is_over or self._leader.has_reached(self._leading[walker.side], walker.stop)
 
+    def _next_to_move(self) -> list[Walker]:
+        return list(filter(self._may_go_on, self._walkers))
+
     def _may_go_on(self, walker: Walker) -> bool:
+        is_measured = self._leader.has_measured(self._leading[walker.side], walker.stop)
+        return self._is_behind(walker) and not is_measured
+
+    def _is_behind(self, walker: Walker) -> bool:
         leader, side = self._leader, self._leading[walker.side]
-        if leader.has_measured(side, walker.stop):
-            return False
         return leader.is_over or leader.calls_reached(side) > len(walker.passed) + _CALLS_BEHIND
 
     def _end_call(self, walker: Walker, call: WorkerCall) -> None:

@@ -1,12 +1,14 @@
 """Turns a request into a pass for each of its scripts, and runs them."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from tracker.model.work import Case, CasePairSpec, CheckoutSpec, FirstPassRequest, MeasureRequest, NodeEvent
 from tracker.node.output_exchange import OutputExchange
 from tracker.node.scripts.first_pass import FirstPass
-from tracker.node.scripts.head_start import head_starts
+from tracker.node.scripts.followers import Followers
+from tracker.node.scripts.head_start import HeadStart
 from tracker.node.scripts.later_passes import EvidencePass, ExaminingPass, MeasuringPass
 from tracker.node.scripts.scheduler import Scheduler
 from tracker.node.scripts.script_pass import Bench, ScriptPass, Side
@@ -35,7 +37,23 @@ class ScriptRunner:
             untouched, early_end = request.spared.calls.get(file, ()), request.spared.ends.get(file)
             passes.append(FirstPass(self._bench, sides, request.look, untouched, early_end))
         self._bench.parked.clear()  # other scripts need the room
-        self._run([*passes, *head_starts(self._bench, passes)])
+        self._run([*passes, *self._head_starts(passes, request.processes)])
+
+    def _head_starts(self, leaders: Sequence[FirstPass], first_look: int) -> list[HeadStart]:
+        """As many as leave every process a core, in the order of need."""
+        bench, starts = self._bench, []
+        groups = (
+            (first_look - 1, Followers),
+            (1, functools.partial(HeadStart, examines=True)),
+            (first_look, functools.partial(HeadStart, examines=False)),  # the second look is as large
+        )
+        crowd = sum(len(leader.sides) for leader in leaders)
+        for count, make in groups:
+            for leader in leaders:
+                crowd += len(leader.sides) * count
+                if count and leader.compares and crowd <= min(bench.pool.cores, bench.pool.capacity):
+                    starts.append(make(bench, leader, count, crowd))
+        return starts
 
     def measure(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> None:
         """Of its items and pairs, those that are a script's."""

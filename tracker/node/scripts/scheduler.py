@@ -48,6 +48,8 @@ class Time(NamedTuple):
 class Wait(NamedTuple):
     """Asks for nothing until another pass has taken a step."""
 
+    has_processes: bool = False  # so that no pass is given the device as its own meanwhile
+
 
 Request = Start | Prepare | Time | Wait
 Steps = Generator[Request, None, None]
@@ -58,14 +60,20 @@ class _Pass:
     steps: Steps
     request: Request | None = None  # None once it has ended
     waiting: list[Task] = field(default_factory=list)
-    is_started: bool = False
     is_alone: bool = False
+
+    @property
+    def is_at_work(self) -> bool:
+        return isinstance(self.request, Prepare | Time)
+
+    @property
+    def is_started(self) -> bool:
+        return self.is_at_work or (isinstance(self.request, Wait) and self.request.has_processes)
 
     def advance(self) -> None:
         self.request = next(self.steps, None)
         self.waiting = list(self.request.tasks) if isinstance(self.request, Prepare) else []
-        if not isinstance(self.request, Prepare | Time):
-            self.is_started = self.is_alone = False
+        self.is_alone &= self.is_at_work
 
 
 class Scheduler:
@@ -110,8 +118,8 @@ class Scheduler:
             started = [other for other in self._passes if other.is_started]
             processes, alone = script.request
             has_room = len(self._pool.alive) + processes <= self._pool.capacity
-            if not started or (has_room and not alone and not started[0].is_alone):
-                script.is_started, script.is_alone = True, alone
+            if not started or (has_room and not alone and not any(other.is_alone for other in started)):
+                script.is_alone = alone
                 script.advance()
                 # The driver makes one context at a time, and the earlier passes need theirs first.
                 self._start_tasks()
@@ -132,7 +140,7 @@ class Scheduler:
         appetite = sum(task.memory for task in script.request.tasks)
         if has_begun or appetite <= _HEAVY_SHARE * self._pool.room:
             return True
-        if not (self._heavy and self._heavy.is_started):
+        if not (self._heavy and self._heavy.is_at_work):
             self._heavy = script
         return script is self._heavy
 

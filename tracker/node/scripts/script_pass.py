@@ -160,10 +160,10 @@ class ScriptPass(ABC):
         while wanted := self._wanted_processes():
             crowding = max(side.habits.crowding for side in self._sides)
             alone = crowding > Crowding.SHARES_DEVICE
-            if alone:
-                self._dismiss(self._bench.parked)
             sides = wanted[: self._width(crowding)]
             yield Start(self._parked_for(sides).count(None), alone=alone)
+            if alone:
+                self._dismiss(self._bench.parked)
             yield from self._walk(wanted[: self._width(crowding)])
             self._dismiss(self._walkers)
             if self._is_crowded:
