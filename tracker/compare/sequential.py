@@ -1,6 +1,6 @@
 """Measures two revisions in turns on one device, and spends processes where there is doubt."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -117,16 +117,23 @@ def measure_in_looks(
             side.attempts += device.take_first_attempts(side.revision, side.case)
     if screen:
         _screen(device, [pair for pair in pairs if not pair.settled], looks[0], in_doubt)
-    for size in looks:
-        pending = [pair for pair in pairs if not pair.settled]
-        wanted = [(side, size - side.full_passes) for pair in pending for side in pair.sides]
-        # A script that has had this look already is examined beside its next, in one pass.
-        ahead = {pair.case.file for pair in pending} - {side.case.file for side, count in wanted if count > 0}
-        examine = [pair for pair in unexamined() if pair.case.file not in ahead]
+
+    def end_look(pair: CasePair, sizes: deque[int]) -> None:
+        sizes.popleft()
+        pair.settled = not (sizes and pair.is_comparable and in_doubt(pair))
+
+    pending = [(pair, deque(looks)) for pair in pairs if not pair.settled]
+    for pair, sizes in pending:
+        if all(side.full_passes >= looks[0] for side in pair.sides):
+            end_look(pair, sizes)
+    # No pair waits for another's look, since each request costs a script a whole pass.
+    while pending := [(pair, sizes) for pair, sizes in pending if not pair.settled]:
+        wanted = [(side, sizes[0] - side.full_passes) for pair, sizes in pending for side in pair.sides]
         # The first look's processes may differ by chance in a way that lasts, so new ones do the confirming.
-        measure(device, wanted, fresh=size in looks[1:2], examine=examine)
-        for pair in pending:
-            pair.settled = size == looks[-1] or not (pair.is_comparable and in_doubt(pair))
+        is_confirming = any(sizes[0] in looks[1:2] for _, sizes in pending)
+        measure(device, wanted, fresh=is_confirming, examine=unexamined())
+        for pair, sizes in pending:
+            end_look(pair, sizes)
     measure(device, [], examine=unexamined())
 
 

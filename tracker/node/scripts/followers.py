@@ -1,4 +1,4 @@
-"""Makes the rest of a comparison's first look a few calls behind a script's first pass.
+"""Makes the rest of a comparison's first look, one call behind a script's first pass.
 
 A pass lasts as long as the script's own work, which can be a minute of making inputs on the host. These
 processes do that work while the first pass does, and so the look needs no pass of its own.

@@ -9,9 +9,6 @@ from tracker.node.scripts.scheduler import Start, Steps, Wait
 from tracker.node.scripts.script_pass import GROWTH, Bench, Crowding, ScriptPass, Side, Walker
 from tracker.node.worker_call import WorkerCall
 
-# A process that reaches a call before the first pass has left it would have to time the call itself.
-_CALLS_BEHIND = 2
-
 
 class HeadStart(ScriptPass):
     """Nothing depends on it. A process that meets any trouble is dropped, and a later pass starts another."""
@@ -88,8 +85,9 @@ class HeadStart(ScriptPass):
         return self._is_behind(walker) and not is_measured
 
     def _is_behind(self, walker: Walker) -> bool:
+        """A process that makes a call before the first pass has left it would have to time it."""
         leader, side = self._leader, self._leading[walker.side]
-        return leader.is_over or leader.calls_reached(side) > len(walker.passed) + _CALLS_BEHIND
+        return leader.is_over or leader.calls_reached(side) > len(walker.passed) + 1
 
     def _end_call(self, walker: Walker, call: WorkerCall) -> None:
         if call.fault or self._lacked_memory(walker, call):
