@@ -64,10 +64,10 @@ class WorkerPool:
         self.gpu_is_shared = False  # a process that is not ours holds some of its memory
         self.cores = max(1, _usable_cores() // devices_on_node)
         self.memory = int(_USABLE_SHARE * _available_host_memory() / devices_on_node)  # for a suite's wave
-        self._usable_bytes, self._process_bytes = self.memory, _HOST_BYTES_PER_PROCESS[gpu]
+        self.usable_bytes, self.process_bytes = self.memory, _HOST_BYTES_PER_PROCESS[gpu]
         # Each script needs a process for each side, and a core to prepare it on.
         most = max(_LARGEST_WAVE, min(self.cores, _MOST_PROCESSES))
-        self.capacity = max(1, min(most, self.memory // self._process_bytes))
+        self.capacity = max(1, min(most, self.memory // self.process_bytes))
         self._gpu_bytes = _GPU_BYTES_PER_PROCESS
         if gpu and (amd := next(iter(amd_gpus().values()), None)):
             self.capacity = min(self.capacity, _processes_within_queues(amd))
@@ -83,7 +83,7 @@ class WorkerPool:
         self.gpu_is_shared = total_bytes - free_bytes > 2 * self._gpu_bytes
         self.capacity = max(1, min(self.capacity, free_bytes // 3 // self._gpu_bytes))
         self.memory = int(_USABLE_SHARE * free_bytes) - self.size * self._gpu_bytes
-        self._usable_bytes, self._process_bytes = int(_SCRIPTS_SHARE * free_bytes), self._gpu_bytes
+        self.usable_bytes, self.process_bytes = int(_SCRIPTS_SHARE * free_bytes), self._gpu_bytes
 
     def claim(self, needs: Sequence[WorkerNeed], busy: Collection[WorkerProcess] = ()) -> list[WorkerProcess]:
         """A different process for each need, none of which has measured its case before."""
@@ -145,11 +145,11 @@ class WorkerPool:
     @property
     def room(self) -> int:
         """The bytes that the tensors of the processes that are alive may take."""
-        return self._usable_bytes - len(self.alive) * self._process_bytes
+        return self.usable_bytes - len(self.alive) * self.process_bytes
 
     def processes_within(self, held: int, *, besides: int) -> int:
         """How many fit, if each holds so many bytes."""
-        fitting = (self._usable_bytes - besides) // (held + self._process_bytes)
+        fitting = (self.usable_bytes - besides) // (held + self.process_bytes)
         return min(fitting, self.capacity)
 
     def new_file(self) -> Path:

@@ -2,6 +2,9 @@
 
 A pass is a generator, which yields what it needs next. Timing comes first. Processes that are still preparing
 are stopped for as long as it takes, so that the device does not wait for the slowest compiler.
+
+A process keeps its inputs while it waits. So passes claim the memory that they need, and only so many run
+that they do not all end up waiting for each other's.
 """
 
 import contextlib
@@ -17,7 +20,7 @@ from tracker.node.turns import TurnTaker
 from tracker.node.worker_call import WorkerCall, next_to_stop
 from tracker.node.worker_pool import WorkerPool
 
-_HEAVY_SHARE = 0.25  # of the memory
+_MOST_CLAIMED = 1.25  # of the memory, once passes have grown: few are at their peaks together
 _LONGEST_STOP = 10  # seconds, for a tuner's race: a stopped process may hold a compiler's lock that it needs
 
 
@@ -26,6 +29,15 @@ class Start(NamedTuple):
 
     processes: int
     alone: bool
+    claim: int = 0  # bytes, as far as it knows
+
+
+@dataclass
+class Claim:
+    """Tells its present need. If that is refused, it ends its processes and asks to start again."""
+
+    size: int
+    is_refused: bool = False
 
 
 class Task(NamedTuple):
@@ -51,7 +63,7 @@ class Wait(NamedTuple):
     has_processes: bool = False  # so that no pass is given the device as its own meanwhile
 
 
-Request = Start | Prepare | Time | Wait
+Request = Start | Claim | Prepare | Time | Wait
 Steps = Generator[Request, None, None]
 
 
@@ -61,19 +73,13 @@ class _Pass:
     request: Request | None = None  # None once it has ended
     waiting: list[Task] = field(default_factory=list)
     is_alone: bool = False
-
-    @property
-    def is_at_work(self) -> bool:
-        return isinstance(self.request, Prepare | Time)
+    claim: int = 0
 
     @property
     def is_started(self) -> bool:
-        return self.is_at_work or (isinstance(self.request, Wait) and self.request.has_processes)
-
-    def advance(self) -> None:
-        self.request = next(self.steps, None)
-        self.waiting = list(self.request.tasks) if isinstance(self.request, Prepare) else []
-        self.is_alone &= self.is_at_work
+        if isinstance(self.request, Wait):
+            return self.request.has_processes
+        return isinstance(self.request, Prepare | Time)
 
 
 class Scheduler:
@@ -84,12 +90,11 @@ class Scheduler:
         self._notice: Progress | None = None
         self._passes: list[_Pass] = []
         self._running: dict[WorkerCall, tuple[_Pass, Task]] = {}
-        self._heavy: _Pass | None = None  # the one heavy pass that may go on
 
     def run(self, passes: Sequence[Steps]) -> None:
         self._passes = [_Pass(steps) for steps in passes]
         for script in self._passes:
-            script.advance()
+            self._advance(script)
         try:
             while self._passes:
                 self._step()
@@ -101,48 +106,55 @@ class Scheduler:
     def _step(self) -> None:
         for script in self._passes:
             if isinstance(script.request, Wait):
-                script.advance()
+                self._advance(script)
         self._start_passes()
         self._start_tasks()
         if timed := [script for script in self._passes if isinstance(script.request, Time)]:
             with self._others_stopped():
                 for script in timed:
-                    script.advance()
+                    self._advance(script)
         elif self._running:
             self._await_task()
+
+    def _advance(self, script: _Pass) -> None:
+        request = next(script.steps, None)
+        while isinstance(request, Claim):
+            if request.size > script.claim:
+                request.is_refused = not self._has_memory_for(script, request.size, _MOST_CLAIMED)
+                script.claim = request.size
+            request = next(script.steps, None)
+        script.request = request
+        script.waiting = list(request.tasks) if isinstance(request, Prepare) else []
+        if not isinstance(request, Prepare | Time):
+            script.is_alone, script.claim = False, 0
+
+    def _has_memory_for(self, script: _Pass, claim: int, share: float) -> bool:
+        others = sum(other.claim for other in self._passes if other is not script)
+        return not others or others + claim <= share * self._pool.usable_bytes
 
     def _start_passes(self) -> None:
         for script in self._passes:
             if not isinstance(script.request, Start):
                 continue
             started = [other for other in self._passes if other.is_started]
-            processes, alone = script.request
+            processes, alone, claim = script.request
             has_room = len(self._pool.alive) + processes <= self._pool.capacity
+            has_room &= self._has_memory_for(script, claim, 1)
             if not started or (has_room and not alone and not any(other.is_alone for other in started)):
-                script.is_alone = alone
-                script.advance()
+                script.is_alone, script.claim = alone, claim
+                self._advance(script)
                 # The driver makes one context at a time, and the earlier passes need theirs first.
                 self._start_tasks()
 
     def _start_tasks(self) -> None:
-        ready = [script for script in self._passes if script.waiting and self._may_go_on(script)]
+        ready = [script for script in self._passes if script.waiting]
         for script in ready:
             while script.waiting and len(self._running) < self._pool.cores and self._fits(script.waiting[0]):
                 self._start_task(script)
         is_stuck = not self._running and not any(isinstance(s.request, Time) for s in self._passes)
-        if ready and is_stuck:  # estimates are generous, so the smallest may well fit
-            self._start_task(min(ready, key=lambda script: script.waiting[0].memory))
-
-    def _may_go_on(self, script: _Pass) -> bool:
-        """Heavy passes go one after another. Side by side they would grow until none could go on."""
-        assert isinstance(script.request, Prepare)
-        has_begun = len(script.waiting) < len(script.request.tasks)
-        appetite = sum(task.memory for task in script.request.tasks)
-        if has_begun or appetite <= _HEAVY_SHARE * self._pool.room:
-            return True
-        if not (self._heavy and self._heavy.is_at_work):
-            self._heavy = script
-        return script is self._heavy
+        if ready and is_stuck:
+            # Estimates are generous, so it may well fit. While it waits, the others go on only singly.
+            self._start_task(max(ready, key=lambda script: script.waiting[0].memory))
 
     def _fits(self, task: Task) -> bool:
         used = {process: process.memory.reserved for process in self._pool.alive}
@@ -174,7 +186,7 @@ class Scheduler:
             return
         script, _ = self._running.pop(call)
         if not script.waiting and all(other is not script for other, _ in self._running.values()):
-            script.advance()
+            self._advance(script)
 
     def _lend_device(self, call: WorkerCall) -> None:
         """To a worker that has paused, until it pauses again."""

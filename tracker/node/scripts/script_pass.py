@@ -21,7 +21,7 @@ from tracker.model.work import Case, NodeEvent, Progress
 from tracker.node.attempts import RunningAttempt, Seeds
 from tracker.node.checkouts import Checkout, ScriptHabits
 from tracker.node.profiler_faults import profiler_fault
-from tracker.node.scripts.scheduler import Prepare, Start, Steps, Task, Time
+from tracker.node.scripts.scheduler import Claim, Prepare, Start, Steps, Task, Time
 from tracker.node.turns import TurnTaker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
@@ -66,7 +66,13 @@ class Side:
     file: CaseFile
     environment: Mapping[str, str]
     peak: int = 0  # bytes: the most that one of its processes has used
-    held: int = 0  # and the most that one has kept at a call
+    held: int = 0  # the most that one has kept at a call
+    held_at_peak: int = 0  # the same, of the calls that `peak` covers
+
+    def need(self, held: int) -> int:
+        """For a process that keeps so much. Larger inputs than any so far bring a larger peak."""
+        growth = min(GROWTH, max(1, held / self.held_at_peak)) if self.held_at_peak else 1
+        return max(int(growth * self.peak), GROWTH * held)
 
     @property
     def habits(self) -> ScriptHabits:
@@ -102,7 +108,7 @@ class Walker:
 
     @property
     def need(self) -> int:
-        return max(self.side.peak, GROWTH * self.process.memory.held)
+        return self.side.need(self.process.memory.held)
 
 
 class ScriptPass(ABC):
@@ -161,7 +167,7 @@ class ScriptPass(ABC):
             crowding = max(side.habits.crowding for side in self._sides)
             alone = crowding > Crowding.SHARES_DEVICE
             sides = wanted[: self._width(crowding)]
-            yield Start(self._parked_for(sides).count(None), alone=alone)
+            yield Start(self._parked_for(sides).count(None), alone=alone, claim=self._claim_of(sides))
             if alone:
                 self._dismiss(self._bench.parked)
             yield from self._walk(wanted[: self._width(crowding)])
@@ -179,10 +185,19 @@ class ScriptPass(ABC):
         fitting = self._pool.processes_within(held, besides=peak - held)
         return max(1, fitting - fitting % len(self._sides))
 
+    def _claim_of(self, sides: Sequence[Side]) -> int:
+        """For a process of each, when all keep their inputs and one makes its call."""
+        kept = sum(side.held + self._pool.process_bytes for side in sides)
+        return kept + max(side.need(side.held) - side.held for side in sides)
+
     def _walk(self, sides: Sequence[Side]) -> Steps:
         self._case = ""
         yield from self._start(sides)
         while self._walkers and not self._is_crowded:
+            claim = Claim(self._claim_of([walker.side for walker in self._walkers]))
+            yield claim
+            if claim.is_refused:
+                return
             for group in self._hindmost():
                 yield from self._visit(group)
 
@@ -306,7 +321,7 @@ class ScriptPass(ABC):
 
     def _end_call(self, walker: Walker, call: WorkerCall) -> None:
         side, stop = walker.side, walker.stop
-        side.peak = max(side.peak, walker.process.memory.peak)
+        side.peak, side.held_at_peak = max(side.peak, walker.process.memory.peak), side.held
         self._is_crowded |= self._lacked_memory(walker, call)
         if isinstance(call, RunningAttempt):
             self._end_attempt(walker, call)
