@@ -13,7 +13,8 @@ from tracker.model.facts import Outcome
 from tracker.node import worker_call, worker_pool
 from tracker.node.checkouts import ScriptHabits
 from tracker.node.scripts.scheduler import Scheduler, Time
-from tracker.node.scripts.script_pass import Bench, ScriptPass, Side
+from tracker.node.scripts.script_pass import ScriptPass
+from tracker.node.scripts.walkers import Bench, Side
 
 GB = 1 << 30
 CARD, CONTEXT, CORES = 79, 0.7, 16

@@ -46,7 +46,7 @@ class ScriptHabits:
 
     deadly_calls: set[str] = field(default_factory=set)  # the places of those that end their process
     unhandled_sites: set[str] = field(default_factory=set)  # where it dies of a timed call's error
-    crowding: int = 0  # see script_pass.py
+    crowding: int = 0  # see walkers.py
 
 
 class Checkout:

@@ -33,7 +33,7 @@ from tracker.node.lister import Lister
 from tracker.node.output_exchange import OutputExchange
 from tracker.node.runner import Runner
 from tracker.node.scripts.runner import ScriptRunner
-from tracker.node.scripts.script_pass import Side
+from tracker.node.scripts.walkers import Side
 from tracker.node.server_process import ServerSpec
 from tracker.node.server_set import ServerSet
 from tracker.node.suite_examiner import SuiteExaminer, SuitePair

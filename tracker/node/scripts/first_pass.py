@@ -14,7 +14,8 @@ from tracker.node.attempts import RunningAttempt
 from tracker.node.lister import problem_of
 from tracker.node.scripts.own_files import digest_of_script, own_texts
 from tracker.node.scripts.scheduler import Steps, Wait
-from tracker.node.scripts.script_pass import Bench, ScriptPass, Side, Walker
+from tracker.node.scripts.script_pass import ScriptPass
+from tracker.node.scripts.walkers import Bench, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
 

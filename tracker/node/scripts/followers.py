@@ -10,7 +10,7 @@ from tracker.node.attempts import RunningAttempt
 from tracker.node.scripts.first_pass import FirstPass
 from tracker.node.scripts.head_start import HeadStart
 from tracker.node.scripts.scheduler import Steps
-from tracker.node.scripts.script_pass import Bench, Side, Walker
+from tracker.node.scripts.walkers import Bench, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
 

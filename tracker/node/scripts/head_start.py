@@ -6,7 +6,8 @@ find new processes that have timed nothing, and need not wait for their GPU cont
 
 from tracker.node.scripts.first_pass import FirstPass
 from tracker.node.scripts.scheduler import Start, Steps, Wait
-from tracker.node.scripts.script_pass import GROWTH, Bench, Crowding, ScriptPass, Side, Walker
+from tracker.node.scripts.script_pass import ScriptPass
+from tracker.node.scripts.walkers import GROWTH, Bench, Crowding, Side, Walker
 from tracker.node.worker_call import WorkerCall
 
 

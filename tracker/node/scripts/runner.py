@@ -11,7 +11,8 @@ from tracker.node.scripts.followers import Followers
 from tracker.node.scripts.head_start import HeadStart
 from tracker.node.scripts.later_passes import EvidencePass, ExaminingPass, MeasuringPass
 from tracker.node.scripts.scheduler import Scheduler
-from tracker.node.scripts.script_pass import Bench, ScriptPass, Side
+from tracker.node.scripts.script_pass import ScriptPass
+from tracker.node.scripts.walkers import Bench, Side
 from tracker.node.turns import TurnTaker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_pool import WorkerPool
