@@ -97,8 +97,9 @@ def _by_case(
     _differences(console, names, "Baselines that moved", comparison.moved_baselines, "yellow")
     speedups = phrases.speedup_rows(comparison, lines, names)
     _title(console, "Speed-ups over the baselines", len(speedups))
+    width = max([7, *(len(text) for _, _, text in speedups)])
     for name, target, text in speedups:
-        _line(console, f"  {text:>7}  {name} on {target}")
+        _line(console, f"  {text:>{width}}  {name} on {target}")
     _failures(console, names, phrases.failure_groups(comparison))
     _gaps(console, names, "Lost coverage", comparison.lost)
     if comparison.lost:
