@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from unittest import mock
 
+from tracker.harness.cases.scripts.call_names import CallName
 from tracker.harness.process import messages
 from tracker.model.facts import Outcome
+from tracker.model.work import FirstLook, FirstPassRequest, FollowerEnded, ScriptPassed
 from tracker.node import worker_call, worker_pool
 from tracker.node.checkouts import ScriptHabits
-from tracker.node.scripts.scheduler import Scheduler, Time
-from tracker.node.scripts.script_pass import ScriptPass
-from tracker.node.scripts.walkers import Bench, Side
+from tracker.node.scripts import first_pass, runner
+from tracker.node.scripts.walkers import Side
 
 GB = 1 << 30
 CARD, CONTEXT, CORES = 79, 0.7, 16
@@ -35,16 +36,17 @@ class Script:
     calls: list[Call]
     start: float = 2
     end: float = 1  # seconds after its last call, in which it reaches its peak again
-    timed: list[tuple[int, int]] = field(default_factory=list)  # sides and calls
-    failed: list[int] = field(default_factory=list)
+    is_known: bool = False  # it has fitted on this node before
+    habits: dict = field(default_factory=lambda: defaultdict(ScriptHabits))  # by side
 
 
 class Process:
-    script, checkout = None, SimpleNamespace(variables={})
+    script, name, is_gone = None, "", False
 
-    def __init__(self, card, script):
-        self.card, self.plan, self.channel = card, script, self
-        self.memory, self.is_gone, self.name = messages.MemoryUse(), False, ""
+    def __init__(self, card, checkout, name):
+        self.card, self.checkout, self.channel = card, checkout, self
+        self.plan, self.benchmark = card.scripts[name], name
+        self.memory = messages.MemoryUse()
         self.at, self.using, self.due, self.replies = -1, 0, 0, []
 
     def send(self, command):
@@ -55,9 +57,9 @@ class Process:
         self.at += 1
         if self.at == len(calls):
             return self._work(self.plan.end, max(call.peak for call in calls), 0, messages.ScriptEnded())
-        call, name = calls[self.at], str(self.at)
+        call, name = calls[self.at], CallName(self.benchmark, {"n": str(self.at)})
         seconds = call.set_up + self.plan.start * (self.at == 0)
-        return self._work(seconds, call.held, call.held, messages.Reached(name, name, name, "", ""))
+        return self._work(seconds, call.held, call.held, messages.Reached(str(name), name, name, "", ""))
 
     def _work(self, seconds, peak, held, reply):
         others = sum(CONTEXT + BUFFERS + other.using for other in self.card.alive if other is not self)
@@ -76,20 +78,29 @@ class Process:
     def stopped(self):
         return contextlib.nullcontext()
 
+    def take_freed(self):
+        return 0
+
     def __getattr__(self, _):
-        return lambda *_: 0
+        return lambda *_: ""
 
 
 class Card(worker_pool.WorkerPool):
-    def __init__(self):
+    """It is the pool, and takes the turns."""
+
+    def __init__(self, scripts, importing):
+        self.scripts, self._importing = scripts, importing
         self.gpu, self.stop, self.alive, self.now = True, threading.Event(), [], 0
         self.cores = self.capacity = CORES
         self._gpu_bytes = worker_pool._GPU_BYTES_PER_PROCESS
         self.fit_to_gpu(CARD * GB, CARD * GB)
 
     def start(self, checkout, script):
-        self.alive.append(Process(self, script))
+        self.alive.append(Process(self, checkout, script.name))
         return self.alive[-1]
+
+    def starts_at_once(self, *_):
+        return self.now >= self._importing
 
     def retire(self, processes):
         leaving = list(processes)
@@ -100,59 +111,69 @@ class Card(worker_pool.WorkerPool):
         self.now = max(self.now, first.due)
         return channels.index(first), first.take_reply()
 
-    def hold(self, seconds):
-        for process in self.alive:
-            process.due += seconds * (process.due > self.now)
-        self.now += seconds
+    def time(self, attempts):
+        for attempt in attempts:
+            seconds = attempt.process.plan.calls[attempt.process.at].timed
+            for process in self.alive:
+                process.due += seconds * (process.due > self.now)
+            self.now += seconds
+            attempt.measured = messages.Measured([], [], {}, contended=False, is_checked=False)
+        return attempts
 
-    def answers_folder(self, _):
+    def _do_nothing(self, *_, **__):
         return ""
 
-    def preload_ahead(self, _):
-        return
-
-    def retire_all(self):
-        self.alive = []
+    answers_folder = preload_ahead = retire_all = note_freed = _do_nothing
 
 
-class WholePass(ScriptPass):
-    """Times each call once on each side, as a first pass does."""
+@dataclass
+class Outcomes:
+    seconds: float = 0
+    reports: dict = field(default_factory=lambda: defaultdict(list))  # by case and side
+    problems: list = field(default_factory=list)
 
-    def __init__(self, bench, script, sides):
-        file = messages.CaseFile("", "", "", script=script)
-        checkouts = (mock.Mock(script_habits=defaultdict(ScriptHabits)) for _ in range(sides))
-        super().__init__(bench, [Side(checkout, file, {}) for checkout in checkouts])
-        self._script, self._unfinished = script, list(self._sides)
+    def note(self, event):
+        if isinstance(event, FollowerEnded):
+            self.reports[event.report.case, event.side].append(event.report)
+        if isinstance(event, ScriptPassed):
+            self.problems += filter(None, [event.listing.problem])
+            for report in event.reports:
+                self.reports[report.case, event.side].append(report)
 
-    def _wanted_processes(self):
-        return list(self._unfinished)
-
-    def _is_needed(self, walker):
-        return True
-
-    def _follow_up(self, calls):
-        for walker, call in calls.items():
-            timed = self._sides.index(walker.side), walker.process.at
-            if call.fault:
-                self._script.failed.append(walker.process.at)
-            elif timed not in self._script.timed:
-                yield Time()
-                self._pool.hold(self._script.calls[walker.process.at].timed)
-                self._script.timed.append(timed)
-
-    def _note_end(self, walker, call):
-        self._unfinished.remove(walker.side)
-        self._script.failed += [walker.process.at] * bool(call.fault)
+    @property
+    def failed(self):
+        reports = itertools.chain(self.problems, *self.reports.values())
+        return {report.case for report in reports if report.outcome is not Outcome.PASSED}
 
 
-def simulate(scripts, sides):
-    """Returns the seconds that their first passes take."""
-    card = Card()
-    bench = Bench(card, SimpleNamespace(note_freed=lambda _: None), lambda _: None, "h100")
-    passes = [WholePass(bench, script, sides).steps() for script in scripts]
-    with mock.patch.object(worker_call, "next_message", card.next_message):
-        Scheduler(card, bench.turns, card.stop, bench.emit).run(passes)
-    return card.now
+def simulate(scripts, sides, *, processes=1, importing=0):
+    """Gives each its first pass. The fork server is `importing` for so many seconds."""
+    card, outcomes = Card({f"script{at}": script for at, script in enumerate(scripts)}, importing), Outcomes()
+
+    def side_of(place, name):
+        script = card.scripts[name]
+        checkout = SimpleNamespace(
+            name="",
+            spec=SimpleNamespace(patterns=(), folder=""),
+            variables={},
+            started_cold=False,
+            script_habits={name: script.habits[place]},
+            memory_need=lambda *_: GB if script.is_known else None,
+            mark_compiled=lambda *_: None,
+        )
+        file = messages.CaseFile("", name, name, script=messages.ScriptSettings(name, [], []))
+        return Side(checkout, file, {})
+
+    places = dict.fromkeys(card.scripts, range(1, sides + 1))
+    request = FirstPassRequest(places, "h100", FirstLook.FULL, processes=processes)
+    with (
+        mock.patch.object(worker_call, "next_message", card.next_message),
+        mock.patch.object(runner, "TurnTaker", lambda **_: card),
+        mock.patch.object(first_pass, "own_texts", lambda *_: {}),
+    ):
+        runner.ScriptRunner(card, side_of, outcomes.note, "h100").pass_first(request)
+    outcomes.seconds = card.now
+    return outcomes
 
 
 def sweep(held, peak, set_up, *, sizes=4, rounds=6, compiling=1, timed=0.1):

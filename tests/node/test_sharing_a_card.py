@@ -5,7 +5,9 @@ import random
 
 import pytest
 
-from tests.node.simulated_card import CARD, simulate, sweep
+from tests.node.simulated_card import CARD, Call, Script, simulate, sweep
+
+FIRST_LOOK = 3
 
 
 def light_script(chance):
@@ -30,20 +32,47 @@ def library(seed):
 def test_every_call_is_timed_once_and_heavy_scripts_hold_up_no_light_ones(seed, sides):
     light, heavy, scripts = library(seed)
     groups = copy.deepcopy([light, *([script] for script in heavy)])
-    apart = sum(simulate(group, sides) for group in groups)
+    apart = sum(simulate(group, sides).seconds for group in groups)
 
     together = simulate(scripts, sides)
 
-    for script in scripts:
-        assert not script.failed
-        assert len(script.timed) == sides * len(script.calls)
-    assert together < 1.6 * apart
+    assert not together.failed
+    assert list(map(len, together.reports.values())) == [1] * sides * sum(len(own.calls) for own in scripts)
+    assert together.seconds < 1.6 * apart
 
 
 def test_a_call_that_no_card_holds_fails_alone():
     light, _, _ = library(0)
-    too_large = sweep(4, 1.5 * CARD, 0.05, rounds=1)
-    simulate([too_large, *light], 2)
-    assert min(too_large.failed) == len(too_large.calls) - 1
-    assert len(too_large.timed) == 2 * (len(too_large.calls) - 1)
-    assert not any(script.failed for script in light)
+    found = simulate([sweep(4, 1.5 * CARD, 0.05, rounds=1), *light], 2)
+    assert found.failed == {"script0[n=3]", "script0"}
+    assert len(found.reports) == 2 * (4 + sum(len(script.calls) for script in light))
+
+
+def erratic_script(chance):
+    calls = []
+    for _ in range(chance.randint(1, 7)):
+        peak = chance.choice([1, 1, 2, 5, 40, chance.uniform(5, 74), 76.5])
+        seconds = chance.choice([0.05, 2]), chance.choice([0.05, 3]), 0.1
+        calls.append(Call(peak * chance.uniform(0.1, 0.7), peak, *seconds))
+    return Script(calls, is_known=chance.random() < 0.5)
+
+
+def test_with_followers_no_call_that_fits_alone_fails_and_attempts_come_in_pairs():
+    followed = 0
+    for seed in range(500):
+        chance = random.Random(seed)
+        scripts = [erratic_script(chance) for _ in range(chance.randint(1, 4))]
+        found = simulate(scripts, 2, processes=FIRST_LOOK, importing=chance.uniform(0, 40))
+        assert not found.failed, seed
+        assert len(found.reports) == 2 * sum(len(script.calls) for script in scripts)
+        for (case, side), reports in found.reports.items():
+            seeds = sorted(report.facts.seed for report in reports)
+            assert seeds == sorted(report.facts.seed for report in found.reports[case, 1 - side]), seed
+            assert len(set(seeds)) == len(seeds) <= FIRST_LOOK
+            followed += len(seeds) == FIRST_LOOK
+    assert followed > 30
+
+
+def test_a_pass_that_waited_heeds_what_another_pass_of_its_script_learnt():
+    script = Script([Call(20, 62, 0.1, 0.1, 0.1)])
+    assert not simulate([script, script], 2).failed

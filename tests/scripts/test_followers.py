@@ -15,15 +15,18 @@ SCRIPT = f"""
     from triton.testing import do_bench
     import ops
 
-    for n in range(1, {CALLS} + 1):
+    for n in ops.SIZES:
         x = torch.ones(n)
         do_bench(lambda: ops.work(x))
         ops.note(f"left:{{n}}")
-        while n == {CALLS} - 1 and len(ops.processes_that("left:1")) < 2 * {FIRST_LOOK}:
+        ops.after(n)
+        while n == 2 and len(ops.processes_that("left:1")) < 2 * {FIRST_LOOK}:
             time.sleep(0.02)  # so the first pass cannot end before its followers have begun
+    ops.note("end")
 """
 OPS = """
     import os, time, torch
+    SIZES = {sizes}
     def note(word):
         print(word, os.getpid(), file=open(os.environ["NOTES"], "a"))
     def processes_that(word):
@@ -31,6 +34,11 @@ OPS = """
     def is_first_follower():
         followers = processes_that("left:1")[2:]
         return str(os.getpid()) in followers and not processes_that("tripped")
+    def after(n):
+        {after}
+    def outlast_the_first_pass():
+        while str(os.getpid()) in processes_that("left:1")[2:6] and len(processes_that("end")) < 2:
+            time.sleep(0.02)
     def work(x):
         time.sleep(0.001)
         {also}
@@ -39,10 +47,20 @@ OPS = """
 """
 
 
-def compare(make_library, changed, also=""):
-    library = make_library(CONFIG, {"bench.py": SCRIPT, "ops.py": OPS.format(step=0, changed=0, also="")})
+def ops(**given):
+    plain = {"step": 0, "changed": 0, "also": "", "after": "pass", "sizes": list(range(1, CALLS + 1))}
+    return OPS.format(**plain | given)
+
+
+def edited_library(make_library, base, head):
+    library = make_library(CONFIG, {"bench.py": SCRIPT, "ops.py": base})
     library.env["TEST_LARGE_MACHINE"] = "1"
-    library.write("ops.py", OPS.format(step=1, changed=changed, also=also))
+    library.write("ops.py", head)
+    return library
+
+
+def compare(make_library, changed, also=""):
+    library = edited_library(make_library, ops(), ops(step=1, changed=changed, also=also))
     found = library.json("compare", "main", code=None)
     notes = Counter(line.split()[0] for line in Path(library.env["NOTES"]).read_text().splitlines())
     return found, Store(str(library.root / ".tracker")).attempts(), notes
@@ -74,3 +92,14 @@ def test_a_followers_failure_is_kept_and_costs_no_other_case_its_look(make_libra
     times = [case for case in found["cases"] if case["metric"] == "time"]
     assert len(times) == CALLS
     assert {case["case"] for case in times if case["head_attempts"] < FIRST_LOOK} <= set(failed)
+
+
+@pytest.mark.parametrize("sizes", [[1, 2, 3, 4], [1, 2], [1, 2, 4, 5]], ids=str)
+def test_attempts_stay_in_pairs_where_the_sides_have_other_calls(make_library, sizes):
+    after, shared = "n == 2 and outlast_the_first_pass()", {1, 2, 4}.intersection(sizes)
+    library = edited_library(make_library, ops(sizes=[1, 2, 4], after=after), ops(sizes=sizes, after=after))
+    library.json("compare", "main", code=None)
+    attempts = Store(str(library.root / ".tracker")).attempts()
+    for size in shared:
+        seeds = Counter(attempt.facts.seed for attempt in attempts if attempt.case.endswith(f"n={size}]"))
+        assert set(seeds.values()) == {2} and len(seeds) >= FIRST_LOOK

@@ -24,6 +24,7 @@ from tracker.model.work import (
     DeviceInfo,
     FirstLook,
     FirstPassRequest,
+    FollowerEnded,
     Listing,
     MeasureRequest,
     NodeEvent,
@@ -162,17 +163,21 @@ class RemoteDevice:
             sides = [spec if file in lacking else None for spec, lacking in zip(specs, unlisted, strict=True)]
             scripts |= {file: sides} if any(sides) else {}
 
-        def on_passed(event: ScriptPassed) -> None:
-            revision = revisions[event.side]
+        def keep(revision: Revision, report: AttemptReport) -> None:
+            tried.add(report.case)
+            attempts = self._first_attempts[revision, report.case]
+            attempts.append(self._keep(report, revision, self.target, self.id))
+            has_passed = any(attempt.outcome is Outcome.PASSED for attempt in attempts)
+            if report.outcome.is_failure and not has_passed:
+                self._failed_in_first_pass.add((revision, report.case))
+
+        def on_passed(event: ScriptPassed | FollowerEnded) -> None:
+            if isinstance(event, FollowerEnded):
+                keep(revisions[event.side], event.report)
+                return
             self._scripts[self.target, specs[event.side]][event.file] = event.listing
-            passed = {report.case for report in event.reports if report.outcome is Outcome.PASSED}
             for report in event.reports:
-                tried.add(report.case)
-                self._first_attempts[revision, report.case].append(
-                    self._keep(report, revision, self.target, self.id)
-                )
-                if report.outcome.is_failure and report.case not in passed:
-                    self._failed_in_first_pass.add((revision, report.case))
+                keep(revisions[event.side], report)
             self.batch.tally.note_attempts(event.file)
 
         request = FirstPassRequest(scripts, self.target, look, self._spared_by_all(revisions), processes)

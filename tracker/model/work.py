@@ -275,7 +275,15 @@ class ScriptPassed:
     reports: Sequence[AttemptReport]
 
 
-NodeEvent = Progress | AttemptEnded | ScriptPassed
+@dataclass(frozen=True)
+class FollowerEnded:
+    """One more attempt of a first pass that has ended, by a process that was following it."""
+
+    side: int
+    report: AttemptReport
+
+
+NodeEvent = Progress | AttemptEnded | ScriptPassed | FollowerEnded
 
 
 class ReportedFaultError(InfraError):

@@ -2,18 +2,26 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from tracker.harness.cases.scripts.call_names import unique_names
 from tracker.harness.process.messages import EndEarly, Prepared, Reached, ScriptEnded
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.footprints import Footprint, code_entry
-from tracker.model.work import Case, EarlyEnd, FirstLook, ScriptCall, ScriptListing, ScriptPassed, WorkItem
+from tracker.model.work import (
+    Case,
+    EarlyEnd,
+    FirstLook,
+    FollowerEnded,
+    ScriptCall,
+    ScriptListing,
+    ScriptPassed,
+    WorkItem,
+)
 from tracker.names.patterns import matches
 from tracker.node.attempts import RunningAttempt
 from tracker.node.lister import problem_of
 from tracker.node.scripts.own_files import digest_of_script, own_texts
-from tracker.node.scripts.scheduler import Steps, Wait
+from tracker.node.scripts.scheduler import Steps
 from tracker.node.scripts.script_pass import ScriptPass
 from tracker.node.scripts.walkers import Bench, Side, Walker
 from tracker.node.waves import ItemProgress
@@ -28,16 +36,11 @@ class _FoundCall:
     works: bool = False
     held: int = 0
     peak: int = 0
+    case: Case | None = None  # once its side has ended, if it was asked for
 
     @property
     def has_full_pass(self) -> bool:
         return any(report.outcome is Outcome.PASSED and not report.facts.screened for report in self.reports)
-
-
-class _EndedSide(NamedTuple):
-    place: int  # in the request
-    listing: ScriptListing
-    calls: Sequence[_FoundCall]  # one for each of its cases
 
 
 class FirstPass(ScriptPass):
@@ -53,18 +56,10 @@ class FirstPass(ScriptPass):
     ) -> None:
         """`sides` are by their places in the request. The `untouched` calls, by locator, get no look."""
         super().__init__(bench, list(sides.values()), screen=look is FirstLook.SCREEN)
-        self._unfinished = {side: place for place, side in sides.items()}
+        self._places = {side: place for place, side in sides.items()}
+        self._unfinished = list(self._places)
         self._look, self._untouched, self._early_end = look, untouched, early_end
         self._found: dict[Side, dict[str, _FoundCall]] = {side: {} for side in self._sides}
-        self._ended: dict[Side, _EndedSide] = {}
-        self.expects_reports = False  # from its followers
-
-    def steps(self) -> Steps:
-        yield from super().steps()
-        while self.expects_reports:
-            yield Wait()
-        for side, ended in self._ended.items():
-            self._bench.emit(_passed(side, ended))
 
     @property
     def sides(self) -> Sequence[Side]:
@@ -106,7 +101,10 @@ class FirstPass(ScriptPass):
         return list(filter(self.wants_whole_look, self._found[self._sides[0]]))
 
     def add_report(self, side: Side, locator: str, report: AttemptReport) -> None:
-        self._found[side][locator].reports.append(report)
+        call = self._found[side][locator]
+        call.reports.append(report)
+        if call.case:
+            self._bench.emit(FollowerEnded(self._places[side], _named(report, call.case)))
 
     def _wanted_processes(self) -> list[Side]:
         return list(self._unfinished)
@@ -175,16 +173,14 @@ class FirstPass(ScriptPass):
         is_mistake = bool(call.fault and call.fault.is_misuse)
         listing = ScriptListing(cases, problem, is_mistake, texts, digest, walker.process.log_tail())
         _add_footprints(listing, ended, side.checkout.spec.folder)
+        reports = []
+        for case, found in zip(cases, calls, strict=True):
+            if matches(case.name, side.checkout.spec.patterns):
+                found.case = case
+                reports += [_named(report, case) for report in found.reports]
         side.checkout.mark_compiled(self._bench.target, side.file.name, side.peak)
-        self._ended[side] = _EndedSide(self._unfinished.pop(side), listing, calls)
-
-
-def _passed(side: Side, ended: _EndedSide) -> ScriptPassed:
-    reports = []
-    for case, found in zip(ended.listing.cases, ended.calls, strict=True):
-        if matches(case.name, side.checkout.spec.patterns):
-            reports += [_named(report, case, ended.listing.digest) for report in found.reports]
-    return ScriptPassed(side.file.name, ended.place, ended.listing, reports)
+        self._unfinished.remove(side)
+        self._bench.emit(ScriptPassed(side.file.name, self._places[side], listing, reports))
 
 
 def _add_footprints(listing: ScriptListing, ended: ScriptEnded, folder: str) -> None:
@@ -222,7 +218,8 @@ def _cases(side: Side, calls: Sequence[_FoundCall], digest: str, ended: ScriptEn
     return cases
 
 
-def _named(report: AttemptReport, case: Case, digest: str) -> AttemptReport:
+def _named(report: AttemptReport, case: Case) -> AttemptReport:
+    assert case.call
     facts = report.facts
-    facts.source, facts.script = case.benchmark_hash, digest
+    facts.source, facts.script = case.benchmark_hash, case.call.script_hash
     return replace(report, case=case.name, details=facts.stored)

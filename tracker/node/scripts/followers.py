@@ -9,7 +9,6 @@ from tracker.model.work import Case, WorkItem
 from tracker.node.attempts import RunningAttempt
 from tracker.node.scripts.first_pass import FirstPass
 from tracker.node.scripts.head_start import HeadStart
-from tracker.node.scripts.scheduler import Steps
 from tracker.node.scripts.walkers import Bench, Side, Walker
 from tracker.node.waves import ItemProgress
 from tracker.node.worker_call import WorkerCall
@@ -21,10 +20,7 @@ class Followers(HeadStart):
     def __init__(self, bench: Bench, leader: FirstPass, count: int, crowd: int) -> None:
         super().__init__(bench, leader, count, crowd, examines=False)
         self._progress: dict[tuple[Side, str], ItemProgress] = {}  # by locator
-
-    def steps(self) -> Steps:
-        yield from super().steps()
-        self._leader.expects_reports = False
+        self._has_lost_one = False
 
     @property
     def _only_waits(self) -> bool:
@@ -34,13 +30,15 @@ class Followers(HeadStart):
         if self._only_waits:
             return super()._next_to_move()
         self._adopt_needs()
-        groups = (group for group in self._hindmost() if all(map(self._is_behind, group)))
-        return next(groups, [])
+        # A call that only one side has goes first, so that the sides meet again before they measure.
+        is_shared = self._leader.wants_whole_look
+        group = min(self._hindmost(), key=lambda group: is_shared(group[0].stop.locator), default=[])
+        return group if all(map(self._is_behind, group)) else []
 
     def _is_needed(self, walker: Walker) -> bool:
         if self._only_waits:
             return super()._is_needed(walker)
-        if len(self._walkers) < self._count * len(self._sides):  # only attempts in pairs are judged
+        if self._has_lost_one:  # only attempts in pairs are judged
             return False
         if not self._leader.is_over:
             return True
@@ -54,7 +52,6 @@ class Followers(HeadStart):
         side, stop = walker.side, walker.stop
         if self._only_waits or not self._leader.wants_whole_look(stop.locator):
             return None
-        self._leader.expects_reports = True
         item = WorkItem(side.checkout.spec, Case(str(stop.name), side.file.suite), self._count)
         return self._progress.setdefault((side, stop.locator), ItemProgress(0, item, retries=0))
 
@@ -66,3 +63,7 @@ class Followers(HeadStart):
             self._is_crowded |= self._lacked_memory(walker, call)
             self._end_attempt(walker, call)
         super()._end_call(walker, call)
+        self._has_lost_one |= walker not in self._walkers
+
+    def _end_script(self, walker: Walker, call: WorkerCall) -> None:
+        self._has_lost_one |= bool(call.fault)

@@ -42,6 +42,7 @@ class ScriptPass(ABC):
         self._bench, self._sides, self._pool, self._screen = bench, sides, bench.pool, screen
         self._seeds = Seeds()
         self._walkers: list[Walker] = []
+        self._crowding: int = Crowding.SHARES_DEVICE  # with which its processes were started
         self._is_crowded = False
         self._case = ""  # of the latest call
 
@@ -86,18 +87,23 @@ class ScriptPass(ABC):
 
     def steps(self) -> Steps:
         while wanted := self._wanted_processes():
-            crowding = max(side.habits.crowding for side in self._sides)
+            self._crowding = crowding = self._learnt_crowding()
             alone = crowding > Crowding.SHARES_DEVICE
             sides = wanted[: self._width(crowding)]
             yield Start(self._parked_for(sides).count(None), alone=alone, claim=self._claim_of(sides))
+            if self._learnt_crowding() > crowding:  # from another pass of the script, while this one waited
+                continue
             if alone:
                 self._dismiss(self._bench.parked)
             yield from self._walk(wanted[: self._width(crowding)])
             self._dismiss(self._walkers)
             if self._is_crowded:
                 for side in self._sides:
-                    side.habits.crowding = crowding + 1
+                    side.habits.crowding = max(side.habits.crowding, crowding + 1)
             self._is_crowded = False
+
+    def _learnt_crowding(self) -> int:
+        return max(side.habits.crowding for side in self._sides)
 
     def _width(self, crowding: int) -> int:
         """How many processes fit, when all keep their inputs and one makes its call."""
@@ -274,7 +280,7 @@ class ScriptPass(ABC):
         """Beside our other processes. A script that catches the error would go another way than alone."""
         has_failed = call.fault and call.fault.outcome is Outcome.OUT_OF_MEMORY
         has_lacked = has_failed or walker.process.memory.shortages > walker.shortages
-        return bool(has_lacked) and walker.side.habits.crowding < Crowding.ONE_PROCESS
+        return bool(has_lacked) and self._crowding < Crowding.ONE_PROCESS
 
     def _move(self, commands: Mapping[Walker, messages.Message]) -> Steps:
         """Lets each script run up to its next call."""
