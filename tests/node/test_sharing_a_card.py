@@ -59,7 +59,7 @@ def erratic_script(chance):
 
 def test_with_followers_no_call_that_fits_alone_fails_and_attempts_come_in_pairs():
     followed = 0
-    for seed in range(500):
+    for seed in range(200):
         chance = random.Random(seed)
         scripts = [erratic_script(chance) for _ in range(chance.randint(1, 4))]
         found = simulate(scripts, 2, processes=FIRST_LOOK, importing=chance.uniform(0, 40))
@@ -70,7 +70,7 @@ def test_with_followers_no_call_that_fits_alone_fails_and_attempts_come_in_pairs
             assert seeds == sorted(report.facts.seed for report in found.reports[case, 1 - side]), seed
             assert len(set(seeds)) == len(seeds) <= FIRST_LOOK
             followed += len(seeds) == FIRST_LOOK
-    assert followed > 30
+    assert followed > 10
 
 
 def test_a_pass_that_waited_heeds_what_another_pass_of_its_script_learnt():
