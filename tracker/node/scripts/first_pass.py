@@ -1,6 +1,6 @@
 """A script's first pass on each side: it finds the cases, and makes a first attempt at the chosen ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracker.harness.cases.scripts.call_names import unique_names
@@ -97,8 +97,9 @@ class FirstPass(ScriptPass):
         """Whether the call has passed on each side, by more than a screen."""
         return all(locator in calls and calls[locator].has_full_pass for calls in self._found.values())
 
-    def calls_for_whole_look(self) -> list[str]:
-        return list(filter(self.wants_whole_look, self._found[self._sides[0]]))
+    def calls_for_whole_look(self) -> Iterator[str]:
+        """Their locators. The last comes first, since that is enough to tell whether any lies ahead."""
+        return filter(self.wants_whole_look, reversed(self._found[self._sides[0]]))
 
     def add_report(self, side: Side, locator: str, report: AttemptReport) -> None:
         call = self._found[side][locator]

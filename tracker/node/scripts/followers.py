@@ -42,7 +42,7 @@ class Followers(HeadStart):
             return False
         if not self._leader.is_over:
             return True
-        for locator in reversed(self._leader.calls_for_whole_look()):
+        for locator in self._leader.calls_for_whole_look():
             progress = self._progress.get((walker.side, locator))
             if locator not in walker.passed and (progress is None or progress.wanted):
                 return True

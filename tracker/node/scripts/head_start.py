@@ -27,7 +27,8 @@ class HeadStart(ScriptPass):
             yield from self._await_set_up()
         while not (leader.is_over or self._starts_at_once()):
             yield Wait()
-        yield Start(len(self._wanted_processes()), alone=False)  # another may have come to be alone meanwhile
+        # Asked again, since another pass may have been given the device as its own meanwhile.
+        yield Start(len(self._wanted_processes()), alone=False)
         if leader.is_over or not self._has_room():
             return
         yield from self._start(self._wanted_processes())

@@ -153,7 +153,7 @@ class Scheduler:
                 self._start_task(script)
         is_stuck = not self._running and not any(isinstance(s.request, Time) for s in self._passes)
         if ready and is_stuck:
-            # Estimates are generous, so it may well fit. While it waits, the others go on only singly.
+            # Estimates are generous, so the largest may well fit. Left waiting, it starves the others.
             self._start_task(max(ready, key=lambda script: script.waiting[0].memory))
 
     def _fits(self, task: Task) -> bool:

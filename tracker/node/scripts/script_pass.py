@@ -87,27 +87,27 @@ class ScriptPass(ABC):
 
     def steps(self) -> Steps:
         while wanted := self._wanted_processes():
-            self._crowding = crowding = self._learnt_crowding()
-            alone = crowding > Crowding.SHARES_DEVICE
-            sides = wanted[: self._width(crowding)]
+            self._crowding = self._learnt_crowding()
+            alone = self._crowding > Crowding.SHARES_DEVICE
+            sides = wanted[: self._width()]
             yield Start(self._parked_for(sides).count(None), alone=alone, claim=self._claim_of(sides))
-            if self._learnt_crowding() > crowding:  # from another pass of the script, while this one waited
+            if self._learnt_crowding() > self._crowding:  # another pass of the script found that meanwhile
                 continue
             if alone:
                 self._dismiss(self._bench.parked)
-            yield from self._walk(wanted[: self._width(crowding)])
+            yield from self._walk(sides)
             self._dismiss(self._walkers)
             if self._is_crowded:
                 for side in self._sides:
-                    side.habits.crowding = max(side.habits.crowding, crowding + 1)
+                    side.habits.crowding = max(side.habits.crowding, self._crowding + 1)
             self._is_crowded = False
 
     def _learnt_crowding(self) -> int:
         return max(side.habits.crowding for side in self._sides)
 
-    def _width(self, crowding: int) -> int:
+    def _width(self) -> int:
         """How many processes fit, when all keep their inputs and one makes its call."""
-        if crowding >= Crowding.ONE_PROCESS:
+        if self._crowding >= Crowding.ONE_PROCESS:
             return 1
         held, peak = max(side.held for side in self._sides), max(side.peak for side in self._sides)
         fitting = self._pool.processes_within(held, besides=peak - held)
@@ -249,7 +249,8 @@ class ScriptPass(ABC):
 
     def _end_call(self, walker: Walker, call: WorkerCall) -> None:
         side, stop = walker.side, walker.stop
-        side.peak, side.held_at_peak = max(side.peak, walker.process.memory.peak), side.held
+        side.peak = max(side.peak, walker.process.memory.peak)
+        side.held_at_peak = side.held
         self._is_crowded |= self._lacked_memory(walker, call)
         if isinstance(call, RunningAttempt):
             self._end_attempt(walker, call)

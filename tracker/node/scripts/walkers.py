@@ -4,10 +4,7 @@ import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from tracker.harness.process.messages import (
-    CaseFile,
-    Reached,
-)
+from tracker.harness.process.messages import CaseFile, Reached
 from tracker.model.work import NodeEvent
 from tracker.node.checkouts import Checkout, ScriptHabits
 from tracker.node.turns import TurnTaker
@@ -45,7 +42,7 @@ class Side:
     environment: Mapping[str, str]
     peak: int = 0  # bytes: the most that one of its processes has used
     held: int = 0  # the most that one has kept at a call
-    held_at_peak: int = 0  # the same, of the calls that `peak` covers
+    held_at_peak: int = 0  # what `held` was when a call was last made
 
     def need(self, held: int) -> int:
         """For a process that keeps so much. Larger inputs than any so far bring a larger peak."""
