@@ -152,6 +152,18 @@ def make_subject(tmp_path_factory):
     return make
 
 
+@pytest.fixture(scope="session")
+def make_committed(make_subject):
+    def make(config, files):
+        subject = make_subject()
+        for name, text in {"tracker.toml": config, **files}.items():
+            subject.write(name, text)
+        subject.commit()
+        return subject
+
+    return make
+
+
 @pytest.fixture
 def subject(make_subject):
     return make_subject()

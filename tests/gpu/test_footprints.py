@@ -58,12 +58,11 @@ SCRIPT = """
 
 
 @pytest.fixture(scope="module")
-def library(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", 'max_processes = 4\n[scripts.all]\nfiles = ["bench/all.py"]')
-    subject.write("library.py", LIBRARY)
-    subject.write("bench/all.py", SCRIPT)
-    subject.commit()
+def library(make_committed):
+    subject = make_committed(
+        'max_processes = 4\n[scripts.all]\nfiles = ["bench/all.py"]',
+        {"library.py": LIBRARY, "bench/all.py": SCRIPT},
+    )
     subject.tracker("run", "--processes", 1)
     return subject
 

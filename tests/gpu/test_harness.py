@@ -89,11 +89,8 @@ SUITE = """
 
 
 @pytest.fixture(scope="module")
-def results(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", 'suites = ["suite.py"]\nretries = 1')
-    subject.write("suite.py", SUITE)
-    subject.commit()
+def results(make_committed):
+    subject = make_committed('suites = ["suite.py"]\nretries = 1', {"suite.py": SUITE})
     measured = subject.json("run", code=1)["results"]
     assert subject.json("show")["results"] == measured
     return {result["case"]: result for result in measured}

@@ -124,11 +124,8 @@ SPOILT_BY_ITS_RACE = """
 """
 
 
-def test_the_call_that_autotunes_is_checked_in_every_process(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", 'suites = ["tuned.py"]')
-    subject.write("tuned.py", SPOILT_BY_ITS_RACE)
-    subject.commit()
+def test_the_call_that_autotunes_is_checked_in_every_process(make_committed):
+    subject = make_committed('suites = ["tuned.py"]', {"tuned.py": SPOILT_BY_ITS_RACE})
     outcomes = {own["case"]: own["outcome"] for own in subject.json("run", code=1)["results"]}
     assert outcomes == {"total[tuner=forgets]": "wrong_result", "total[tuner=resets]": "passed"}
 
@@ -158,11 +155,10 @@ LEAVES_THE_GRAPH = """
 """
 
 
-def test_work_that_leaves_the_graph_is_a_failure(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", 'retries = 0\nscripts.all.files = ["graphs.py"]')
-    subject.write("graphs.py", LEAVES_THE_GRAPH)
-    subject.commit()
+def test_work_that_leaves_the_graph_is_a_failure(make_committed):
+    subject = make_committed(
+        'retries = 0\nscripts.all.files = ["graphs.py"]', {"graphs.py": LEAVES_THE_GRAPH}
+    )
     whole, partly, backward = subject.json("run", "--processes", "1", code=1)["results"]
     assert all("outside the graph's capture" in result["message"] for result in (whole, partly))
     assert backward["outcome"] == "passed"

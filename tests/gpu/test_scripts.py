@@ -34,11 +34,8 @@ SCRIPT = """
 
 
 @pytest.fixture(scope="module")
-def results(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", 'retries = 0\n[scripts.all]\nfiles = ["timers.py"]')
-    subject.write("timers.py", SCRIPT)
-    subject.commit()
+def results(make_committed):
+    subject = make_committed('retries = 0\n[scripts.all]\nfiles = ["timers.py"]', {"timers.py": SCRIPT})
     return {own["case"]: own for own in subject.json("run", "--processes", "2", code=1)["results"]}
 
 
@@ -91,11 +88,8 @@ TUNED = """
 """
 
 
-def test_a_race_in_the_set_up_is_run_once_and_its_candidates_are_no_cases(make_subject, tmp_path):
-    subject = make_subject()
-    subject.write("tracker.toml", '[scripts.all]\nfiles = ["tuned.py"]')
-    subject.write("tuned.py", TUNED)
-    subject.commit()
+def test_a_race_in_the_set_up_is_run_once_and_its_candidates_are_no_cases(make_committed, tmp_path):
+    subject = make_committed('[scripts.all]\nfiles = ["tuned.py"]', {"tuned.py": TUNED})
     found = subject.json("run", "--processes", "2", env={"TRACKER_CACHE": str(tmp_path)})["results"]
     assert len(found) == 2 and any("K=16, STEPS=1," in own["details"].get("autotune", "") for own in found)
     assert len(list(tmp_path.rglob("autotune/*"))) == 2
@@ -132,11 +126,10 @@ AS_WRITTEN = """
 """
 
 
-def test_a_compiled_backward_pass_a_graph_and_a_timer_of_events_run_as_written(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", '[scripts.all]\nfiles = ["written.py"]\ntimers = ["written.by_events"]')
-    subject.write("written.py", AS_WRITTEN)
-    subject.commit()
+def test_a_compiled_backward_pass_a_graph_and_a_timer_of_events_run_as_written(make_committed):
+    subject = make_committed(
+        '[scripts.all]\nfiles = ["written.py"]\ntimers = ["written.by_events"]', {"written.py": AS_WRITTEN}
+    )
     found = subject.json("run", "--processes", "2")["results"]
     assert [own["outcome"] for own in found] == ["passed"] * 4
 
@@ -162,11 +155,10 @@ REPLACING = """
 """
 
 
-def test_replaced_operators_are_timed_and_do_none_of_the_timers_work(make_subject):
-    subject = make_subject()
-    subject.write("tracker.toml", 'retries = 0\n[scripts.all]\nfiles = ["replacing.py"]')
-    subject.write("replacing.py", REPLACING)
-    subject.commit()
+def test_replaced_operators_are_timed_and_do_none_of_the_timers_work(make_committed):
+    subject = make_committed(
+        'retries = 0\n[scripts.all]\nfiles = ["replacing.py"]', {"replacing.py": REPLACING}
+    )
     replacing, plain = subject.json("run", "--processes", "1")["results"]
     assert replacing["metrics"]["launches"]["value"] == 2
     assert plain["metrics"]["launches"]["value"] == 1
