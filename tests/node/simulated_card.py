@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from unittest import mock
@@ -11,7 +11,7 @@ from unittest import mock
 from tracker.harness.cases.scripts.call_names import CallName
 from tracker.harness.process import messages
 from tracker.model.facts import Outcome
-from tracker.model.work import FirstLook, FirstPassRequest, FollowerEnded, ScriptPassed
+from tracker.model.work import FirstLook, FirstPassRequest, FollowerEnded, Progress, ScriptPassed
 from tracker.node import worker_call, worker_pool
 from tracker.node.checkouts import ScriptHabits
 from tracker.node.scripts import first_pass, runner
@@ -20,6 +20,7 @@ from tracker.node.scripts.walkers import Side
 GB = 1 << 30
 CARD, CONTEXT, CORES = 79, 0.7, 16
 BUFFERS = 0.6  # the timer's, which torch counts as reserved
+TURNS_NOTICE = "waiting for a quiet card"
 
 
 @dataclass
@@ -88,8 +89,8 @@ class Process:
 class Card(worker_pool.WorkerPool):
     """It is the pool, and takes the turns."""
 
-    def __init__(self, scripts, importing):
-        self.scripts, self._importing = scripts, importing
+    def __init__(self, scripts, importing, outcomes):
+        self.scripts, self._importing, self._outcomes = scripts, importing, outcomes
         self.gpu, self.stop, self.alive, self.now = True, threading.Event(), [], 0
         self.cores = self.capacity = CORES
         self._gpu_bytes = worker_pool._GPU_BYTES_PER_PROCESS
@@ -108,10 +109,12 @@ class Card(worker_pool.WorkerPool):
 
     def next_message(self, channels, *_):
         first = min(channels, key=lambda process: process.due)
+        self._outcomes.waits[self._outcomes.notice] += max(0, first.due - self.now)
         self.now = max(self.now, first.due)
         return channels.index(first), first.take_reply()
 
     def time(self, attempts):
+        self._outcomes.note(Progress(TURNS_NOTICE))
         for attempt in attempts:
             seconds = attempt.process.plan.calls[attempt.process.at].timed
             for process in self.alive:
@@ -131,8 +134,12 @@ class Outcomes:
     seconds: float = 0
     reports: dict = field(default_factory=lambda: defaultdict(list))  # by case and side
     problems: list = field(default_factory=list)
+    notice: str = ""
+    waits: Counter = field(default_factory=Counter)  # seconds, by the notice that was shown
 
     def note(self, event):
+        if isinstance(event, Progress):
+            self.notice = event.text
         if isinstance(event, FollowerEnded):
             self.reports[event.report.case, event.side].append(event.report)
         if isinstance(event, ScriptPassed):
@@ -148,7 +155,8 @@ class Outcomes:
 
 def simulate(scripts, sides, *, processes=1, importing=0):
     """Gives each its first pass. The fork server is `importing` for so many seconds."""
-    card, outcomes = Card({f"script{at}": script for at, script in enumerate(scripts)}, importing), Outcomes()
+    outcomes = Outcomes()
+    card = Card({f"script{at}": script for at, script in enumerate(scripts)}, importing, outcomes)
 
     def side_of(place, name):
         script = card.scripts[name]

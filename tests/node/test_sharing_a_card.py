@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.node.simulated_card import CARD, Call, Script, simulate, sweep
+from tests.node.simulated_card import CARD, TURNS_NOTICE, Call, Script, simulate, sweep
 
 FIRST_LOOK = 3
 
@@ -76,3 +76,12 @@ def test_with_followers_no_call_that_fits_alone_fails_and_attempts_come_in_pairs
 def test_a_pass_that_waited_heeds_what_another_pass_of_its_script_learnt():
     script = Script([Call(20, 62, 0.1, 0.1, 0.1)])
     assert not simulate([script, script], 2).failed
+
+
+def test_a_long_set_up_is_named_again_after_another_script_has_been_timed():
+    slow = Script([Call(1, 1, set_up=100, first=1, timed=0.1)])
+
+    waits = simulate([slow, sweep(1, 2, 0.05)], 1).waits
+
+    assert waits["running the set-up of script0"] > 99
+    assert TURNS_NOTICE not in waits

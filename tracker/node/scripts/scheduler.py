@@ -113,6 +113,7 @@ class Scheduler:
             with self._others_stopped():
                 for script in timed:
                     self._advance(script)
+            self._notice = None  # the timing may have shown one of its own
         elif self._running:
             self._await_task()
 
