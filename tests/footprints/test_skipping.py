@@ -172,8 +172,24 @@ def test_a_broken_suite_is_a_stored_failure_though_no_other_file_is_started(libr
     assert not started(library)
 
 
-def test_a_mistyped_name_gets_a_suggestion_from_every_file(library):
+def test_a_mistyped_name_gets_a_suggestion_from_files_that_are_not_started(library):
     assert "steady" in library.tracker("run", "-k", "stedy", code=2).stderr
+    assert not started(library)
+
+
+@pytest.mark.parametrize("command", [["run"], ["compare", "main"]], ids=" ".join)
+def test_a_new_script_that_is_asked_for_starts_no_other(library, command):
+    library.write("bench/added.py", SCRIPT + "    do_bench(lambda: torch.neg(x))\n")
+    options = ["-k", "torch.neg", "--store", copy_of_store(library)]
+    assert "added[call=torch.neg]" in library.tracker(*command, *options, "--json", code=None).stdout
+    assert started(library) == {"added.py"}
+
+
+@pytest.mark.parametrize("command", [["run"], ["compare", "main"]], ids=" ".join)
+def test_a_new_script_that_is_broken_is_not_taken_for_a_mistyped_name(library, command):
+    library.write("bench/added.py", SCRIPT + "    1 / 0\n")
+    done = library.tracker(*command, "-k", "added", "--store", copy_of_store(library), code=1)
+    assert "ZeroDivisionError" in done.stdout
 
 
 def test_a_later_call_whose_input_changes_is_measured_after_all(subject):

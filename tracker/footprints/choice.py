@@ -31,8 +31,7 @@ class Choice:
         return [case for case in self.untouched if case not in self.skipped]
 
     def sparing_no_case(self) -> "Choice":
-        """Where no known case was asked for, every file is listed, so that the error can suggest a name."""
-        return Choice(spared=Spared(self.unasked_files if self.known else set()))
+        return Choice(spared=Spared(self.unasked_files))
 
 
 def choose(

@@ -14,7 +14,7 @@ from tracker.measure.session import Session, open_session
 from tracker.measure.target_choice import choose_targets
 from tracker.measure.unasked_files import spare_unasked_files
 from tracker.model.facts import AttemptReport, Outcome, Plan
-from tracker.model.work import Case, FirstLook, Listing, Spared, WorkItem
+from tracker.model.work import Case, FirstLook, Listing, WorkItem
 from tracker.output.tally import Tally
 from tracker.output.text import printable
 from tracker.project.project import Project
@@ -71,13 +71,12 @@ def run_revisions(
 
 def measure_revision(session: Session, target: str, revision: Revision, selection: Selection) -> list[Case]:
     """Plans and measures the chosen cases. Returns all the cases that the source has."""
-    spare_unasked_files(session, target, revision, revision)
+    unasked = spare_unasked_files(session, target, revision, revision)
     [listing] = session.list_cases(target, [revision], FirstLook.FULL)
     broken = [
         problem for problem in listing.problems if problem.phase == "import" and problem.outcome.is_failure
     ]
-    has_cases = listing.cases or session.spared.get((revision, target), Spared()).files
-    if revision.is_working_tree and broken and not has_cases:
+    if revision.is_working_tree and broken and not (listing.cases or unasked):
         raise InputError(revision.masking_secrets("\n".join(map(listing.complaint_of, broken)), target))
     cases, complete = chosen_cases(session.project, target, listing, selection)
     if cases:
@@ -85,7 +84,7 @@ def measure_revision(session: Session, target: str, revision: Revision, selectio
         session.spread(
             target, cases, lambda device, batch: _top_up(session, device, revision, batch, selection)
         )
-    return listing.cases
+    return [*listing.cases, *unasked]
 
 
 def chosen_cases(
