@@ -1,8 +1,11 @@
 """Each built-in timing function on a real card, where its call is captured, replayed and fingerprinted."""
 
+from collections import Counter
+
 import pytest
 
 from tracker.measure.listing import local_target
+from tracker.store import Store
 
 pytestmark = pytest.mark.skipif(local_target() == "cpu", reason="needs a GPU")
 
@@ -132,6 +135,42 @@ def test_a_compiled_backward_pass_a_graph_and_a_timer_of_events_run_as_written(m
     )
     found = subject.json("run", "--processes", "2")["results"]
     assert [own["outcome"] for own in found] == ["passed"] * 4
+
+
+OWN_GRAPHS = """
+    import torch
+
+    def by_graphs(calls):
+        graphs = []
+        for call in calls.values():
+            stream = torch.cuda.Stream()
+            with torch.cuda.stream(stream):
+                call()
+            torch.cuda.current_stream().wait_stream(stream)
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[-1]):
+                call()
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        for graph in graphs:
+            graph.replay()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end)
+
+    x = torch.randn(1024, device="cuda")
+    by_graphs({"sin": lambda: x.sin(), "cos": lambda: x.cos()})
+"""
+
+
+def test_every_process_measures_the_graphs_of_a_librarys_timer_alike(make_committed):
+    subject = make_committed(
+        '[scripts.all]\nfiles = ["graphs.py"]\ntimers = ["graphs.by_graphs"]', {"graphs.py": OWN_GRAPHS}
+    )
+    subject.tracker("run", "--processes", "3")
+    attempts = Store(subject.root / ".tracker").attempts()
+    kinds = Counter((attempt.case, attempt.facts.fingerprint) for attempt in attempts)
+    assert list(kinds.values()) == [3, 3] and all(fingerprint for _, fingerprint in kinds)
 
 
 REPLACING = """

@@ -30,19 +30,32 @@ class Clocks:
         self._watch_events()
 
     @contextlib.contextmanager
-    def standing_still(self) -> Iterator[None]:
-        readings, began = self.readings, {name: read() for name, read in self._real.items()}
-        gpu_began = _recorded_event() if torch.cuda.is_initialized() else None
+    def not_counting(self) -> Iterator[None]:
+        """For work that is not the timer's own, and may read clocks."""
+        readings = self.readings
         try:
             yield
-            if gpu_began:
-                gpu_ended = _recorded_event()
-                gpu_ended.synchronize()
-                self._hidden_on_gpu.append((next(self._order), self._elapsed(gpu_began, gpu_ended)))
         finally:
             self.readings = readings
+
+    @contextlib.contextmanager
+    def standing_still(self) -> Iterator[None]:
+        began = {name: read() for name, read in self._real.items()}
+        try:
+            with self.not_counting(), self._standing_still_on_gpu():
+                yield
+        finally:
             for name, read in self._real.items():
                 self._hidden[name] += read() - began[name]
+
+    @contextlib.contextmanager
+    def _standing_still_on_gpu(self) -> Iterator[None]:
+        began = _recorded_event() if torch.cuda.is_initialized() else None
+        yield
+        if began:
+            ended = _recorded_event()
+            ended.synchronize()
+            self._hidden_on_gpu.append((next(self._order), self._elapsed(began, ended)))
 
     def catch_up(self) -> None:
         """For when the timer has returned."""
@@ -72,10 +85,17 @@ class Clocks:
         timeit.default_timer = time.perf_counter
 
     def _watch_events(self) -> None:
-        record, self._elapsed = torch.cuda.Event.record, torch.cuda.Event.elapsed_time
+        make, record = torch.cuda.Event.__new__, torch.cuda.Event.record
+        self._elapsed = torch.cuda.Event.elapsed_time
+
+        def watched_make(kind: Any, enable_timing: bool = False, *args: Any, **kwargs: Any) -> Any:
+            event = make(kind, enable_timing, *args, **kwargs)
+            event.is_clock = enable_timing  # the others only make a stream wait
+            return event
 
         def watched_record(event: Any, *args: Any, **kwargs: Any) -> None:
-            self.readings += 1
+            if getattr(event, "is_clock", False):
+                self.readings += 1
             event.recorded_as = next(self._order)
             record(event, *args, **kwargs)
 
@@ -84,6 +104,7 @@ class Clocks:
             hidden = sum(length for when, length in self._hidden_on_gpu if first < when < last)
             return float(self._elapsed(start, end_event) - hidden)
 
+        torch.cuda.Event.__new__ = staticmethod(watched_make)  # type: ignore[method-assign, assignment]
         torch.cuda.Event.record = watched_record  # type: ignore[method-assign, assignment]
         torch.cuda.Event.elapsed_time = elapsed_time  # type: ignore[method-assign, assignment]
 

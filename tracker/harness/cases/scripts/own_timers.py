@@ -145,7 +145,8 @@ class TimerUse:
     def _hold_device(self) -> None:
         """Its times count only the first time, and then no other process may disturb them."""
         if self._watcher.answers.recall(self._site.key) is None:
-            self._held.enter_context(self._watcher.hold_device())
+            with self._clocks.not_counting():
+                self._held.enter_context(self._watcher.hold_device())
 
     def _is_timing(self, handed: _HandedCall) -> bool:
         """Our timer can run neither in a capture nor under a profiler."""
@@ -164,12 +165,12 @@ class TimerUse:
             self._measure_once(handed, "call", self._timed_call(handed, call))
         if handed.is_passed_over:
             return None
-        readings, self._is_calling = self._clocks.readings, True
+        self._is_calling = True
         try:
-            with self._watcher.repeating():
+            with self._watcher.repeating(), self._clocks.not_counting():
                 result = call()
         finally:
-            self._clocks.readings, self._is_calling = readings, False
+            self._is_calling = False
         if not (handed.untimed or handed.measured):  # after the call, which may set things as it compiles
             with _on_default_stream():
                 handed.untimed = self._timed_call(handed, call), ProcessState(list)
