@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from tracker.errors import InfraError
-from tracker.harness.process.messages import Finish, ProbeContention, TakeTurn, TurnTaken
+from tracker.harness.process.messages import Finish, ProbeContention, TakeHostTurn, TakeTurn, TurnTaken
 from tracker.model.work import NodeEvent, Progress
 from tracker.node.attempts import RunningAttempt
 from tracker.node.waves import are_far_apart, wants_another_turn
@@ -18,6 +18,8 @@ _LONGEST_CLEARING = 0.3
 _CONTENTION_SECONDS, _DRAINING_SECONDS = 10, 0.5
 _MOST_DISTURBED = 30
 _CONTENDED = "another process is using the GPU"
+
+_Turn = Callable[[Sequence[RunningAttempt]], list[TurnTaken]]
 
 
 class TurnTaker:
@@ -45,16 +47,31 @@ class TurnTaker:
             pairs.setdefault((attempt.progress.item.case.name, attempt.seed), []).append(attempt)
         if wave and self._gpu:
             self._await_quiet_device(wave[0])
-        remaining = list(pairs.values())
-        while remaining:
-            for pair in random.sample(remaining, len(remaining)):
-                turns = self._take_turn(pair)
+        next_turns: dict[tuple[str, int], _Turn] = dict.fromkeys(pairs, self._take_turn)
+        while next_turns:
+            for key in random.sample(list(next_turns), len(next_turns)):
+                pair = pairs[key]
+                turns = next_turns.pop(key)(pair)
                 yield from (attempt for attempt in pair if attempt.fault)
                 pair[:] = [attempt for attempt in pair if not attempt.fault]
-                if not wants_another_turn(turns) or (self._gpu and are_far_apart(turns)):
-                    remaining.remove(pair)
+                if next_turn := self._turn_after(turns):
+                    next_turns[key] = next_turn
+                else:
                     for attempt in random.sample(pair, len(pair)):
                         yield self._finish(attempt, is_compared=len(pair) > 1)
+
+    def _turn_after(self, turns: Sequence[TurnTaken]) -> _Turn | None:
+        if self._gpu and are_far_apart(turns):
+            return None
+        if wants_another_turn(turns):
+            return self._take_turn
+        if any(turn.wants_host_turn for turn in turns):
+            return self._take_host_turn
+        return None
+
+    def _take_host_turn(self, pair: Sequence[RunningAttempt]) -> list[TurnTaken]:
+        turns = (run_alone(attempt, self._stop, TakeHostTurn()) for attempt in random.sample(pair, len(pair)))
+        return list(filter(None, turns))
 
     def _take_turn(self, pair: Sequence[RunningAttempt]) -> list[TurnTaken]:
         turns: list[TurnTaken] = []

@@ -155,11 +155,12 @@ class ScriptEnded(Message):
 
 @dataclass
 class TurnTaken(Message):
-    wants_more: bool
-    rounds: int | None
+    wants_more: bool = False
+    rounds: int | None = None
     screened_time: float | None = None  # a brief attempt's figure so far, if it can afford another turn
     screened_wall_time: float | None = None
     times: list[float] = field(default_factory=list)  # each of its turns' figure
+    wants_host_turn: bool = False  # for `wall_time` alone
 
 
 @dataclass
@@ -282,6 +283,11 @@ class ShareOutputs(Command[OutputsShared]):
 class TakeTurn(Command[TurnTaken]):
     rounds: int | None = None  # as many as the other side of the pair made
     brief: bool = False  # a turn or two are enough
+
+
+@dataclass
+class TakeHostTurn(Command[TurnTaken]):
+    pass
 
 
 @dataclass

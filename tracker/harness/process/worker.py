@@ -66,6 +66,9 @@ class Worker:
             case messages.TakeTurn(rounds, brief):
                 with self._work.timing():
                     return self._work.measurement.take_turn(rounds, brief=brief)
+            case messages.TakeHostTurn():
+                with self._work.timing():
+                    return self._work.measurement.take_host_turn()
             case messages.Finish() if self._work.stopped_in:
                 return self._work.finish(command)
             case messages.Finish():

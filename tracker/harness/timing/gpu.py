@@ -140,8 +140,8 @@ class Gpu(Hardware):
         first, later = statistics.median(turn.first_calls), statistics.median(map(min, turn.rounds))
         return first > _CHEAPER_RATIO * later + _CHEAPER_SECONDS
 
-    def wall_times(self, rounds: Iterator[Round]) -> list[float]:
-        return host_times(rounds)
+    def wall_times(self, rounds: Iterator[Round], *, brief: bool) -> list[float]:
+        return host_times(rounds, brief=brief)
 
 
 def _amd_arch(card: Any) -> str:

@@ -87,6 +87,6 @@ class Hardware(ABC):
         """Gets ready to time a case, while other processes may be using the device."""
         return []
 
-    def wall_times(self, rounds: Iterator[Round]) -> list[float]:
+    def wall_times(self, rounds: Iterator[Round], *, brief: bool) -> list[float]:
         """Samples of `wall_time`, where that is not `time` itself."""
         return []

@@ -17,15 +17,18 @@ from tracker.harness.timing.rounds import Round
 
 # After an interruption on the host, the next five calls or so are slower, by up to 300 µs.
 _MOST_WARM_UPS, _WARM_UP_SECONDS = 7, 0.002
-_MOST_SAMPLES, _SECONDS = 9, 0.002
+_MOST_SAMPLES, _SECONDS = 20, 0.004
+_MOST_BRIEF_SAMPLES, _BRIEF_SECONDS = 9, 0.002
 _LONG_CALL = 0.005
 
 
-def host_times(rounds: Iterator[Round]) -> list[float]:
+def host_times(rounds: Iterator[Round], *, brief: bool) -> list[float]:
     with _on_one_core():
         warm_ups = _samples(rounds, _MOST_WARM_UPS, _WARM_UP_SECONDS)
         if warm_ups[0] > _LONG_CALL:  # it needs no warm-up
             return warm_ups
+        if brief:
+            return _samples(rounds, _MOST_BRIEF_SAMPLES, _BRIEF_SECONDS)
         return _samples(rounds, _MOST_SAMPLES, _SECONDS)
 
 

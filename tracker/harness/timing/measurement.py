@@ -17,6 +17,7 @@ from tracker.harness.checking.outputs import tensors_in
 from tracker.harness.checking.result_checker import ResultChecker
 from tracker.harness.process.messages import Measured, TurnTaken
 from tracker.harness.timing.hardware import Hardware
+from tracker.harness.timing.host_turns import HostTurns
 from tracker.harness.timing.kernels import Resources, kernel_breakdown, triton_resources
 from tracker.harness.timing.python_calls import count_python_calls
 from tracker.harness.timing.rounds import OUTPUT_SEED, Round
@@ -29,7 +30,6 @@ _LEAST_TURNS, _MOST_TURNS, _FEW_TURNS = 4, 8, 2
 _WANTED_ERROR, _WANTED_BRIEF_ERROR = 0.001, 0.005
 _STEADY_CALL = 1e-3  # seconds. Where its tensors lie hardly moves so long a call
 _STEADY_RANGE = 0.005  # of all its samples
-_STEADY_WALL_TIME = 3e-3
 _LONGEST_COUNTED_CALL = 0.05  # seconds. Counting takes two more calls
 _LEAST_WARM_CALLS, _MOST_WARM_CALLS, _WARM_SECONDS = 8, 256, 0.004
 _EXTRA_TURNS_SECONDS = 0.25  # a case that has used this much gets no more than the least
@@ -57,7 +57,7 @@ class CaseMeasurement:
         self.build: Callable[[int], Round] = functools.partial(Round, case, device.torch_device)
         self._brief = False
         self._turns: list[Turn] = []
-        self._walls: list[list[float]] = []  # each turn's samples of `wall_time`
+        self._host = HostTurns()
         self._seconds = 0.0
         self._first_calls_only = False
         self._clocks: list[int] = []
@@ -131,7 +131,7 @@ class CaseMeasurement:
         """
         self._brief = brief
         if len(self._turns) >= _FEW_TURNS and self._seconds > _SLOW_SECONDS:
-            return TurnTaken(wants_more=False, rounds=None)
+            return TurnTaken()
         while True:
             turn = self._timed_turn(rounds)
             reading = self._device.sensors.read()
@@ -146,25 +146,28 @@ class CaseMeasurement:
         self._throttled.update(reading.throttled)
         if reading.clock_mhz:
             self._clocks.append(reading.clock_mhz)
-        self._time_on_host()
-        taken = TurnTaken(self._wants_more(), len(turn.rounds))
+        if not self._host.is_long:
+            self._time_on_host()
+        taken = TurnTaken(self._wants_more(), len(turn.rounds), wants_host_turn=self._wants_host_turn())
         taken.times = [value_of(list(itertools.chain(*turn.rounds))) for turn in self._turns]
         if self._brief and self._affords_a_turn():
             taken.screened_time = value_of(self._samples)
-            taken.screened_wall_time = self._wall_time
+            taken.screened_wall_time = self._host.value
         return taken
 
-    def _time_on_host(self) -> None:
-        """A long call needs it only once: what disturbs the host is brief."""
-        if not self._walls or self._wall_time < _STEADY_WALL_TIME:
-            with without_garbage_collection():
-                samples = self._device.wall_times(self._wall_rounds())
-            self._walls += [samples] if samples else []
+    def take_host_turn(self) -> TurnTaken:
+        """For `wall_time` alone."""
+        self._time_on_host()
+        return TurnTaken(wants_host_turn=self._wants_host_turn())
 
-    @property
-    def _wall_time(self) -> float:
-        """That of the quickest turn. The host has slow spells, and no quick ones."""
-        return min(map(statistics.median, self._walls), default=0.0)
+    def _time_on_host(self) -> None:
+        start = time.perf_counter()
+        with without_garbage_collection():
+            samples = self._device.wall_times(self._wall_rounds(), brief=self._brief)
+        self._host.add(samples, time.perf_counter() - start)
+
+    def _wants_host_turn(self) -> bool:
+        return not self._brief and self._host.wants_more(value_of(self._samples))
 
     def _timed_turn(self, count: int | None) -> Turn:
         start = self._clock()
@@ -241,7 +244,7 @@ class CaseMeasurement:
         round_ = next(self._wall_rounds())
         if self._first_calls_only or not self._case.has_new_inputs:
             return round_
-        seconds = max(value_of(self._samples), self._wall_time, _WARM_SECONDS / _MOST_WARM_CALLS)
+        seconds = max(value_of(self._samples), self._host.value, _WARM_SECONDS / _MOST_WARM_CALLS)
         least = _LEAST_WARM_CALLS if seconds <= _LONGEST_COUNTED_CALL else 0
         for _ in range(max(least, int(_WARM_SECONDS / seconds))):
             round_.call()
@@ -250,8 +253,8 @@ class CaseMeasurement:
     def finish(self) -> Measured:
         samples, device = self._samples, self._device
         found = [Measurement("time", value_of(samples), "s", timer=device.start_timer(), samples=samples)]
-        if wall := list(itertools.chain(*self._walls)):
-            found.append(Measurement("wall_time", self._wall_time, "s", timer=HOST_CLOCK, samples=wall))
+        if wall := self._host.samples:
+            found.append(Measurement("wall_time", self._host.value, "s", timer=HOST_CLOCK, samples=wall))
         if self._first_calls_only or not self._checker.is_repeatable:
             self._checker.check_new_inputs(self._seed + _LAST_CHECK_SEED)
         calls = [call for turn in self._turns for call in turn.launches]
