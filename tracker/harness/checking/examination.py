@@ -30,7 +30,6 @@ from tracker.model.facts import Outcome
 _FEW_VARIANTS, _MANY_VARIANTS, _FEW_ELEMENTS = 2, 8, 1000  # a small output says little of its noise
 _MOST_LAID_OUT = 4  # inputs, the largest first
 _GRADIENTS = "the incoming gradient"
-_SCALE = 0.75
 
 
 @dataclass
@@ -62,6 +61,7 @@ class Examination:
             inputs=self._input_digests(),
             held=list(self._holdings.inputs),
             written=self._written,
+            returned=self._first.returned,
             gradients=list(map(gradient_name, self._first.leaves)),
             has_gradients=self._first.has_gradients,
             follows_inputs=follows_inputs,
@@ -113,8 +113,9 @@ class Examination:
             return None
         seen = None
         with self._afresh(), torch.no_grad(), own_operators:
-            for tensor in floats:
-                tensor.copy_(tensor.roll(1).float() * _SCALE)
+            # Each in its own way, or the buffer of a ReLU or a copy would hold the answer again.
+            for number, tensor in enumerate(floats, start=1):
+                tensor.copy_(tensor.roll(number).float() * (0.5 + 0.25 / number))
         with _unless_refused(), fixing_own_draws(self._case.own_files):
             seen = self._call()
         self._snapshot.restore()

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import re
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -45,18 +45,24 @@ class Observation:
         ]
         self.changed_inputs: list[str] = []
         self.written: list[str] = []  # those outputs that are inputs too
-        self._note_writes(holdings, {_storage(tensor) for tensor in returned.values()})
+        self.returned: list[str] = []  # inputs that are outputs as a part of the result, by their own names
+        self._note_writes(holdings, returned.values())
 
-    def _note_writes(self, holdings: Holdings, returned: set[int]) -> None:
+    def _note_writes(self, holdings: Holdings, results: Collection[torch.Tensor]) -> None:
         is_silent = not self.digests
+        storages, extents = set(map(_storage, results)), set(map(_extent, results))
         for name, (tensor, is_own, _) in holdings.inputs.items():
-            if (digest := digest_text(tensor)) == self.before[name]:
+            digest = digest_text(tensor)
+            # A loss may keep its gradient in its input, which another version is free not to do.
+            is_scratch = tensor.requires_grad or not is_own or bool(_SCRATCH.search(name))
+            if not is_scratch and _extent(tensor) in extents:  # another version may only write it
+                self.returned.append(name)
+                self._note(name, tensor, digest)
+            if digest == self.before[name]:
                 continue
             self.changed.append(tensor)
             self.changed_inputs.append(name)
-            # A loss may keep its gradient in its input, which another version is free not to do.
-            is_scratch = tensor.requires_grad or not is_own or bool(_SCRATCH.search(name))
-            if is_silent or not (is_scratch or _storage(tensor) in returned):
+            if is_silent or not (is_scratch or _storage(tensor) in storages):
                 self.written.append(name)
                 self._note(name, tensor, digest)
 
@@ -82,7 +88,8 @@ class Observation:
     @property
     def digest(self) -> str:
         """Of all the outputs."""
-        return _combined(self.digests) if self.digests else NOTHING_SEEN
+        distinct = {name: digest for name, digest in self.digests.items() if name not in self.returned}
+        return _combined(distinct) if distinct else NOTHING_SEEN
 
     @property
     def inputs_digest(self) -> str:
@@ -110,6 +117,11 @@ def _watching_gradient(leaf: torch.Tensor, note: Callable[[torch.Tensor], None])
 
 def _storage(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr() if is_plain(tensor) else 0
+
+
+def _extent(tensor: torch.Tensor) -> tuple[int, int, int]:
+    """The same for a tensor and for a view of all of it."""
+    return (_storage(tensor), int(tensor.storage_offset()), tensor.numel()) if is_plain(tensor) else (0, 0, 0)
 
 
 def _named_tensors(value: Any, name: str, depth: int) -> Iterator[tuple[str, torch.Tensor]]:

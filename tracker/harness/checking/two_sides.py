@@ -53,13 +53,13 @@ def _compare_values(base: Outputs, head: Outputs) -> OutputsCompared:
 def _missing_output(before: Examined, after: Examined) -> str:
     """What the head returns beside the base's outputs is its own affair."""
     is_backward = before.has_gradients  # a backward pass may or may not work in its incoming gradient
-    for name in before.digests.keys() - after.digests.keys():
+    for name in before.digests.keys() - after.digests.keys() - set(before.returned):
         if name in before.written:
             if name in after.held and not is_backward:
                 return f"{name} is no longer written"
         elif name in after.gradients or name not in before.gradients:
             return f"{name} is missing"
-    for name in set(after.written) - set(before.written):
+    for name in after.written - before.digests.keys():
         if name in before.held and before.digests and not is_backward:
             return f"{name} is overwritten, and was not"
     return ""

@@ -124,6 +124,7 @@ class Examined(Message):
     inputs: dict[str, str]  # digests too
     held: list[str]
     written: list[str]  # the outputs that it holds
+    returned: list[str]  # those that it holds and also returns
     gradients: list[str]  # the outputs that a backward pass would leave
     has_gradients: bool
     follows_inputs: bool | None  # its outputs change with them
