@@ -1,5 +1,7 @@
 """`schedule` visits each commit for the cases that it can touch, and checks itself."""
 
+import random
+
 import pytest
 
 from tests.conftest import WITHOUT_RAY, importing_from
@@ -72,6 +74,25 @@ def test_the_culprit_is_named(trunk):
     subject, commits = trunk
     [incident] = subject.last_round["incidents"]
     assert (incident["first_bad"], incident["last_good"]) == (commits["slowdown"], commits["more docs"])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_visit_leaves_the_other_cases_footprints_to_the_commits_around_it(subject, seed):
+    """Each commit also edits what runs at import, so that no footprint surely holds at the next."""
+    subject.env |= WITHOUT_RAY
+    subject.write("tracker.toml", CONFIG.replace("processes = 2", "processes = 1") + "blocks = false\n")
+    subject.write("suite.py", SUITE)
+    chance, versions, edited = random.Random(seed), {"slow": 0, "steady": 0}, {}
+    for number in range(10):
+        names = set(chance.sample(sorted(versions), chance.choice([0, 1])))
+        versions |= dict.fromkeys(names, number)
+        functions = [f"def {name}():\n    assert {version} >= 0\n" for name, version in versions.items()]
+        subject.write("ops.py", f"UNUSED = {number}\n{''.join(functions)}")
+        edited[subject.commit()] = set(versions) if number in (0, 9) else names
+
+    subject.tracker("schedule")
+
+    assert measured_cases(subject) == {commit: names for commit, names in edited.items() if names}
 
 
 def test_a_bisect_passes_over_commits_that_cannot_reach_its_case(subject):

@@ -54,7 +54,8 @@ def choose(
             if matches(case.name, head.patterns) and (case.quick or not quick)
         ]
         wanted = table.named(asked) | LISTING
-        safe = wanted & table.known & ~table.named(near.never_skipped)
+        usable = table.known | table.stale if puts_off_doubts else table.known
+        safe = wanted & usable & ~table.named(near.never_skipped)
         held = safe & ~LISTING if puts_off_doubts else safe  # a new case can wait too
         touches = diff.touched(table, held, near.entries, with_doubts=not puts_off_doubts)
         for path, members in touches.items():

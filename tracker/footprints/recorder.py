@@ -77,7 +77,7 @@ class FootprintRecorder:
             table.skipped = table.named(skipped)
             table.keep_only(table.named(tried))  # a script's other calls were never made warm
             if file in near.tables:
-                table.take_over(near.tables[file].table, near.holding(file, ALL))
+                table.take_over(near.tables[file].table, ~table.named(tried), near.holding(file, ALL))
             table.known = self._true_of_the_commit(near, table) & ~table.named(failed)
             text = table.to_text()
             digest = hashlib.sha256(text.encode()).hexdigest()[:20]

@@ -38,6 +38,7 @@ class FootprintTable:
     known: int = 0  # the cases that have a whole footprint
     skipped: int = 0  # those that their benchmark skips on the target
     users: dict[str, int] = field(default_factory=dict)  # by entry
+    stale: int = 0  # the cases whose footprints are another commit's, and may not hold at this one
 
     @classmethod
     def of(
@@ -70,12 +71,13 @@ class FootprintTable:
         self.known &= kept
         self.users = {entry: members & kept for entry, members in self.users.items() if members & kept}
 
-    def take_over(self, earlier: "FootprintTable", valid: int) -> None:
-        """For the cases that were not run this time."""
+    def take_over(self, earlier: "FootprintTable", cases: int, valid: int) -> None:
+        """For these cases, which were not run this time. The `valid` footprints still hold."""
         if list(earlier.cases) != list(self.cases):
             return
-        carried = valid & earlier.known & ~self.known & ~LISTING
-        self.known |= carried
+        carried = cases & (earlier.known | earlier.stale) & ~LISTING
+        self.known |= carried & valid
+        self.stale = carried & ~valid
         self.skipped |= earlier.skipped & carried
         for entry, members in earlier.users.items():
             if members & carried:
@@ -119,7 +121,8 @@ class FootprintTable:
         groups = defaultdict(list)
         for entry in sorted(self.users):
             groups[f"{self.users[entry]:x}"].append(entry)
-        document = _Stored(list(self.cases), f"{self.known:x}", f"{self.skipped:x}", groups)
+        known, skipped, stale = (f"{cases:x}" for cases in (self.known, self.skipped, self.stale))
+        document = _Stored(list(self.cases), known, skipped, groups, stale)
         return base64.b64encode(zlib.compress(msgspec.json.encode(document))).decode()
 
     @classmethod
@@ -128,7 +131,10 @@ class FootprintTable:
         users: dict[str, int] = {}
         for members, entries in document.entries.items():
             users |= dict.fromkeys(entries, int(members, 16))
-        return cls(document.cases, int(document.known, 16), int(document.skipped, 16), users)
+        known, skipped, stale = (
+            int(cases, 16) for cases in (document.known, document.skipped, document.stale)
+        )
+        return cls(document.cases, known, skipped, users, stale)
 
 
 @dataclass
@@ -139,6 +145,7 @@ class _Stored:
     known: str
     skipped: str
     entries: dict[str, list[str]]  # by the cases that have them
+    stale: str = "0"
 
 
 def _with_bits(cases: Sequence[KnownCase]) -> Iterator[tuple[int, KnownCase]]:
