@@ -284,6 +284,7 @@ def _bisection(
         first_bad=_side(commit_range.commits[bad]),
         last_good=_side(commit_range.commits[good]),
         untested=tuple(map(_side, commit_range.commits[good + 1 : bad])),
+        is_narrowest=not commit_range.has_testable_between(good, bad),
         notes=(*notes, *obstacles),
     )
 

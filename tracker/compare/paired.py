@@ -17,7 +17,14 @@ from tracker.compare.outputs import unexamined, with_outputs
 from tracker.compare.pairing import Pairing
 from tracker.compare.renames import with_renames
 from tracker.compare.samples import same_code
-from tracker.compare.sequential import CasePair, CaseSide, measure, measure_in_looks, undecided
+from tracker.compare.sequential import (
+    CasePair,
+    CaseSide,
+    is_worse_so_far,
+    measure,
+    measure_in_looks,
+    undecided,
+)
 from tracker.compare.skipping import Skipping
 from tracker.compare.stats.estimate import import_distributions
 from tracker.compare.stats.verdicts import look_sizes
@@ -165,10 +172,16 @@ def _selection(
 
 
 def compare_cases(
-    session: Session, base: Revision, head: Revision, target: str, cases: Collection[str]
+    session: Session,
+    base: Revision,
+    head: Revision,
+    target: str,
+    cases: Collection[str],
+    *,
+    glance: bool = False,
 ) -> Comparison:
     """Compares the cases of these exact names, in a session that is open."""
-    paired = PairedComparison(session, base, head)
+    paired = PairedComparison(session, base, head, glance=glance, wants_every_match=bool(head.patterns))
     paired.measure([target], lambda case: case.name in cases)
     return paired.judge()
 
@@ -186,6 +199,7 @@ class PairedComparison:
     base: Revision
     head: Revision
     screen: bool = False  # cases with the same GPU code are measured briefly
+    glance: bool = False  # only the cases that look worse get more than one attempt a side
     is_narrowed: bool = False  # the user named the cases; a few such are measured in full
     wants_every_match: bool = False  # of the revisions' patterns, so a script's first pass may measure them
     skipping: Skipping | None = None
@@ -227,7 +241,8 @@ class PairedComparison:
         else:
             spare_unasked_files(session, target, self.base, self.head)
         revisions = [self.base, self.head]
-        before, after = session.list_cases(target, revisions, self._first_look(target), self.looks[0])
+        processes = 1 if self.glance else self.looks[0]
+        before, after = session.list_cases(target, revisions, self._first_look(target), processes)
         untouched = self.skipping.untouched(session, target, [before, after]) if self.skipping else {}
         self._pairings[target] = pairing = Pairing(self.base, self.head, before, after)
         pairing.pair_up(self.project.config.aliases, in_pull_request=session.pull_request is not None)
@@ -278,7 +293,17 @@ class PairedComparison:
             return unexamined(pairs)
 
         screen = self.screen and self._screens(device.target)
-        measure_in_looks(device, pairs, self.looks, in_doubt, screen=screen, unexamined=unexamined_now)
+        is_worse = functools.partial(is_worse_so_far, target=device.target, config=self.project.config)
+        looks_worse = is_worse if self.glance else None
+        measure_in_looks(
+            device,
+            pairs,
+            self.looks,
+            in_doubt,
+            screen=screen,
+            looks_worse=looks_worse,
+            unexamined=unexamined_now,
+        )
         compile_afresh(device, pairs, self.project.config)
 
     @functools.cached_property

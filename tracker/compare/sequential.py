@@ -99,12 +99,14 @@ def measure_in_looks(
     in_doubt: Callable[[CasePair], bool],
     *,
     screen: bool = False,
+    looks_worse: Callable[[CasePair], bool] | None = None,
     unexamined: Callable[[], Sequence[CasePair]] = tuple,
 ) -> None:
     """Brings every pair that is still in doubt up to each look's size in turn.
 
-    With `screen`, a pair whose sides run the same GPU code gets one brief attempt a side first. The
-    outputs of the `unexamined` are compared beside a look, since new processes take seconds to start.
+    With `screen`, a pair whose sides run the same GPU code gets one brief attempt a side first. With
+    `looks_worse`, every pair gets one attempt a side, and only those that it picks get more. The outputs
+    of the `unexamined` are compared beside a look, since new processes take seconds to start.
     """
     for pair in pairs:
         failed = any(side.result(device.target).blocks for side in pair.sides)
@@ -117,6 +119,8 @@ def measure_in_looks(
             side.attempts += device.take_first_attempts(side.revision, side.case)
     if screen:
         _screen(device, [pair for pair in pairs if not pair.settled], looks[0], in_doubt)
+    if looks_worse:
+        _glance(device, [pair for pair in pairs if not pair.settled], looks_worse)
 
     def end_look(pair: CasePair, sizes: deque[int]) -> None:
         sizes.popleft()
@@ -153,6 +157,19 @@ def _screen(
             pair.settled = not (pair.is_comparable and in_doubt(pair))
         elif pair.is_comparable and not any(side.full_passes or side.has_failed for side in pair.sides):
             pair.settled = not in_doubt(pair)
+
+
+def _glance(device: RemoteDevice, pairs: Sequence[CasePair], looks_worse: Callable[[CasePair], bool]) -> None:
+    measure(device, [(side, 1) for pair in pairs for side in pair.sides if not side.attempts])
+    for pair in pairs:
+        pair.settled = pair.is_comparable and not looks_worse(pair)
+
+
+def is_worse_so_far(pair: CasePair, target: str, config: Config) -> bool:
+    """By half the threshold, in a metric that blocks."""
+    assert pair.base and pair.head
+    all_samples = samples_of(pair.base.attempts, pair.head.attempts, target, config).values()
+    return any(samples.gates and samples.worsening > samples.threshold / 2 for samples in all_samples)
 
 
 def undecided(

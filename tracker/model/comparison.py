@@ -353,6 +353,7 @@ class Bisection:
     first_bad: Side | None = None
     last_good: Side | None = None
     untested: tuple[Side, ...] = ()  # between those two, oldest first: any of them may be the culprit
+    is_narrowest: bool = False  # none of the untested can be tested
     difference: Difference | None = None  # a slowdown's: first_bad against last_good
     notes: tuple[str, ...] = ()
 

@@ -71,7 +71,7 @@ def _confirm(
         "%s: auditing %s since %s.", target, counted(len(cases), "skipped case"), short_commit(earlier.commit)
     )
     with session.measuring_for(target, Purpose.COMPARE):
-        differences = compare_cases(session, earlier, newest, target, cases).differences
+        differences = compare_cases(session, earlier, newest, target, cases, glance=True).differences
     changed = {
         found.case for found in differences if found.same_code is False or found.outputs is Agreement.DIFFERS
     }

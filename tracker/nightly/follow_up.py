@@ -1,5 +1,6 @@
 """Confirms one target's suspected slowdowns and changed results in pairs, and narrows each to a commit."""
 
+import functools
 import hashlib
 import logging
 from collections import defaultdict
@@ -19,7 +20,7 @@ from tracker.model.changes import Breakage, Change, Incident, Member, ResultChan
 from tracker.model.comparison import Bisection, Comparison, Difference, Verdict
 from tracker.model.facts import Purpose
 from tracker.model.outputs import Agreement
-from tracker.model.records import FollowedUp, ResultChanged, ResultRestored
+from tracker.model.records import CommitVisited, FollowedUp, ResultChanged, ResultRestored
 from tracker.names.aliases import aliased
 from tracker.names.commit_ids import short_commit
 from tracker.nightly.report import TargetReport
@@ -53,17 +54,28 @@ class FollowUp:
                 i for i in self.history.incidents(None, [self.report.target]) if i.state is State.OPEN
             ]
             pin(self.history, incidents)
-            if self._confirm_slowdowns() or any(map(self._follow_up, incidents)):
+            suspects = result_suspects(self.history, self.report.target)
+            if self._examine_visits(suspects) or self._confirm_slowdowns():
                 continue
-            if not self._examine_results():
+            if any(map(self._follow_up, incidents)):
+                continue
+            if not self._ask("examine", suspects, self._span, self._examine):
                 return
+
+    def _examine_visits(self, suspects: Sequence[ResultChange]) -> bool:
+        """The commit that touched a case is the likely cause, so this mostly spares a bisect."""
+        visits = self.session.project.store.records(CommitVisited, keys=[self.report.target])
+        starts = {visit.commit: visit.previous for visit in visits}
+        positions = self.history.trunk.positions
+        visited = [suspect for suspect in suspects if starts.get(suspect.commit) in positions]
+
+        def visited_step(suspect: ResultChange) -> Ends:
+            return max(starts[suspect.commit], suspect.previous, key=positions.__getitem__), suspect.commit
+
+        return self._ask("examine", visited, visited_step, self._examine)
 
     def _confirm_slowdowns(self) -> bool:
         return self._ask("confirm", self.history.suspicions(), self._reach, self._settle)
-
-    def _examine_results(self) -> bool:
-        suspects = result_suspects(self.history, self.report.target)
-        return self._ask("examine", suspects, self._span, self._find_changed_results)
 
     def _follow_up(self, incident: Incident) -> bool:
         if incident.results:
@@ -77,7 +89,8 @@ class FollowUp:
             unchecked = [m for m in members if isinstance(m, Breakage) or m in vague]
             if self._ask("check", [m for m in unchecked if m.span.holds(place)], lambda _: ends, self._check):
                 return True
-        return any(self._ask("bisect", [member], self._span, self._bisect) for member in vague)
+        narrow = functools.partial(self._bisect, vague)
+        return any(self._ask("bisect", [member], self._span, narrow) for member in vague)
 
     def _ask(
         self,
@@ -89,8 +102,7 @@ class FollowUp:
         """Answers the first open question, for all the members that share its ends."""
 
         def question(member: Some) -> str:
-            words = " ".join([kind, *ends_of(member), *series_name(member)])
-            return hashlib.sha256(words.encode()).hexdigest()[:16]
+            return _question(kind, ends_of(member), member)
 
         ours = [m for m in members if m.target == self.report.target and m.case in self.cases and m.previous]
         unasked = [m for m in ours if question(m) not in self._answered and self._can_measure(ends_of(m))]
@@ -129,11 +141,21 @@ class FollowUp:
         differences = self._compare(ends, _cases(members)).differences
         confirm_step(self.session.project.store, *ends, differences, author=AUTHOR)
 
-    def _bisect(self, ends: Ends, members: list[Member]) -> None:
+    def _bisect(self, vague: Sequence[Member], ends: Ends, members: list[Member]) -> None:
+        """Where it ends among commits that cannot be tested, the incident's other `vague` ones would too."""
+        store = self.session.project.store
         found = self._bisection(ends, members[0].case)
-        confirm_bisection(self.session.project.store, found, author=AUTHOR)
+        confirm_bisection(store, found, author=AUTHOR)
+        if not (found.untested and found.is_narrowest and found.last_good and found.first_bad):
+            return
+        step = found.last_good.commit, found.first_bad.commit
+        if others := [member for member in vague if member not in members and self._span(member) != step]:
+            self._check(step, others)
+        self.session.flush()
+        store.add_records(FollowedUp(_question("bisect", step, member), author=AUTHOR) for member in vague)
 
-    def _find_changed_results(self, ends: Ends, suspects: list[ResultChange]) -> None:
+    def _examine(self, ends: Ends, suspects: list[ResultChange]) -> None:
+        """For their times too: a case that few commits touch has too few points to show a small step."""
         changed = self._changed_results(ends, _cases(suspects))
         # Mending a fault that only other strides show changes no result, so these may be mended too.
         self._store_restored(ends, _cases(suspects) - changed.keys())
@@ -146,8 +168,11 @@ class FollowUp:
             changed = {case: how for case, how in changed.items() if case != first and case not in at_step}
 
     def _changed_results(self, ends: Ends, cases: Collection[str]) -> dict[str, str]:
-        """For each case whose results differ, where and by how much."""
-        comparison = self._compare(ends, cases)
+        """For each case whose results differ, where and by how much. It confirms their slowdowns too."""
+        comparison = self._compare(ends, cases, glance=True)
+        slower = [found for found in comparison.having(Verdict.REGRESSED) if found.gates]
+        confirm_step(self.session.project.store, *ends, slower, author=AUTHOR)
+        self.report.confirmed += dict.fromkeys(found.case for found in slower)
         for gap in comparison.gaps:
             if gap.missing:
                 _log.warning("%s", printable(f"{gap.target}: cannot examine {gap.case}: {gap.reason}"))
@@ -225,7 +250,7 @@ class FollowUp:
             self.report.bisected.append(name)
         return found
 
-    def _compare(self, ends: Ends, names: Collection[str]) -> Comparison:
+    def _compare(self, ends: Ends, names: Collection[str], *, glance: bool = False) -> Comparison:
         session, target = self.session, self.report.target
         _log.info(
             "%s: checking %s between %s and %s.",
@@ -236,7 +261,7 @@ class FollowUp:
         patterns = patterns_for(session.project, names)
         base, head = (revision_at(session.project, end, self.suites_from, patterns) for end in ends)
         with session.measuring_for(target, Purpose.COMPARE):
-            comparison = compare_cases(session, base, head, target, names)
+            comparison = compare_cases(session, base, head, target, names, glance=glance)
         session.require_device(target)
         return comparison
 
@@ -256,6 +281,11 @@ class FollowUp:
     def _can_measure(self, ends: Ends) -> bool:
         trunk = self.history.trunk
         return ends[0] != ends[1] and all(trunk.commits[trunk.positions[end]].in_git for end in ends)
+
+
+def _question(kind: str, ends: Ends, member: Member) -> str:
+    words = " ".join([kind, *ends, *series_name(member)])
+    return hashlib.sha256(words.encode()).hexdigest()[:16]
 
 
 def _cases(members: Sequence[Member]) -> set[str]:

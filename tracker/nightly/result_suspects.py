@@ -1,4 +1,4 @@
-"""Where a case's results may have changed on the trunk, by the stored digests alone. They prove nothing."""
+"""Where a case's outputs or GPU code changed on the trunk, by the stored digests. They prove no fault."""
 
 import itertools
 from collections import defaultdict
@@ -59,21 +59,22 @@ def _explained(history: History, target: str) -> dict[str, list[Span]]:
 
 
 def _seen(history: History, target: str) -> dict[str, dict[str, _Seen]]:
-    """By case and commit. A case with a reference has no digest, and is left out."""
+    """By case and commit. A case with a reference has only a fingerprint."""
     store, aliases = history.project.store, history.project.aliases
     seen: dict[str, dict[str, _Seen]] = defaultdict(lambda: defaultdict(_Seen))
     for commits in store.in_portions(_newest_measured(history, target)):
         columns = store.history_columns(commits, ["torch"], ["outputs", "fingerprint"])
         has_passed = columns.outcome.mapped([value == Outcome.PASSED for value in columns.outcome.values])
         is_here = columns.case.mapped([place == target for _, place, _ in columns.case.values])
-        has_digest = columns.details.mapped([bool(digest) for digest, _ in columns.details.values])
+        has_digest = columns.details.mapped(list(map(any, columns.details.values)))
         rows = np.stack([columns.case.codes, columns.commit.codes, columns.details.codes], axis=1)
         rows = rows[np.flatnonzero(has_passed & is_here & has_digest)]
         for case_code, commit_code, details_code in np.unique(rows, axis=0).tolist():
             case = aliased(columns.case.values[case_code][0], aliases)
             digest, fingerprint = columns.details.values[details_code]
             at_commit = seen[case][columns.commit.values[commit_code]]
-            at_commit.digests.add(digest)
+            if digest:
+                at_commit.digests.add(digest)
             if fingerprint:
                 at_commit.fingerprints.add(fingerprint)
     return seen
