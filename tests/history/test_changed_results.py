@@ -94,6 +94,7 @@ def test_only_a_new_digest_or_new_code_is_a_suspect(line):
     line.add("has_a_reference", [1.0, 1.0], details=lambda at: {"fingerprint": str(at)})
     suspects = result_suspects(line.history(), "h100")
     assert [(s.case, s.previous, s.commit) for s in suspects] == [
+        ("has_a_reference", "c0", "c1"),
         ("other_code", "c1", "c2"),
         ("other_bits", "c1", "c4"),
     ]

@@ -14,7 +14,7 @@ from tracker.model.outputs import Agreement
 from tracker.model.records import SkipRefuted
 from tracker.names.commit_ids import short_commit
 from tracker.nightly.backlog import Backlog
-from tracker.nightly.follow_up import AUTHOR
+from tracker.nightly.pairs import AUTHOR
 from tracker.project.revision import Revision
 from tracker.units import counted
 

@@ -1,39 +1,33 @@
-"""Confirms one target's suspected slowdowns and changed results in pairs, and narrows each to a commit."""
+"""Chooses which suspicion to check next, and narrows each slowdown or failure to a commit."""
 
 import functools
 import hashlib
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tracker.bisect.run import bisect
-from tracker.compare.paired import compare_cases
 from tracker.compare.report.phrases import interval_text
 from tracker.errors import InputError
+from tracker.footprints.choice import choose
 from tracker.history.decisions import close_as_noise, confirm_bisection, confirm_changes, confirm_step, pin
 from tracker.history.history import History
 from tracker.history.index.points import SETUP
 from tracker.measure.session import Session
 from tracker.model.changes import Breakage, Change, Incident, Member, ResultChange, State, series_name
-from tracker.model.comparison import Bisection, Comparison, Difference, Verdict
-from tracker.model.facts import Purpose
-from tracker.model.outputs import Agreement
-from tracker.model.records import CommitVisited, FollowedUp, ResultChanged, ResultRestored
-from tracker.names.aliases import aliased
-from tracker.names.commit_ids import short_commit
+from tracker.model.comparison import Difference, Verdict
+from tracker.model.records import FollowedUp
+from tracker.nightly.examiner import Examiner
+from tracker.nightly.pairs import AUTHOR, Ends, Pairs, cases_of
 from tracker.nightly.report import TargetReport
 from tracker.nightly.result_suspects import result_suspects
 from tracker.output.text import printable
-from tracker.project.revision import patterns_for, revision_at
-from tracker.units import counted, format_change
+from tracker.project.revision import revision_at
+from tracker.units import format_change
 
 _log = logging.getLogger(__name__)
-AUTHOR = "tracker schedule"
 
 Some = TypeVar("Some", bound=Member)
-Ends = tuple[str, str]
 
 
 @dataclass
@@ -43,6 +37,11 @@ class FollowUp:
     report: TargetReport
     cases: Collection[str]  # those that the trunk's newest commit has, of the ones chosen
     suites_from: str | None
+
+    def __post_init__(self) -> None:
+        self._pairs = Pairs(self.session, self.report, self.suites_from)
+        self._examiner = Examiner(self.session, self.history, self.report, self._pairs)
+        self._touched_by = functools.cache(self._find_touched)
 
     def run(self) -> None:
         """Each answer changes the history, so the next question is chosen afresh."""
@@ -55,24 +54,31 @@ class FollowUp:
             ]
             pin(self.history, incidents)
             suspects = result_suspects(self.history, self.report.target)
-            if self._examine_visits(suspects) or self._confirm_slowdowns():
+            if self._examine_last_steps(suspects) or self._confirm_slowdowns():
                 continue
             if any(map(self._follow_up, incidents)):
                 continue
-            if not self._ask("examine", suspects, self._span, self._examine):
+            if not self._ask("examine", suspects, self._span, self._examiner.examine):
                 return
 
-    def _examine_visits(self, suspects: Sequence[ResultChange]) -> bool:
-        """The commit that touched a case is the likely cause, so this mostly spares a bisect."""
-        visits = self.session.project.store.records(CommitVisited, keys=[self.report.target])
-        starts = {visit.commit: visit.previous for visit in visits}
-        positions = self.history.trunk.positions
-        visited = [suspect for suspect in suspects if starts.get(suspect.commit) in positions]
+    def _examine_last_steps(self, suspects: Sequence[ResultChange]) -> bool:
+        """A commit that touches a case is the likely cause, so this mostly spares a bisect."""
+        unasked = [s for s in suspects if _question("examine", self._span(s), s) not in self._answered]
+        touched = [s for s in unasked if s.case in self._touched_by(self._last_step(s))]
+        return self._ask("examine", touched, self._last_step, self._examiner.examine)
 
-        def visited_step(suspect: ResultChange) -> Ends:
-            return max(starts[suspect.commit], suspect.previous, key=positions.__getitem__), suspect.commit
-
-        return self._ask("examine", visited, visited_step, self._examine)
+    def _find_touched(self, step: Ends) -> Collection[str]:
+        """Those that are only in doubt are left out."""
+        footprints = self.session.footprints
+        if not self._can_measure(step):
+            return ()
+        try:
+            parent, commit = (revision_at(self.session.project, end, self.suites_from) for end in step)
+        except InputError:  # an old commit's mistake
+            return ()
+        if not (footprints.can_serve(parent) and footprints.can_serve(commit)):
+            return ()
+        return choose(footprints.near(parent, self.report.target), commit, puts_off_doubts=True).touched
 
     def _confirm_slowdowns(self) -> bool:
         return self._ask("confirm", self.history.suspicions(), self._reach, self._settle)
@@ -121,7 +127,7 @@ class FollowUp:
 
     def _settle(self, ends: Ends, changes: list[Change]) -> None:
         differences = {
-            (d.case, d.metric, d.timer): d for d in self._compare(ends, _cases(changes)).differences
+            (d.case, d.metric, d.timer): d for d in self._pairs.compare(ends, cases_of(changes)).differences
         }
         store = self.session.project.store
         for change in changes:
@@ -138,13 +144,13 @@ class FollowUp:
 
     def _check(self, ends: Ends, members: list[Member]) -> None:
         """A pass ends a breakage, and a confirmed step narrows a range."""
-        differences = self._compare(ends, _cases(members)).differences
+        differences = self._pairs.compare(ends, cases_of(members)).differences
         confirm_step(self.session.project.store, *ends, differences, author=AUTHOR)
 
     def _bisect(self, vague: Sequence[Member], ends: Ends, members: list[Member]) -> None:
         """Where it ends among commits that cannot be tested, the incident's other `vague` ones would too."""
         store = self.session.project.store
-        found = self._bisection(ends, members[0].case)
+        found = self._pairs.bisect(ends, members[0].case)
         confirm_bisection(store, found, author=AUTHOR)
         if not (found.untested and found.is_narrowest and found.last_good and found.first_bad):
             return
@@ -154,117 +160,6 @@ class FollowUp:
         self.session.flush()
         store.add_records(FollowedUp(_question("bisect", step, member), author=AUTHOR) for member in vague)
 
-    def _examine(self, ends: Ends, suspects: list[ResultChange]) -> None:
-        """For their times too: a case that few commits touch has too few points to show a small step."""
-        changed = self._changed_results(ends, _cases(suspects))
-        # Mending a fault that only other strides show changes no result, so these may be mended too.
-        self._store_restored(ends, _cases(suspects) - changed.keys())
-        while changed:
-            first = min(changed)
-            step = self._step_of_result(ends, first)
-            # The others probably share the cause, and one comparison is cheaper than a bisect of each.
-            at_step = changed if step == ends else self._changed_results(step, changed)
-            self._store_results(step, at_step)
-            changed = {case: how for case, how in changed.items() if case != first and case not in at_step}
-
-    def _changed_results(self, ends: Ends, cases: Collection[str]) -> dict[str, str]:
-        """For each case whose results differ, where and by how much. It confirms their slowdowns too."""
-        comparison = self._compare(ends, cases, glance=True)
-        slower = [found for found in comparison.having(Verdict.REGRESSED) if found.gates]
-        confirm_step(self.session.project.store, *ends, slower, author=AUTHOR)
-        self.report.confirmed += dict.fromkeys(found.case for found in slower)
-        for gap in comparison.gaps:
-            if gap.missing:
-                _log.warning("%s", printable(f"{gap.target}: cannot examine {gap.case}: {gap.reason}"))
-        aliases = self.session.project.aliases
-        return {aliased(r.case, aliases): r.how for r in comparison.changed_results if r.blocks}
-
-    def _step_of_result(self, ends: Ends, case: str) -> Ends:
-        """The ends themselves, where a bisect cannot narrow them."""
-        if not self.history.trunk.between(*ends):
-            return ends
-        found = self._bisection(ends, case, only_results=True)
-        if found.last_good and found.first_bad:
-            return found.last_good.commit, found.first_bad.commit
-        return ends
-
-    def _store_results(self, step: Ends, changed: Mapping[str, str]) -> None:
-        """A revert changes the results too, but it ends an incident and must not open another."""
-        previous, commit = step
-        new = sorted(changed.keys() - self._store_restored(step, changed))
-        records = []
-        for case in new:
-            records.append(
-                ResultChanged(commit, previous, case, self.report.target, changed[case], author=AUTHOR)
-            )
-        self.session.project.store.add_records(records)
-        self.report.changed += new
-
-    def _store_restored(self, step: Ends, cases: Collection[str]) -> set[str]:
-        """Returns the cases that have their old results back."""
-        previous, commit = step
-        undone = self._undone_at(commit, cases)
-        self.session.flush()
-        self.session.project.store.add_records(
-            ResultRestored(commit, previous, change.case, change.target, change.commit, author=AUTHOR)
-            for change in undone
-        )
-        return _cases(undone)
-
-    def _undone_at(self, commit: str, cases: Collection[str]) -> list[ResultChange]:
-        """The open changes of these cases, from the oldest whose earlier results this commit gives again."""
-        target, positions = self.report.target, self.history.trunk.positions
-        self.history.refresh()
-        by_start: dict[str, list[ResultChange]] = defaultdict(list)
-        for incident in self.history.incidents(None, [target]):
-            for change in incident.unrestored if incident.state is State.OPEN else ():
-                is_earlier = positions[change.commit] < positions[commit]
-                if is_earlier and change.target == target and change.case in cases:
-                    by_start[change.previous].append(change)
-        restored: set[str] = set()
-        undone = []
-        for start in sorted(by_start, key=positions.__getitem__):
-            if in_doubt := _cases(by_start[start]) - restored:
-                for found in self._compare((start, commit), in_doubt).differences:
-                    if found.outputs in (Agreement.IDENTICAL, Agreement.CLOSE):
-                        restored.add(aliased(found.case, self.session.project.aliases))
-            undone += [change for change in by_start[start] if change.case in restored]
-        return undone
-
-    def _bisection(self, ends: Ends, name: str, *, only_results: bool = False) -> Bisection:
-        target = self.report.target
-        _log.info("%s: bisecting %s over %s..%s.", target, printable(name), *map(short_commit, ends))
-        patterns = patterns_for(self.session.project, [name])
-        with self.session.measuring_for(target, Purpose.BISECT):
-            found = bisect(
-                self.session,
-                *ends,
-                target,
-                lambda case: case.name == name,
-                self.suites_from,
-                patterns,
-                only_results=only_results,
-            )
-        self.session.require_device(target)
-        if found.first_bad:
-            self.report.bisected.append(name)
-        return found
-
-    def _compare(self, ends: Ends, names: Collection[str], *, glance: bool = False) -> Comparison:
-        session, target = self.session, self.report.target
-        _log.info(
-            "%s: checking %s between %s and %s.",
-            target,
-            counted(len(names), "suspect"),
-            *map(short_commit, ends),
-        )
-        patterns = patterns_for(session.project, names)
-        base, head = (revision_at(session.project, end, self.suites_from, patterns) for end in ends)
-        with session.measuring_for(target, Purpose.COMPARE):
-            comparison = compare_cases(session, base, head, target, names, glance=glance)
-        session.require_device(target)
-        return comparison
-
     def _is_vague(self, member: Member) -> bool:
         if isinstance(member, Change):
             return bool(member.untested) and member.kind == "step"
@@ -272,6 +167,10 @@ class FollowUp:
 
     def _span(self, member: Member) -> Ends:
         return member.previous or "", member.commit
+
+    def _last_step(self, member: Member) -> Ends:
+        trunk = self.history.trunk
+        return trunk.commits[trunk.positions[member.commit] - 1].id, member.commit
 
     def _reach(self, change: Change) -> Ends:
         """Noise may have misplaced the step, and a real one must not be missed by a commit."""
@@ -286,10 +185,6 @@ class FollowUp:
 def _question(kind: str, ends: Ends, member: Member) -> str:
     words = " ".join([kind, *ends, *series_name(member)])
     return hashlib.sha256(words.encode()).hexdigest()[:16]
-
-
-def _cases(members: Sequence[Member]) -> set[str]:
-    return {member.case for member in members}
 
 
 def _may_be_real(change: Change, found: Difference) -> bool:

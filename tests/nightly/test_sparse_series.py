@@ -1,0 +1,88 @@
+"""`tracker schedule` finds a slowdown in a case that few commits touch, and spends little on it."""
+
+from collections import Counter
+
+import pytest
+
+from tests.conftest import WITHOUT_RAY
+from tracker.store import Store
+
+CONFIG = 'suites = ["suite.py"]\nprocesses = 1\nmax_processes = 6\nmetrics.time.threshold = 1.0\n'
+SUITE = """
+    import torch, ops
+    from tracker import Workload, benchmark
+
+    @benchmark(grid={"kernel": ["first", "second"]})
+    def case(device, kernel):
+        x = torch.randn(64, 96)
+        return Workload(lambda: ops.first(x) if kernel == "first" else ops.second(x))
+"""
+QUICK, SLOW = "time.sleep(0.0005)", "time.sleep(0.004)"
+SUM, OTHER_SUM = "x.sum(0)", "x.flip(0).cumsum(0)[-1] / 3 * 3"
+
+
+@pytest.fixture
+def commit(subject):
+    """Each commit edits what runs at import, so that a bisect could pass over none."""
+    subject.env |= WITHOUT_RAY
+    subject.write("tracker.toml", CONFIG)
+    subject.write("suite.py", SUITE)
+    bodies, commits = dict.fromkeys(["first", "second"], (QUICK, SUM)), []
+
+    def commit(**edited):
+        bodies.update(edited)
+        functions = [
+            f"def {name}(x):\n    {work}\n    return {sum_}\n" for name, (work, sum_) in bodies.items()
+        ]
+        subject.write("ops.py", f"import time\nUNUSED = {len(commits)}\n{''.join(functions)}")
+        commits.append(subject.commit())
+        return commits[-1]
+
+    return commit
+
+
+def attempts_of(subject, purpose):
+    attempts = Store(str(subject.root / ".tracker")).attempts()
+    return Counter((attempt.commit, attempt.case) for attempt in attempts if attempt.purpose == purpose)
+
+
+def test_a_slowdown_with_one_point_is_confirmed_at_its_commit_with_no_bisect(subject, commit):
+    *_, parent = (commit() for _ in range(4))
+    culprit = commit(first=(SLOW, OTHER_SUM), second=(QUICK, OTHER_SUM))
+    commit()
+    mend = commit(first=(QUICK, SUM))
+    commit()
+
+    [target] = subject.json("schedule")["targets"]
+
+    [incident] = subject.json("regressions")["incidents"]
+    assert (incident["last_good"], incident["first_bad"], incident["fixed_by"]) == (parent, culprit, mend)
+    assert target["confirmed"] == ["case[kernel=first]"]
+    assert not attempts_of(subject, "bisect")
+    compared = attempts_of(subject, "compare")
+    assert compared[culprit, "case[kernel=second]"] == compared[mend, "case[kernel=first]"] == 1
+
+
+def test_a_range_that_cannot_be_tested_is_bisected_once_for_all_of_an_incident(subject, commit):
+    *_, last_good = (commit() for _ in range(4))
+    broken = commit(first=("1 / 0", SUM), second=("1 / 0", SUM))
+    slow = commit(first=(SLOW, OTHER_SUM), second=(SLOW, OTHER_SUM))
+    commit()
+
+    report = subject.json("schedule")
+
+    [incident] = report["incidents"]
+    assert (incident["last_good"], incident["untested"], incident["first_bad"]) == (last_good, [broken], slow)
+    assert len(incident["cases"]) == 2
+    assert len(report["targets"][0]["bisected"]) == 1
+
+
+def test_bits_that_always_vary_cost_no_walk_through_the_untouched_commits(subject, commit):
+    varying = "x * (1 + 1e-6 * hash(str(time.time_ns() // 1000)) / 2**63)"
+    oldest, *_, parent = (commit(first=(QUICK, varying)) for _ in range(5))
+    edit = commit(first=(f"{QUICK}; pass", varying))
+    *_, newest = (commit() for _ in range(3))
+
+    assert not subject.json("schedule")["incidents"]
+
+    assert {commit for commit, _ in attempts_of(subject, "compare")} == {oldest, parent, edit, newest}
