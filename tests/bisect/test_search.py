@@ -35,9 +35,9 @@ class Oracle:
 inner = st.frozensets(st.integers(1, 31))
 
 
-@given(st.integers(1, 32), inner, inner)
-def test_narrows_as_far_as_broken_commits_allow_despite_slips(culprit, broken, slips):
-    good, bad = search(range(33), Oracle(culprit, broken, slips))
+@given(st.integers(1, 32), inner, inner, inner)
+def test_narrows_as_far_as_broken_commits_allow_despite_slips(culprit, broken, slips, likely):
+    good, bad = search(range(33), Oracle(culprit, broken, slips), likely=likely)
     assert good < culprit <= bad
     assert set(range(good + 1, bad)) <= broken
 
@@ -47,6 +47,14 @@ def test_32_commits_take_five_tests(culprit):
     oracle = Oracle(culprit)
     assert search(range(33), oracle) == (culprit - 1, culprit)
     assert len(oracle.tested) == 5
+
+
+@given(st.integers(1, 1000), st.integers(1, 1000))
+def test_a_likely_culprit_takes_two_tests_and_a_wrong_guess_costs_at_most_two(culprit, guess):
+    right, wrong = Oracle(culprit), Oracle(culprit)
+    assert search(range(1001), right, likely={culprit}) == (culprit - 1, culprit)
+    assert search(range(1001), wrong, likely={guess}) == (culprit - 1, culprit)
+    assert len(right.tested) <= 2 and len(wrong.tested) <= 12
 
 
 def test_a_long_broken_run_is_not_walked_through():

@@ -95,14 +95,17 @@ def test_a_visit_leaves_the_other_cases_footprints_to_the_commits_around_it(subj
     assert measured_cases(subject) == {commit: names for commit, names in edited.items() if names}
 
 
-def test_a_bisect_passes_over_commits_that_cannot_reach_its_case(subject):
+@pytest.mark.parametrize(
+    "other_edit", ["        return {}\n", "    UNUSED = {}\n"], ids=["in steady", "at import"]
+)
+def test_a_bisect_measures_only_around_the_commit_that_edits_its_case(subject, other_edit):
     subject.env |= WITHOUT_RAY
     subject.write("tracker.toml", CONFIG)
     subject.write("suite.py", SUITE)
     commits = []
     for number in range(20):
         operators = OPERATORS.replace("0.002", "0.02", 1) if number >= 13 else OPERATORS
-        subject.write("ops.py", f"{operators}        return {number}\n")  # in `steady`
+        subject.write("ops.py", operators + other_edit.format(number))
         commits.append(subject.commit())
     found = subject.json("bisect", commits[0], commits[-1], "-k", "slow")
     assert found["first_bad"] == commits[13]

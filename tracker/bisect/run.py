@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tracker.bisect.reach import groups_of
+from tracker.bisect.reach import reach_of
 from tracker.bisect.result_tester import ResultTester
 from tracker.bisect.search import Mark, Tester, search
 from tracker.bisect.search_tally import SearchTally
@@ -214,10 +214,10 @@ def _bisect_failure(commit_range: BisectRange, ends: CasePair, fault: str) -> Bi
 
 
 def _search(commit_range: BisectRange, tester: Tester) -> tuple[int, int]:
-    groups = groups_of(commit_range)
+    groups, likely = reach_of(commit_range)
     tally = SearchTally(groups)
     with commit_range.session.progress.stage(commit_range.target, tally):
-        return search(groups, tester, tally.note)
+        return search(groups, tester, tally.note, likely)
 
 
 def _tally(side: CaseSide) -> str:

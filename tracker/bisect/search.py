@@ -1,7 +1,7 @@
 """The search of a bisect, over positions in a line of commits. The first is good and the last is bad."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -41,11 +41,15 @@ class Standing(NamedTuple):
 
 
 def search(
-    groups: Sequence[int], tester: Tester, note: Callable[[Standing], None] = lambda _: None
+    groups: Sequence[int],
+    tester: Tester,
+    note: Callable[[Standing], None] = lambda _: None,
+    likely: Collection[int] = (),
 ) -> tuple[int, int]:
     """The narrowest confirmed pair of a good position and a bad one.
 
     `groups` has a number for each position. Those with one number are expected to be alike, so one is tested.
+    The `likely` culprits are tried first.
     One wrong mark sends a bisect astray for good. So where the last pair is not confirmed, the search
     backs out to a pair that is, and goes in once more, with more processes, no stored results and no groups.
     """
@@ -58,7 +62,7 @@ def search(
             pairs.append(_bracket(marks))
             marks = _spread(marks, alike)
             pairs.append(_bracket(marks))
-            position = next_probe(marks)
+            position = next_probe(marks, likely)
             note(Standing(*pairs[-1], is_careful=careful, is_confirming=position is None))
             if position is None:
                 break
@@ -87,7 +91,7 @@ def _bracket(marks: Mapping[int, Mark]) -> tuple[int, int]:
     return max(position for position, mark in marks.items() if mark is Mark.GOOD and position < bad), bad
 
 
-def next_probe(marks: Mapping[int, Mark]) -> int | None:
+def next_probe(marks: Mapping[int, Mark], likely: Collection[int] = ()) -> int | None:
     """The middle; but broken commits come in runs, so each one found doubles the distance kept from them."""
     good, bad = _bracket(marks)
     broken = [position for position in marks if good < position < bad]
@@ -97,9 +101,9 @@ def next_probe(marks: Mapping[int, Mark]) -> int | None:
         clearance = min(abs(position - other) for other in (good, bad, *broken))
         return -min(clearance, reach), abs(2 * position - good - bad)
 
-    return min(
-        (position for position in range(good + 1, bad) if position not in marks), key=cost, default=None
-    )
+    unmarked = [position for position in range(good + 1, bad) if position not in marks]
+    beside_likely = [position for position in unmarked if position in likely or position + 1 in likely]
+    return min(beside_likely or unmarked, key=cost, default=None)
 
 
 def nearer_end(against_good: Estimate, whole_shift: float) -> tuple[Mark, bool]:
