@@ -1,6 +1,6 @@
 """How steady `wall_time` is, and whether a little more of it blocks. Needs a GPU.
 
-    python tests/benchmarks/host_time.py [CLONE] [--times N]
+    python tests/benchmarks/host_time.py [CLONE] [--times N] [--keep FOLDER]
 
 With a clone that has a tracker.toml, it prints the spread of its cases: the 95th percentile of the difference
 between two of ten identical processes. Then it compares a call with one that does 12% more on the host.
@@ -46,8 +46,8 @@ def negate(device):
 CHECKS = 100, 113  # the launch and the wait take about as long as 8 checks
 
 
-def print_spreads(clone, folder):
-    variables = {"TRACKER_STORE": str(folder / "store"), "TRACKER_CACHE": str(folder / "cache")}
+def print_spreads(clone, store, cache):
+    variables = {"TRACKER_STORE": str(store), "TRACKER_CACHE": str(cache)}
     command = [sys.executable, "-m", "tracker", "run", "--processes", "10"]
     subprocess.run(command, cwd=clone, env=os.environ | variables, stdout=subprocess.DEVNULL)
     values = defaultdict(lambda: defaultdict(list))
@@ -79,11 +79,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("clone", type=Path, nargs="?")
     parser.add_argument("--times", type=int, default=5)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="gets the store of the clone's cases")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as name:
         if arguments.clone:
-            print_spreads(arguments.clone, Path(name, "spread"))
+            print_spreads(
+                arguments.clone, (arguments.keep or Path(name, "spread")).resolve(), Path(name, "caches")
+            )
         plant(Path(name, "library"))
         for _ in range(arguments.times):
             judge(THIS_CHECKOUT, Path(name), "HEAD")

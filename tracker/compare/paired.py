@@ -181,7 +181,8 @@ def compare_cases(
     glance: bool = False,
 ) -> Comparison:
     """Compares the cases of these exact names, in a session that is open."""
-    paired = PairedComparison(session, base, head, glance=glance, wants_every_match=bool(head.patterns))
+    are_the_patterns = set(cases) <= set(head.patterns)
+    paired = PairedComparison(session, base, head, glance=glance, wants_every_match=are_the_patterns)
     paired.measure([target], lambda case: case.name in cases)
     return paired.judge()
 

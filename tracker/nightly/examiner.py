@@ -98,7 +98,7 @@ class Examiner:
         undone = []
         for start in sorted(by_start, key=positions.__getitem__):
             if in_doubt := cases_of(by_start[start]) - restored:
-                for found in self.pairs.compare((start, commit), in_doubt).differences:
+                for found in self.pairs.compare((start, commit), in_doubt, glance=True).differences:
                     if found.outputs in (Agreement.IDENTICAL, Agreement.CLOSE):
                         restored.add(aliased(found.case, self.session.project.aliases))
             undone += [change for change in by_start[start] if change.case in restored]
