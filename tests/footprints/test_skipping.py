@@ -185,11 +185,13 @@ def test_a_new_script_that_is_asked_for_starts_no_other(library, command):
     assert started(library) == {"added.py"}
 
 
-@pytest.mark.parametrize("command", [["run"], ["compare", "main"]], ids=" ".join)
-def test_a_new_script_that_is_broken_is_not_taken_for_a_mistyped_name(library, command):
+@pytest.mark.parametrize(
+    ("command", "code"), [(["run"], 2), (["compare", "main"], 1)], ids=["run", "compare"]
+)
+def test_a_new_script_that_is_broken_is_not_taken_for_a_mistyped_name(library, command, code):
     library.write("bench/added.py", SCRIPT + "    1 / 0\n")
-    done = library.tracker(*command, "-k", "added", "--store", copy_of_store(library), code=1)
-    assert "ZeroDivisionError" in done.stdout
+    done = library.tracker(*command, "-k", "added", "--store", copy_of_store(library), code=code)
+    assert "ZeroDivisionError" in done.stdout + done.stderr
 
 
 def test_a_later_call_whose_input_changes_is_measured_after_all(subject):

@@ -76,9 +76,11 @@ def measure_revision(session: Session, target: str, revision: Revision, selectio
     broken = [
         problem for problem in listing.problems if problem.phase == "import" and problem.outcome.is_failure
     ]
-    if revision.is_working_tree and broken and not (listing.cases or unasked):
-        raise InputError(revision.masking_secrets("\n".join(map(listing.complaint_of, broken)), target))
     cases, complete = chosen_cases(session.project, target, listing, selection)
+    # A failure of a case that has run before is a result, even where -k has spared the files that work.
+    known_cases = {case.name for case in cases} - {problem.case for problem in broken}
+    if revision.is_working_tree and broken and not (listing.cases or (unasked and known_cases)):
+        raise InputError(revision.masking_secrets("\n".join(map(listing.complaint_of, broken)), target))
     if cases:
         session.plan(target, revision, cases, complete=complete)
         session.spread(
