@@ -34,7 +34,7 @@ def commit(subject):
         functions = [
             f"def {name}(x):\n    {work}\n    return {sum_}\n" for name, (work, sum_) in bodies.items()
         ]
-        subject.write("ops.py", f"import time\nUNUSED = {len(commits)}\n{''.join(functions)}")
+        subject.write("ops.py", f"import os, time\nUNUSED = {len(commits)}\n{''.join(functions)}")
         commits.append(subject.commit())
         return commits[-1]
 
@@ -78,7 +78,7 @@ def test_a_range_that_cannot_be_tested_is_bisected_once_for_all_of_an_incident(s
 
 
 def test_bits_that_always_vary_cost_no_walk_through_the_untouched_commits(subject, commit):
-    varying = "x * (1 + 1e-6 * hash(str(time.time_ns() // 1000)) / 2**63)"
+    varying = "x * (1 + 4e-9 * x.new_tensor(list(os.urandom(96))))"
     oldest, *_, parent = (commit(first=(QUICK, varying)) for _ in range(5))
     edit = commit(first=(f"{QUICK}; pass", varying))
     *_, newest = (commit() for _ in range(3))
