@@ -10,7 +10,8 @@ import pytest
 from tests.cluster.fake_cluster import FakeCluster, ScriptedDevice
 from tracker.bisect.run import bisect_commits
 from tracker.cluster.nodes import Node
-from tracker.compare.paired import PairedComparison, compare_commits
+from tracker.compare.commits import compare_commits
+from tracker.compare.paired import PairedComparison
 from tracker.compare.report import phrases
 from tracker.measure import session
 from tracker.model.comparison import Verdict

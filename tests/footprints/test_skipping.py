@@ -7,7 +7,7 @@ import pytest
 
 from tests.conftest import WITHOUT_RAY, importing_from
 from tracker.compare import skipping
-from tracker.compare.paired import compare_commits
+from tracker.compare.commits import compare_commits
 from tracker.project.project import Project
 
 OPERATORS = """

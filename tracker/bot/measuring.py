@@ -73,7 +73,7 @@ def _judge_stored(
 
 
 def _measure(project: Project, pull: PullRequest, base: str, selection: MeasureOptions) -> Comparison:
-    from tracker.compare.paired import compare_commits  # a host that only posts has no need of Ray
+    from tracker.compare.commits import compare_commits  # a host that only posts has no need of Ray
 
     return compare_commits(
         project,

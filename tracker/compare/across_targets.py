@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tracker.compare.commits import revisions_of
 from tracker.compare.coverage import main_quantities
 from tracker.compare.experiment import Experiment
-from tracker.compare.paired import revisions_of, side_of
+from tracker.compare.paired import side_of
 from tracker.compare.samples import values_of
 from tracker.errors import ExitCode, InfraError, InputError
 from tracker.measure.listing import nothing_to_run

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from tracker.cluster.interface import Cluster, Priority
 from tracker.cluster.ray.kept_ray import KeptRay
+from tracker.compare.commits import compare_commits
 from tracker.compare.experiment import Experiment
-from tracker.compare.paired import compare_commits
 from tracker.model.comparison import Comparison
 from tracker.project.project import Project
 from tracker.store import Store

@@ -163,7 +163,7 @@ def compare(
             patterns=patterns,
         )
     else:
-        from tracker.compare.paired import compare_commits
+        from tracker.compare.commits import compare_commits
 
         repository = project.require_repository("Measuring a commit")
         commits = repository.resolve(base), repository.resolve(head) if head else None
