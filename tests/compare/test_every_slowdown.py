@@ -200,6 +200,24 @@ def test_processes_go_where_the_code_changed_and_a_screen_claims_no_more_than_it
     )
 
 
+@pytest.mark.parametrize(
+    ("after", "blocking", "attempts"),
+    [
+        ({"time": 200e-6, "wall_time": 230e-6}, {"time", "wall_time"}, 6),
+        ({"time": 50e-6, "wall_time": 80e-6}, set(), 6),
+        ({"time": 50e-6, "wall_time": 230e-6}, {"wall_time"}, 12),
+        ({"time": 105e-6, "wall_time": 230e-6}, {"time", "wall_time"}, 12),
+    ],
+)
+def test_a_plain_change_in_time_confirms_only_a_like_one_on_the_host(
+    compare, monkeypatch, after, blocking, attempts
+):
+    monkeypatch.setattr(PairedComparison, "_is_edited", lambda *_: True)
+    comparison, spent = compare({"k": Behaviour()}, {"k": Behaviour(**after, code=WIDER)})
+    assert {own.metric for own in comparison.differences if own.blocks} == blocking
+    assert spent["k"] == attempts
+
+
 TUNED = [
     Behaviour(),
     Behaviour(time=121e-6, wall_time=151e-6, code=WIDER),

@@ -8,7 +8,7 @@ from scipy import stats
 
 from tests.benchmarks import replay_noise
 from tracker.compare.stats.estimate import estimate
-from tracker.compare.stats.verdicts import PairedSamples, judge, look_sizes, wants_more
+from tracker.compare.stats.verdicts import Family, PairedSamples, judge, look_sizes, wants_more
 from tracker.model.comparison import Verdict
 
 LOOKS = look_sizes(10)
@@ -69,13 +69,41 @@ def test_one_disturbed_process_does_not_hide_a_slowdown():
     assert verdict(PairedSamples(base, head, 0.01)) is Verdict.REGRESSED
 
 
-def test_the_screen_alone_never_raises_an_alarm():
-    screen = PairedSamples([100, 100.1, 99.9], [200, 200.1, 199.9], 0.01)
-    assert wants_more(screen, LOOKS, 1)
-    assert judge([screen], LOOKS)[0].unconfirmed
-    again = PairedSamples(screen.base * 2, screen.head * 2, 0.01)
+@pytest.mark.parametrize(
+    ("head", "threshold", "family"),
+    [
+        ([109, 109.1, 108.9], 0.01, Family.MAIN),
+        ([109, 109.1, 108.9], 0.001, Family.MAIN),
+        ([200, 220, 190], 0.01, Family.MAIN),
+        ([140, 140.1, 139.9], 0.05, Family.MAIN),
+        ([200, 200.1, 199.9], 0.01, Family.SAME_CODE),
+        ([300, 300.1, 299.9], 0.1, Family.GUARD),
+    ],
+)
+def test_a_change_that_is_not_plain_waits_for_fresh_processes(head, threshold, family):
+    first = PairedSamples([100, 100.1, 99.9], head, threshold, family)
+    assert wants_more(first, LOOKS, 1)
+    assert judge([first], LOOKS)[0].unconfirmed
+    again = PairedSamples(first.base * 2, first.head * 2, threshold, family)
     assert not wants_more(again, LOOKS, 1)
     assert verdict(again, LOOKS) is Verdict.REGRESSED
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1.2, Verdict.REGRESSED), (0.8, Verdict.IMPROVED)])
+def test_a_plain_change_needs_one_look(factor, expected):
+    base = [100, 100.1, 99.9]
+    first = PairedSamples(base, [value * factor for value in base], 0.01)
+    assert not wants_more(first, LOOKS, 1)
+    assert verdict(first, LOOKS) is expected
+
+
+def test_no_first_look_at_identical_code_is_plain():
+    """Whatever its noise, and though each process may fall into a level of its own."""
+    source = random.Random(0)
+    for _ in range(20_000):
+        noise, levels = 10 ** source.uniform(-4, -0.5), (1, source.uniform(1, 1.1))
+        base, head = ([noisy(source.choice(levels), noise, 1, source)[0] for _ in range(3)] for _ in range(2))
+        assert not PairedSamples(base, head, 0.01).is_plain
 
 
 def test_a_quiet_case_stops_at_the_screen():

@@ -250,7 +250,8 @@ class RemoteDevice:
                 pairs = [tuple((self._spec(revision), case) for revision, case in pair) for pair in examine]
                 request = MeasureRequest(for_workers, self.target, self.batch.retries, fresh, screen, pairs)
                 for place, found in enumerate(self._call(Measure(request), on_attempt)):
-                    on_examined(place, found)
+                    if found:
+                        on_examined(place, found)
         except InfraError as error:
             unfinished = {index: item for index, item in sent if len(attempts[index]) < item.processes}
             if isinstance(error, ReportedFaultError):

@@ -60,7 +60,20 @@ def _kind_of(pair: CasePair) -> Hashable | None:
     return pair.case.file, benchmark_of(name), words, codes
 
 
+def _is_lone_and_new(pairs: Sequence[CasePair]) -> bool:
+    """A suite's case that is compared alone has nearly always been edited."""
+    if len(pairs) != 1 or len(pairs[0].sides) != 2:
+        return False
+    base, head = pairs[0].sides
+    is_a_suites = not any(side.case.call or side.case.command for side in (base, head))
+    is_new = not (base.attempts or head.attempts)
+    return is_a_suites and is_new and not base.revision.runs_the_same_as(head.revision)
+
+
 def unexamined(pairs: Sequence[CasePair]) -> list[CasePair]:
+    """A lone case does not wait for its digests, so that it is examined while its first look is prepared."""
+    if _is_lone_and_new(pairs):
+        return list(pairs)
     return [pair for pair in _to_examine(pairs) if not pair.outputs]
 
 

@@ -102,6 +102,16 @@ def samples_of(
         if rule.reported_from and rule.reported_from < abs(samples.estimate.change) <= samples.threshold:
             samples = replace(samples, threshold=rule.reported_from, family=Family.REPORTED)
         all_samples[quantity] = samples
+    return _with_host_time_borne_out(all_samples)
+
+
+def _with_host_time_borne_out(all_samples: dict[Quantity, PairedSamples]) -> dict[Quantity, PairedSamples]:
+    """The host's time holds the GPU's, so a plain change in that confirms a like one in this."""
+    times = (samples for quantity, samples in all_samples.items() if quantity.metric == "time")
+    plain = next((samples for samples in times if samples.is_plain), None)
+    for quantity, samples in all_samples.items():
+        if plain and quantity.metric == "wall_time" and samples.worsening * plain.worsening > 0:
+            all_samples[quantity] = replace(samples, is_borne_out=True)
     return all_samples
 
 

@@ -87,8 +87,8 @@ class CollectEvidence(NodeCall[list[dict[str, str]]]):
 
 
 @dataclass(frozen=True)
-class Measure(NodeCall[list[OutputsCompared]]):
+class Measure(NodeCall[list[OutputsCompared | None]]):
     request: MeasureRequest
 
-    def run(self, device: Device) -> list[OutputsCompared]:
+    def run(self, device: Device) -> list[OutputsCompared | None]:
         return device.measure(self.request)

@@ -1,5 +1,6 @@
 """One device on a node, held alone. It knows nothing of Ray, and `tracker list` uses it directly."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -113,8 +114,8 @@ class Device:
         listings = Lister(self._pool, self._host, self.stop, self._emit).list_cases(archs, target, spared)
         return [listings[self._checkout(spec)] for spec in specs]
 
-    def measure(self, request: MeasureRequest) -> list[OutputsCompared]:
-        """Returns what was found of the pairs to examine."""
+    def measure(self, request: MeasureRequest) -> list[OutputsCompared | None]:
+        """Returns what was found of the pairs to examine. None for one that turned out to have no outputs."""
         specs = dict.fromkeys(item.revision for item in request.items)
         specs |= dict.fromkeys(spec for pair in request.examine for spec, _ in pair)
         checkouts = list(map(self._checkout, specs))
@@ -123,13 +124,12 @@ class Device:
         self._pool.keep_only(checkouts)
         if request.fresh:  # a script's processes never serve twice
             self._pool.retire([process for process in self._pool.alive if not process.script])
-        self._runner.run(request)
         exchanges = [OutputExchange(self._pool.new_file()) for _ in request.examine]
-        self._examine_suites(request, exchanges)
+        with contextlib.closing(self._suite_examiner(request, exchanges)) as examiner:
+            self._runner.run(request, examiner)
+            examiner.examine()
         self._scripts(request.target).measure(request, exchanges)
-        return [
-            exchange.found or OutputsCompared(None, "only one side is a script's") for exchange in exchanges
-        ]
+        return [exchange.answer for exchange in exchanges]
 
     def pass_scripts(self, request: FirstPassRequest) -> None:
         specs = dict.fromkeys(spec for sides in request.scripts.values() for spec in sides if spec)
@@ -155,13 +155,13 @@ class Device:
         self._scripts(target).collect_evidence(cases, found)
         return found
 
-    def _examine_suites(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> None:
+    def _suite_examiner(self, request: MeasureRequest, exchanges: Sequence[OutputExchange]) -> SuiteExaminer:
         pairs, archs = [], dict[Checkout, str]()
         for pair, exchange in zip(request.examine, exchanges, strict=True):
             if not any(case.call for _, case in pair):
                 pairs.append(SuitePair([(self._checkout(spec), case) for spec, case in pair], exchange))
                 archs |= {self._checkout(spec): self._environments[spec].get("arch", "") for spec, _ in pair}
-        SuiteExaminer(self._pool, request.target, archs, self._emit).examine(pairs)
+        return SuiteExaminer(self._pool, request.target, archs, self._emit, pairs)
 
     def run_command(self, spec: CheckoutSpec, command: CommandSpec) -> CommandOutput:
         self._pool.retire_all()

@@ -17,6 +17,13 @@ class OutputExchange:
         self._examined: dict[Goal, Examined] = {}
         self._has_shared: set[Goal] = set()
         self.found: OutputsCompared | None = None
+        self.is_called_off = False
+
+    @property
+    def answer(self) -> OutputsCompared | None:
+        if self.is_called_off:
+            return None
+        return self.found or OutputsCompared(None, "only one side is a script's")
 
     def wants(self, side: Goal) -> bool:
         return self.found is None and side not in self._has_shared

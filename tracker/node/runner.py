@@ -1,5 +1,6 @@
 """Works through suites' cases on one device: compile in parallel, then time one process at a time."""
 
+import functools
 import itertools
 import statistics
 import threading
@@ -25,9 +26,10 @@ from tracker.model.work import (
 )
 from tracker.node.attempts import RunningAttempt, Seeds
 from tracker.node.checkouts import Checkout
+from tracker.node.suite_examiner import SuiteExaminer
 from tracker.node.turns import TurnTaker
 from tracker.node.waves import ItemProgress, next_wave
-from tracker.node.worker_call import run_in_parallel
+from tracker.node.worker_call import run_all, run_in_parallel
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.node.worker_process import WorkerProcess
 
@@ -35,7 +37,9 @@ from tracker.node.worker_process import WorkerProcess
 _SLOW_COMPILE_SECONDS = 1.0
 _COMPILES_AHEAD_PER_CORE = 4
 _LOOK_AHEAD = 200
-_SPARES_A_SIDE = 6  # for the rest of the first look, the examination, and the second look
+# For the rest of the first look, and the examination. The driver starts processes one by one, so more of
+# them would delay a first look that is often the last.
+_SPARES_A_SIDE = 3
 
 
 class Runner:
@@ -55,8 +59,8 @@ class Runner:
         self._seeds = Seeds()
         self._turns = TurnTaker(gpu=pool.gpu, stop=stop, emit=emit)
 
-    def run(self, request: MeasureRequest) -> None:
-        """Of its items, those that are a suite's."""
+    def run(self, request: MeasureRequest, examiner: SuiteExaminer) -> None:
+        """Of its items, those that are a suite's. The `examiner` may work beside a wave."""
         self._target, self._seeds = request.target, Seeds()
         self._turns = TurnTaker(gpu=self._pool.gpu, stop=self._stop, emit=self._emit)
         by_case: dict[str, list[ItemProgress]] = {}
@@ -78,7 +82,10 @@ class Runner:
         for sides in by_case.values():
             by_file.setdefault(sides[-1].item.case.file, []).append(sides)
         for cases in by_file.values():
-            self._run_cases(cases, screen=request.screen)
+            self._run_cases(cases, examiner, screen=request.screen)
+        for case, sides in by_case.items():
+            if not all(side.passes for side in sides):
+                examiner.call_off(case)
 
     def _start_spares(self, cases: Sequence[Sequence[ItemProgress]]) -> None:
         """While a comparison's few cases compile, spare cores start the processes of its later waves."""
@@ -91,7 +98,9 @@ class Runner:
             room = min(self._pool.cores, self._pool.capacity) - max(len(items), len(self._pool.alive))
             self._pool.start_spares(list(sides) * min(_SPARES_A_SIDE, room // 2))
 
-    def _run_cases(self, cases: Sequence[Sequence[ItemProgress]], *, screen: bool) -> None:
+    def _run_cases(
+        self, cases: Sequence[Sequence[ItemProgress]], examiner: SuiteExaminer, *, screen: bool
+    ) -> None:
         pool, pending = self._pool, deque(itertools.chain(*cases))
         for sides in cases if screen else ():
             fingerprints = [self._fingerprint(side) for side in sides]
@@ -102,7 +111,7 @@ class Runner:
             if cold := list(dict.fromkeys(filter(_is_cold, wave))):
                 self._compile(self._with_later(cold, pending) if self._compiles_are_slow else cold)
             else:
-                self._measure(wave)
+                self._measure(wave, examiner)
             while pending and not pending[0].wanted:
                 pending.popleft()
 
@@ -151,6 +160,7 @@ class Runner:
             times.append(prepared.compile_time)
             progress.add_footprint(prepared.footprint)
             progress.memory_need = memory_need = prepared.memory_need
+            progress.lacks_digest = not prepared.has_digest
             progress.cold_compile_time = (
                 prepared.compile_time if checkout.started_cold and prepared.is_cold else None
             )
@@ -161,24 +171,10 @@ class Runner:
         if times:
             self._compiles_are_slow = statistics.fmean(times) > _SLOW_COMPILE_SECONDS
 
-    def _measure(self, wave: list[ItemProgress]) -> None:
+    def _measure(self, wave: list[ItemProgress], examiner: SuiteExaminer) -> None:
         self._announce("measuring", wave[0])
-        processes = self._claim(wave)
-        queue = deque(zip(processes, wave, strict=True))
-
-        def start_next(_: Sequence[RunningAttempt]) -> RunningAttempt | None:
-            return self._prepare(*queue.popleft(), will_time=True) if queue else None
-
-        ready = []
-        for attempt in run_in_parallel(start_next, self._pool.cores, self._stop):
-            if isinstance(attempt.reply, Prepared):
-                attempt.compile_time = attempt.reply.compile_time
-                attempt.progress.add_footprint(attempt.reply.footprint)
-                attempt.fingerprint = self._fingerprint(attempt.progress)
-                ready.append(attempt)
-            else:
-                self._fail(attempt)
-        self._turns.note_freed(sum(progress.memory_need or 0 for progress in wave))
+        ready = self._prepare_wave(wave, examiner)
+        self._turns.note_freed(_memory_of(wave))
         for attempt in self._turns.time(ready):
             if attempt.fault:
                 self._fail(attempt)
@@ -190,6 +186,32 @@ class Runner:
         for attempt in ready:  # only now, since freeing memory would disturb the others
             if isinstance(attempt.reply, Measured):
                 self._release(attempt, attempt.reply.is_reusable)
+        examiner.end_begun()
+
+    def _prepare_wave(self, wave: list[ItemProgress], examiner: SuiteExaminer) -> list[RunningAttempt]:
+        """Returns the attempts that are ready to be timed."""
+        processes = self._claim(wave)
+        for progress in wave:
+            if progress.lacks_digest:
+                examiner.call_off(progress.item.case.name)
+        has_trouble = any(progress.alone or progress.failures for progress in wave)
+        starts = [] if has_trouble else examiner.begin_beside(_memory_of(wave))
+        for process, progress in zip(processes, wave, strict=True):
+            starts.append(functools.partial(self._prepare, process, progress, will_time=True))
+        ready, has_examiner_failed = [], False
+        for call in run_all(starts, self._pool.cores, self._stop):
+            if not isinstance(call, RunningAttempt):
+                has_examiner_failed |= bool(call.fault)
+            elif isinstance(call.reply, Prepared):
+                call.compile_time = call.reply.compile_time
+                call.progress.add_footprint(call.reply.footprint)
+                call.fingerprint = self._fingerprint(call.progress)
+                ready.append(call)
+            else:
+                self._fail(call)
+        if has_examiner_failed:  # its process must be gone before anything is timed
+            examiner.end_begun()
+        return ready
 
     def _fingerprint(self, progress: ItemProgress) -> Fingerprint | None:
         return self._checkouts[progress.item.revision].fingerprints.get(
@@ -266,6 +288,10 @@ class Runner:
         progress = attempt.progress
         report = attempt.conclude(self._environments[progress.item.revision])
         self._emit(AttemptEnded(progress.index, report, progress.footprint))
+
+
+def _memory_of(wave: Sequence[ItemProgress]) -> int:
+    return sum(progress.memory_need or 0 for progress in wave)
 
 
 def _is_cold(progress: ItemProgress) -> bool:

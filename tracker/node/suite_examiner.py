@@ -1,15 +1,16 @@
 """Compares the outputs of suites' cases, in processes that have run nothing else and will time nothing."""
 
+import functools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tracker.harness.process.messages import OutputsShared, Prepare, Release
+from tracker.harness.process.messages import Goal, OutputsShared, Prepare, Release
 from tracker.model.work import Case, NodeEvent, Progress
 from tracker.node.checkouts import Checkout
 from tracker.node.output_exchange import GOALS, OutputExchange
-from tracker.node.worker_call import WorkerCall, run_alone, run_in_parallel
+from tracker.node.worker_call import StartCall, WorkerCall, run_all, run_alone
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.node.worker_process import WorkerProcess
 
@@ -29,58 +30,85 @@ class SuiteExaminer:
     """One process a side serves all of a file's cases, since a new one takes seconds to start."""
 
     def __init__(
-        self, pool: WorkerPool, target: str, archs: Mapping[Checkout, str], emit: Callable[[NodeEvent], None]
+        self,
+        pool: WorkerPool,
+        target: str,
+        archs: Mapping[Checkout, str],
+        emit: Callable[[NodeEvent], None],
+        pairs: Sequence[SuitePair],
     ) -> None:
         self._pool, self._target, self._archs, self._emit = pool, target, archs, emit
+        self._pairs = deque(sorted(pairs, key=lambda pair: pair.sides[-1][1].file))
         self._processes: list[WorkerProcess] = []
+        self._calls: dict[Goal, WorkerCall] = {}  # for the first of the pairs, once it has begun
 
-    def examine(self, pairs: Sequence[SuitePair]) -> None:
+    def call_off(self, case: str) -> None:
+        for pair in [pair for pair in self._pairs if pair.sides[-1][1].name == case]:
+            pair.exchange.is_called_off = True
+            self._pairs.remove(pair)
+
+    def begin_beside(self, memory: int) -> list[StartCall]:
+        """The first commands for a lone pair, if it fits beside a wave that needs so much memory."""
+        if len(self._pairs) != 1 or self._is_full() or not self._is_light(self._pairs[0], besides=memory):
+            return []
+        return self._begin(self._pairs[0])
+
+    def end_begun(self) -> None:
+        """Once the commands of `begin_beside` have ended."""
+        if self._calls:
+            self._share(self._pairs.popleft())
+            self.close()
+
+    def examine(self) -> None:
+        """The pairs that are left."""
         needs: list[WorkerNeed] = []
-        for pair in sorted(pairs, key=lambda pair: pair.sides[-1][1].file):
+        while self._pairs:
+            pair = self._pairs.popleft()
             self._emit(Progress(f"comparing the results of {pair.sides[-1][1].name}"))
             is_light = self._is_light(pair)
             if pair.needs != needs:
-                self._dismiss()
-            is_full = not self._processes and len(self._pool.alive) + len(pair.sides) > self._pool.capacity
-            if is_full or not is_light:
+                self.close()
+            if self._is_full() or not is_light:
                 self._pool.retire_all(keeping=self._processes)
-            if not self._processes:
-                needs = pair.needs
-                self._processes = list(map(self._pool.start_unused, needs))
-            if not self._examine(pair, side_by_side=is_light):
-                self._dismiss()
-        self._dismiss()
+            needs = pair.needs
+            parallel = min(2, self._pool.cores) if is_light else 1
+            list(run_all(self._begin(pair), parallel, self._pool.stop))
+            if not self._share(pair):
+                self.close()
 
-    def _dismiss(self) -> None:
+    def close(self) -> None:
+        """Ends its processes, which are unfit to time anything. Later pairs get new ones."""
         self._pool.retire(self._processes)
         self._processes = []
 
-    def _is_light(self, pair: SuitePair) -> bool:
+    def _is_full(self) -> bool:
+        return not self._processes and len(self._pool.alive) + len(GOALS) > self._pool.capacity
+
+    def _is_light(self, pair: SuitePair, besides: int = 0) -> bool:
         needs = [checkout.memory_need(self._target, case.name) for checkout, case in pair.sides]
-        return None not in needs and _COPIES * sum(filter(None, needs)) <= self._pool.memory
+        return None not in needs and _COPIES * sum(filter(None, needs)) + besides <= self._pool.memory
 
-    def _examine(self, pair: SuitePair, *, side_by_side: bool) -> bool:
+    def _begin(self, pair: SuitePair) -> list[StartCall]:
+        self._processes = self._processes or list(map(self._pool.start_unused, pair.needs))
+        return [
+            functools.partial(self._prepare, side, process, *case)
+            for side, process, case in zip(GOALS, self._processes, pair.sides, strict=True)
+        ]
+
+    def _prepare(self, side: Goal, process: WorkerProcess, checkout: Checkout, case: Case) -> WorkerCall:
+        call = self._calls[side] = WorkerCall(process, case.timeout)
+        file = replace(checkout.case_files[case.file], target=self._target, arch=self._archs[checkout])
+        call.send(Prepare(file, case.name, side, 0))
+        return call
+
+    def _share(self, pair: SuitePair) -> bool:
         """Returns whether both processes are fit for another case."""
-        exchange, stop = pair.exchange, self._pool.stop
-        calls, unsent = {}, deque[tuple[WorkerCall, Prepare]]()
-        for side, process, (checkout, case) in zip(GOALS, self._processes, pair.sides, strict=True):
-            calls[side] = WorkerCall(process, case.timeout)
-            file = replace(checkout.case_files[case.file], target=self._target, arch=self._archs[checkout])
-            unsent.append((calls[side], Prepare(file, case.name, side, 0)))
-
-        def start_next(_: Sequence[WorkerCall]) -> WorkerCall | None:
-            if not unsent:
-                return None
-            call, command = unsent.popleft()
-            call.send(command)
-            return call
-
-        list(run_in_parallel(start_next, min(2, self._pool.cores) if side_by_side else 1, stop))
+        exchange, calls, self._calls = pair.exchange, self._calls, {}
         for side, call in calls.items():
             exchange.note_examined(side, call)
         for side, call in calls.items():
             if exchange.wants(side):
-                run_alone(call, stop, exchange.share_command(side))
+                run_alone(call, self._pool.stop, exchange.share_command(side))
                 exchange.note_shared(side, call)
         replies = [call.reply for call in calls.values()]
         for call in calls.values():

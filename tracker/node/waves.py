@@ -22,6 +22,7 @@ class ItemProgress:
     retries: int
     memory_need: int | None = None  # bytes; None until the case has been compiled on this node
     cold_compile_time: float | None = None
+    lacks_digest: bool = False  # as compiling it has shown, so there are no outputs to compare
     alone: bool = False  # it ran out of memory beside our other processes
     passes: int = 0
     failures: int = 0

@@ -5,7 +5,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
@@ -192,6 +192,7 @@ class WorkerCall:
 
 
 SomeCall = TypeVar("SomeCall", bound=WorkerCall)
+StartCall = Callable[[], WorkerCall]  # it sends the first command
 
 
 def run_in_parallel(
@@ -230,6 +231,12 @@ def run_in_parallel(
                 call.send(messages.Resume())
         else:
             return
+
+
+def run_all(starts: Iterable[StartCall], parallel: int, stop: threading.Event) -> Iterator[WorkerCall]:
+    """As `run_in_parallel`, where the calls are known beforehand."""
+    started = (start() for start in starts)
+    return run_in_parallel(lambda _: next(started, None), parallel, stop)
 
 
 def run_alone(call: WorkerCall, stop: threading.Event, command: Command[Reply]) -> Reply | None:

@@ -27,6 +27,8 @@ FIRST_LOOK = 3  # processes a side
 _SHARES = {Family.MAIN: 0.75, Family.SAME_CODE: 0.1, Family.GUARD: 0.1, Family.REPORTED: 0.05}
 _WORTH_CONFIRMING = 0.005  # the p-value at which a metric that is not chased earns a second look
 _GUARD_SUSPECT = 0.8  # of its threshold
+# Processes with the same code have differed by 7%, in a way that lasts. Beyond this, none has.
+_PLAIN, _PLAIN_THRESHOLDS, _PLAIN_BY_CHANCE = 0.10, 10, 1e-5
 _LEAST_SHOWN = 0.001  # a sure change under the threshold
 _AFFORDABLE = (4, 5, 6, 8, 10, 15, 20, 30, 40, 60, 80, 100)
 
@@ -54,6 +56,7 @@ class PairedSamples:
     screen_threshold: float = 0.0  # for the same GPU code: a change that is enough to rule out
     screened: bool = False  # the values come from one brief attempt a side
     lucky_base: float | None = None  # the base's own level, where an earlier commit's values stand in for it
+    is_borne_out: bool = False  # it holds another metric, which has plainly moved the same way
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -101,9 +104,17 @@ class PairedSamples:
         """A screen speaks for what blocks, and for the time of a case that cannot."""
         return self.gates or bool(self.screen_threshold)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the change is so large and so sure that more processes would add nothing."""
+        if self.family is not Family.MAIN or min(len(self.base), len(self.head)) < FIRST_LOOK:
+            return False
+        least = max(_PLAIN, _PLAIN_THRESHOLDS * self.threshold)
+        return self.estimate.p_value_beyond(least) <= _PLAIN_BY_CHANCE
+
     def confirmed(self, looks: Sequence[int]) -> bool:
-        """Whether the processes after the first look show the change too, when taken alone."""
-        if not looks or (self.exact and self.estimate.error == 0):
+        """Whether the processes after the first look show the change too, when taken alone, or need not."""
+        if not looks or (self.exact and self.estimate.error == 0) or self.is_plain or self.is_borne_out:
             return True
         base, head = self.base[looks[0] :], self.head[looks[0] :]
         if not base or not head:
@@ -121,7 +132,7 @@ class VerdictDetail:
 
 
 def _budget(family: Family, looks: Sequence[int]) -> float:
-    # The first look cannot report a regression, so it uses none of the false-alarm budget.
+    # The first look reports only plain changes, so it uses next to none of the false-alarm budget.
     return FALSE_ALARMS * _SHARES[family] / max(1, len(looks) - 1)
 
 

@@ -122,6 +122,7 @@ class CaseWork:
                 return messages.Evidence(self._evidence(command, case), self.restore())
             is_cold = not (hits or self.autotuning.times.were_recalled)
             prepared = messages.Prepared(compile_time, measurement.memory_need, is_cold=is_cold)
+            prepared.has_digest = bool(measurement.facts.outputs)
             if command.goal == Goal.FINGERPRINT or self.script:
                 self._launches = self.record(case)
                 prepared.fingerprint = self.fingerprint("" if self.script else command.file.arch)

@@ -97,6 +97,7 @@ class Prepared(Message):
     fingerprint: Fingerprint | None = None
     is_cold: bool = True  # it found no kernel of its own already compiled, for another commit
     footprint: list[str] | None = None  # of a suite's case, less that of the import
+    has_digest: bool = False  # of a suite's outputs, which a case with a reference lacks
 
 
 @dataclass
