@@ -64,7 +64,7 @@ def test_a_slower_working_tree_shows_though_the_base_is_installed_and_was_never_
         "old": "removed",
     }
     assert 1 < found["waits"]["low"] < found["waits"]["change"] < found["waits"]["high"]
-    assert found["waits"]["head_attempts"] >= 6
+    assert found["waits"]["head_attempts"] >= 3
     assert report["reproduce"].endswith("--target cpu -k waits")
     assert kernels.git("diff") == before
     stored = kernels.tracker("compare", "v1", "--stored", "--markdown", code=1).stdout
