@@ -55,12 +55,13 @@ class Runner:
         self._stop, self._emit = stop, emit
         self._compiles_are_slow = pool.gpu
         self._target = ""
+        self._has_lone_case = False
         self._had_spares: list[WorkerNeed] = []
         self._seeds = Seeds()
         self._turns = TurnTaker(gpu=pool.gpu, stop=stop, emit=emit)
 
     def run(self, request: MeasureRequest, examiner: SuiteExaminer) -> None:
-        """Of its items, those that are a suite's. The `examiner` may work beside a wave."""
+        """Of its items, those that are a suite's. The `examiner` may work beside a lone case's wave."""
         self._target, self._seeds = request.target, Seeds()
         self._turns = TurnTaker(gpu=self._pool.gpu, stop=self._stop, emit=self._emit)
         by_case: dict[str, list[ItemProgress]] = {}
@@ -74,6 +75,7 @@ class Runner:
             by_case.setdefault(item.case.name, []).append(
                 ItemProgress(index, item, request.retries, memory_need)
             )
+        self._has_lone_case = len(by_case) == 1
         self._start_spares(list(by_case.values()))
         self._take_fingerprints(list(itertools.chain(*by_case.values())))
         self._pool.spares.await_start()
@@ -183,10 +185,13 @@ class Runner:
                 self._conclude(attempt)
             else:
                 attempt.progress.used_seeds.discard(attempt.seed)
+        if examiner.has_begun:  # no other case is left for these processes, and each takes a while to go
+            with self._pool.retiring([attempt.process for attempt in ready]):
+                examiner.end_begun()
+            return
         for attempt in ready:  # only now, since freeing memory would disturb the others
             if isinstance(attempt.reply, Measured):
                 self._release(attempt, attempt.reply.is_reusable)
-        examiner.end_begun()
 
     def _prepare_wave(self, wave: list[ItemProgress], examiner: SuiteExaminer) -> list[RunningAttempt]:
         """Returns the attempts that are ready to be timed."""
@@ -195,7 +200,7 @@ class Runner:
             if progress.lacks_digest:
                 examiner.call_off(progress.item.case.name)
         has_trouble = any(progress.alone or progress.failures for progress in wave)
-        starts = [] if has_trouble else examiner.begin_beside(_memory_of(wave))
+        starts = examiner.begin_beside(_memory_of(wave)) if self._has_lone_case and not has_trouble else []
         for process, progress in zip(processes, wave, strict=True):
             starts.append(functools.partial(self._prepare, process, progress, will_time=True))
         ready, has_examiner_failed = [], False

@@ -53,11 +53,14 @@ class SuiteExaminer:
             return []
         return self._begin(self._pairs[0])
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._calls)
+
     def end_begun(self) -> None:
         """Once the commands of `begin_beside` have ended."""
-        if self._calls:
-            self._share(self._pairs.popleft())
-            self.close()
+        self._share(self._pairs.popleft())
+        self.close()
 
     def examine(self) -> None:
         """The pairs that are left."""

@@ -5,7 +5,7 @@ import hashlib
 import os
 import secrets
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -168,6 +168,16 @@ class WorkerPool:
             process.close()
             if not gone:
                 raise InfraError("a killed process will not leave the device: its driver seems stuck")
+
+    @contextlib.contextmanager
+    def retiring(self, processes: Collection[WorkerProcess]) -> Iterator[None]:
+        """They leave the device during the block."""
+        for process in processes:
+            process.kill()
+        try:
+            yield
+        finally:
+            self.retire(processes)
 
     def preload_ahead(self, checkout: Checkout) -> None:
         """Where a spare core can do it without disturbing the timing, so that no later worker waits."""
