@@ -28,7 +28,25 @@ def test_agrees_with_students_t_on_logarithms():
     expected = stats.ttest_ind([math.log(v) for v in head], [math.log(v) for v in base])
     found = estimate(base, head)
     assert found.p_value == pytest.approx(expected.pvalue)
-    assert found.interval == pytest.approx([math.expm1(end) for end in expected.confidence_interval()])
+    ends = found.shift - found.margin(), found.shift + found.margin()
+    assert ends == pytest.approx(tuple(expected.confidence_interval()))
+
+
+@pytest.mark.parametrize("added", [0.01, 0.5, 4])
+def test_an_interval_holds_the_next_runs_figure_though_the_card_drifts(added):
+    source, misses = random.Random(0), 0
+    for _ in range(400):
+        shared, unshared = (source.uniform(0.9955, 1.0045) for _ in range(2))
+        base, head = noisy(shared, 0.0005, 3, source), noisy(shared + added * unshared, 0.0005, 3, source)
+        low, high = estimate(base, head).interval
+        misses += not low <= added <= high
+    assert misses <= 400 * 0.08
+
+
+def test_drift_widens_no_count_and_hardly_a_small_change():
+    assert estimate([2, 2], [6, 6], exact=True).interval == pytest.approx((2, 2))
+    small = estimate([100, 100.1, 99.9], [101, 101.1, 100.9])
+    assert small.interval[1] == pytest.approx(small.relative(small.shift + small.margin()), abs=1e-5)
 
 
 @given(positive, positive)

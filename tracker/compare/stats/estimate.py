@@ -18,6 +18,7 @@ _AMPLE_HISTORY = 8  # commits needed to use the history when the sides have thei
 _SURE_DOF = 7  # degrees of freedom, below which an estimate of noise is rough
 _CLEAR_RATIO = 6  # a ratio of variances
 _PAIRS_WIN_BY = 2
+_DRIFT_BETWEEN_RUNS = 0.009  # the most that an H100's own speed has moved
 _ROUNDING = 1e-12
 _LARGEST_SHARE = 1e100  # its square must not overflow
 _LARGEST_SHIFT = 700  # beyond it, exp() overflows
@@ -51,7 +52,9 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        margin = self.margin()
+        """It should hold another run's figure too. A card's drift cancels only in the work that is shared."""
+        unshared = -math.expm1(-abs(self.shift)) if self.logarithmic and self.error else 0.0
+        margin = math.hypot(self.margin(), _DRIFT_BETWEEN_RUNS * unshared)
         return self.relative(self.shift - margin), self.relative(self.shift + margin)
 
     @property
