@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 
@@ -122,6 +123,15 @@ def test_no_first_look_at_identical_code_is_plain():
         noise, levels = 10 ** source.uniform(-4, -0.5), (1, source.uniform(1, 1.1))
         base, head = ([noisy(source.choice(levels), noise, 1, source)[0] for _ in range(3)] for _ in range(2))
         assert not PairedSamples(base, head, 0.01).is_plain
+
+
+def test_no_split_of_a_scattering_kernels_processes_is_plain():
+    """torch's softmax over a middle dimension, in 20 processes on an H100."""
+    times = [1.0, 1.002, 1.006, 1.013, 1.017, 1.027, 1.028, 1.034, 1.035, 1.037]
+    times += [1.044, 1.055, 1.072, 1.081, 1.086, 1.098, 1.115, 1.118, 1.154, 1.224]
+    for base in itertools.combinations(times[:10], 3):
+        for head in itertools.combinations(times[10:], 3):
+            assert not PairedSamples(base, head, 0.01).is_plain
 
 
 def test_a_quiet_case_stops_at_the_screen():

@@ -1,7 +1,7 @@
 """Holds what the head computes against what the base did, for cases with no reference.
 
-Each attempt has a digest of its outputs. Both sides are examined, in new processes, only where the
-digests differ, or the code does on the device or the host.
+Each attempt has a digest of its outputs. An examination of both sides, in new processes, counts only where
+the digests differ, or the code does on the device or the host.
 """
 
 from collections.abc import Hashable, Mapping, Sequence

@@ -27,7 +27,8 @@ FIRST_LOOK = 3  # processes a side
 _SHARES = {Family.MAIN: 0.75, Family.SAME_CODE: 0.1, Family.GUARD: 0.1, Family.REPORTED: 0.05}
 _WORTH_CONFIRMING = 0.005  # the p-value at which a metric that is not chased earns a second look
 _GUARD_SUSPECT = 0.8  # of its threshold
-# Processes with the same code have differed by 7%, in a way that lasts. Beyond this, none has.
+# Processes with the same code can fall into steady levels 7% apart, which a test takes for a change.
+# Where they have differed by more, they scattered, and the test sees that.
 _PLAIN, _PLAIN_THRESHOLDS, _PLAIN_BY_CHANCE = 0.10, 10, 1e-5
 _LEAST_SHOWN = 0.001  # a sure change under the threshold
 _AFFORDABLE = (4, 5, 6, 8, 10, 15, 20, 30, 40, 60, 80, 100)
