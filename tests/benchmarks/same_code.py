@@ -1,6 +1,6 @@
 """Compares two commits with the same source, each time from cold caches. Needs a GPU.
 
-    python tests/benchmarks/same_code.py [--times N] [--bundled]
+    python tests/benchmarks/same_code.py [--times N] [--bundled] [--keep FOLDER]
 
 The cases are those of tuned_kernels.py, and with `--bundled` the bundled suites' quick set too. Any verdict
 but `unchanged` is printed, and so is each case whose sides ran other GPU code.
@@ -37,12 +37,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--times", type=int, default=3)
     parser.add_argument("--bundled", action="store_true")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="gets each comparison's JSON and log")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    for _ in range(arguments.times):
+    for number in range(arguments.times):
+        keep = arguments.keep and arguments.keep / str(number)
         with tempfile.TemporaryDirectory() as name:
             write_library(Path(name, "library"), bundled=arguments.bundled)
-            judge(THIS_CHECKOUT, Path(name), "HEAD", "--no-skip", "--quick")
+            judge(THIS_CHECKOUT, Path(name), "HEAD", "--no-skip", "--quick", keep=keep)
 
 
 if __name__ == "__main__":
