@@ -24,18 +24,18 @@ def measure(new_turn, device_time):
 @pytest.mark.parametrize("seed", range(50))
 def test_slow_spells_and_interruptions_leave_the_figure_alone(seed):
     chance = random.Random(seed)
-    quiet, has_spell = chance.uniform(20e-6, 250e-6), iter([True, False] * 6)
+    quiet, has_spell = chance.uniform(20e-6, 250e-6), iter([True, False] * 8)
 
     def new_turn():
         spell = chance.uniform(1.05, 1.4) if next(has_spell) else 1
         return [quiet * spell + 20e-6 * (chance.random() < 0.2) for _ in range(16)]
 
-    assert measure(new_turn, 5e-6) == (pytest.approx(quiet), 12)
+    assert measure(new_turn, 5e-6) == (pytest.approx(quiet), 16)
 
 
 @pytest.mark.parametrize(
     ("seconds", "device_time", "count"),
-    [(100e-6, 5e-6, 4), (0.01, 0.0099, 1), (0.01, 0.005, 4), (0.05, 0.005, 2), (1, 0.005, 1)],
+    [(100e-6, 5e-6, 4), (0.01, 0.0099, 1), (0.01, 0.005, 4), (0.07, 0.005, 2), (1, 0.005, 1)],
 )
 def test_a_steady_or_long_call_gets_few_turns(seconds, device_time, count):
     assert measure(lambda: [seconds], device_time) == (seconds, count)

@@ -8,8 +8,8 @@ import itertools
 import statistics
 from collections.abc import Sequence
 
-_LEAST_TURNS, _MOST_TURNS = 4, 12
-_MOST_SECONDS = 0.08
+_LEAST_TURNS, _MOST_TURNS = 4, 16
+_MOST_SECONDS = 0.12
 _STEADY_RANGE = 0.01  # of the turns' figures
 _LONG_CALL = 3e-3  # seconds
 _SMALL_HOST_SHARE = 0.05
