@@ -68,12 +68,18 @@ def test_gradients_are_not_accumulated(results):
 
 
 TUNED = """
-    import torch, triton, triton.language as tl
+    import os, torch, triton, triton.language as tl
 
     # The first needs more shared memory than any card has, and the second is far the slower of the rest.
     CANDIDATES = [(512, 64), (16, 4096), (16, 1)]
 
-    @triton.autotune([triton.Config({"K": k, "STEPS": n}, num_stages=4) for k, n in CANDIDATES], key=[])
+    def note_racer(arguments, exception):
+        if arguments["STEPS"] == 4096:
+            open(f"{os.environ['RACERS']}/{os.getpid()}", "w").close()
+
+    CONFIGS = [triton.Config({"K": k, "STEPS": n}, num_stages=4) for k, n in CANDIDATES]
+
+    @triton.autotune(CONFIGS, key=[], post_hook=note_racer)
     @triton.jit
     def product(x, y, K: tl.constexpr, STEPS: tl.constexpr):
         side, inner = tl.arange(0, 64), tl.arange(0, K)
@@ -93,9 +99,9 @@ TUNED = """
 
 def test_a_race_in_the_set_up_is_run_once_and_its_candidates_are_no_cases(make_committed, tmp_path):
     subject = make_committed('[scripts.all]\nfiles = ["tuned.py"]', {"tuned.py": TUNED})
-    found = subject.json("run", "--processes", "2", env={"TRACKER_CACHE": str(tmp_path)})["results"]
+    found = subject.json("run", "--processes", "2", env={"RACERS": str(tmp_path)})["results"]
     assert len(found) == 2 and any("K=16, STEPS=1," in own["details"].get("autotune", "") for own in found)
-    assert len(list(tmp_path.rglob("autotune/*"))) == 2
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 AS_WRITTEN = """

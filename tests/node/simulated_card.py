@@ -12,7 +12,7 @@ from tracker.harness.cases.scripts.call_names import CallName
 from tracker.harness.process import messages
 from tracker.model.facts import Outcome
 from tracker.model.work import FirstLook, FirstPassRequest, FollowerEnded, Progress, ScriptPassed
-from tracker.node import worker_call, worker_pool
+from tracker.node import parallel_calls, worker_pool
 from tracker.node.checkouts import ScriptHabits
 from tracker.node.scripts import first_pass, runner
 from tracker.node.scripts.walkers import Side
@@ -175,7 +175,7 @@ def simulate(scripts, sides, *, processes=1, importing=0):
     places = dict.fromkeys(card.scripts, range(1, sides + 1))
     request = FirstPassRequest(places, "h100", FirstLook.FULL, processes=processes)
     with (
-        mock.patch.object(worker_call, "next_message", card.next_message),
+        mock.patch.object(parallel_calls, "next_message", card.next_message),
         mock.patch.object(runner, "TurnTaker", lambda **_: card),
         mock.patch.object(first_pass, "own_texts", lambda *_: {}),
     ):

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tracker.harness.process.messages import Fingerprint, Measured
+from tracker.harness.process.messages import Fingerprint, Measured, Message, Prepared
 from tracker.model.facts import AttemptReport, Measurement, Outcome
 from tracker.model.kernel_code import kernel_code_text
 from tracker.model.work import ReportedFaultError
@@ -40,6 +40,11 @@ class RunningAttempt(WorkerCall):
         self.compile_time = 0.0
         self.fingerprint: Fingerprint | None = None
         self.measured: Measured | None = None
+
+    def receive(self, message: Message | None) -> None:
+        super().receive(message)
+        if isinstance(message, Prepared):
+            self.compile_time = max(0.0, message.compile_time - self.stopped_while_compiling)
 
     def blame_device(self, environment: Mapping[str, str], *, is_shared: bool) -> ReportedFaultError | None:
         """Makes a fault that is not the case's `infra`. Returns the error that ends the device's work."""

@@ -32,13 +32,14 @@ from tracker.node.commands import describe_without_torch, run_command
 from tracker.node.evidence import collect_evidence
 from tracker.node.lister import Lister
 from tracker.node.output_exchange import OutputExchange
+from tracker.node.parallel_calls import run_alone
 from tracker.node.runner import Runner
 from tracker.node.scripts.runner import ScriptRunner
 from tracker.node.scripts.walkers import Side
 from tracker.node.server_process import ServerSpec
 from tracker.node.server_set import ServerSet
 from tracker.node.suite_examiner import SuiteExaminer, SuitePair
-from tracker.node.worker_call import WorkerCall, run_alone
+from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.targets import name_of_device
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from tracker.harness.process.messages import Evidence, Goal, Prepare, Release
 from tracker.model.work import Case
 from tracker.node.checkouts import Checkout
+from tracker.node.parallel_calls import run_in_parallel
 from tracker.node.scripts.later_passes import texts_of
-from tracker.node.worker_call import WorkerCall, run_in_parallel
+from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 
 

@@ -11,7 +11,8 @@ from tracker.model.footprints import Footprint
 from tracker.model.work import Case, Listing, NodeEvent, Progress
 from tracker.node.case_files import files_to_list
 from tracker.node.checkouts import Checkout
-from tracker.node.worker_call import WorkerCall, run_in_parallel
+from tracker.node.parallel_calls import run_in_parallel
+from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 
 _FileKey = tuple[Checkout, str]

@@ -26,10 +26,10 @@ from tracker.model.work import (
 )
 from tracker.node.attempts import RunningAttempt, Seeds
 from tracker.node.checkouts import Checkout
+from tracker.node.parallel_calls import run_all, run_in_parallel
 from tracker.node.suite_examiner import SuiteExaminer
 from tracker.node.turns import TurnTaker
 from tracker.node.waves import ItemProgress, next_wave
-from tracker.node.worker_call import run_all, run_in_parallel
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.node.worker_process import WorkerProcess
 
@@ -159,12 +159,12 @@ class Runner:
                 self._fail(attempt)
                 continue
             progress, checkout = attempt.progress, attempt.process.checkout
-            times.append(prepared.compile_time)
+            times.append(attempt.compile_time)
             progress.add_footprint(prepared.footprint)
             progress.memory_need = memory_need = prepared.memory_need
             progress.lacks_digest = not prepared.has_digest
             progress.cold_compile_time = (
-                prepared.compile_time if checkout.started_cold and prepared.is_cold else None
+                attempt.compile_time if checkout.started_cold and prepared.is_cold else None
             )
             checkout.fingerprints[self._target, progress.item.case.name] = prepared.fingerprint
             checkout.mark_compiled(self._target, progress.item.case.name, memory_need)
@@ -208,7 +208,6 @@ class Runner:
             if not isinstance(call, RunningAttempt):
                 has_examiner_failed |= bool(call.fault)
             elif isinstance(call.reply, Prepared):
-                call.compile_time = call.reply.compile_time
                 call.progress.add_footprint(call.reply.footprint)
                 call.fingerprint = self._fingerprint(call.progress)
                 ready.append(call)

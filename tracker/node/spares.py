@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable
 
 from tracker.harness.process.messages import Describe
-from tracker.node.worker_call import WorkerCall, next_to_stop
+from tracker.node.parallel_calls import next_idle
+from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_process import WorkerProcess
 
 
@@ -23,7 +24,7 @@ class Spares:
     def await_start(self) -> None:
         """Before anything is timed: a start has work for the device."""
         while starting := [call for call in self._calls if not call.has_ended]:
-            next_to_stop(starting, self._stop)
+            next_idle(starting, self._stop)
 
     def take(self, suits: Callable[[WorkerProcess], bool]) -> WorkerProcess | None:
         """One whose start has ended well."""

@@ -10,7 +10,8 @@ from tracker.harness.process.messages import Goal, OutputsShared, Prepare, Relea
 from tracker.model.work import Case, NodeEvent, Progress
 from tracker.node.checkouts import Checkout
 from tracker.node.output_exchange import GOALS, OutputExchange
-from tracker.node.worker_call import StartCall, WorkerCall, run_all, run_alone
+from tracker.node.parallel_calls import StartCall, run_all, run_alone
+from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_pool import WorkerNeed, WorkerPool
 from tracker.node.worker_process import WorkerProcess
 

@@ -10,8 +10,9 @@ from tracker.errors import InfraError
 from tracker.harness.process.messages import Finish, ProbeContention, TakeHostTurn, TakeTurn, TurnTaken
 from tracker.model.work import NodeEvent, Progress
 from tracker.node.attempts import RunningAttempt
+from tracker.node.parallel_calls import run_alone
 from tracker.node.waves import are_far_apart, wants_another_turn
-from tracker.node.worker_call import WorkerCall, run_alone
+from tracker.node.worker_call import WorkerCall
 
 _CLEARED_BYTES_PER_SECOND = 300e9
 _LONGEST_CLEARING = 0.3

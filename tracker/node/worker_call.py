@@ -1,29 +1,27 @@
-"""Follows workers through their commands, with time limits, and says how each one ended."""
+"""Follows a worker through its commands, with time limits, and says how each one ended."""
 
 import contextlib
 import re
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, cast
 
 from tracker.api import KnownFailure
 from tracker.harness.process import messages
 from tracker.harness.process.faults import telling_line
-from tracker.harness.process.messages import Command, Fault, Measured, Message, Reply
+from tracker.harness.process.messages import Fault, Measured, Message
 from tracker.model.details import Details
 from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import Case
 from tracker.node.fork_servers import START_SECONDS
 from tracker.node.full_disk import lack_of_room
-from tracker.node.receive import next_message
 from tracker.node.spawn import signal_name
 from tracker.node.worker_process import WorkerProcess
 
 _COMPILE_TIMEOUTS = 5  # a poor candidate, with a large block on one warp, can take minutes in the assembler
+_COMPILING_PHASES = ("setup", "first_call")
 
 
 class WorkerCall:
@@ -44,7 +42,9 @@ class WorkerCall:
         self._doing, self._log = messages.Doing(""), ""
         self._expected: KnownFailure | None = None
         self._earlier_oom_kills = _oom_kills()
-        self.excused = 0.0  # seconds for which we stopped its process
+        self._is_paused = False
+        self.has_device = False  # on loan, which its own clock leaves out of compiling
+        self.stopped_while_compiling = 0.0  # seconds
         process.begin_log()
 
     @property
@@ -55,18 +55,24 @@ class WorkerCall:
     def has_ended(self) -> bool:
         return bool(self.reply or self.fault)
 
+    @property
+    def is_idle(self) -> bool:
+        return self.has_ended or self._is_paused
+
     def send(self, message: Message) -> None:
-        self._since, self.reply = time.monotonic(), None
+        self._since, self.reply, self._is_paused = time.monotonic(), None, False
         if isinstance(message, messages.GoOn):
             self._left = self.limit
         self.process.channel.send(message)
 
     def excuse(self, seconds: float) -> None:
+        """For which we stopped its process."""
         self._since += seconds
-        self.excused += seconds
+        if self.phase in _COMPILING_PHASES and not self.has_device:
+            self.stopped_while_compiling += seconds
 
-    def receive(self, message: Message | None) -> bool:
-        """Takes a message, or None at the deadline. Returns whether the worker has ended or paused."""
+    def receive(self, message: Message | None) -> None:
+        """Takes a message, or None at the deadline."""
         now = time.monotonic()
         self._left -= now - self._since
         self._duration += now - self._since
@@ -89,13 +95,12 @@ class WorkerCall:
             case Fault():
                 self.fault = message
             case messages.Pause():
-                return True
+                self._is_paused = True
             case _:
                 self.process.check_libraries()
                 self.reply = message
         if self.fault and self.fault.outcome.is_failure:
             self._blame_full_disk(self.fault)
-        return self.has_ended
 
     def _blame_full_disk(self, fault: Fault) -> None:
         if fault.outcome is not Outcome.WRONG_RESULT and (reason := lack_of_room(fault.text)):
@@ -189,72 +194,6 @@ class WorkerCall:
         elif told := telling_line(self.process.log_tail()):
             outcome, message = told[0], f"{message}: {told[1]}"
         return Fault(outcome, message, signal=name)
-
-
-SomeCall = TypeVar("SomeCall", bound=WorkerCall)
-StartCall = Callable[[], WorkerCall]  # it sends the first command
-
-
-def run_in_parallel(
-    start_next: Callable[[Sequence[SomeCall]], SomeCall | None],
-    parallel: int,
-    stop: threading.Event,
-    await_others: Callable[[], None] = lambda: None,
-) -> Iterator[SomeCall]:
-    """Keeps up to `parallel` calls going, and yields each when its command ends.
-
-    `start_next` gets those under way and starts another, or returns None. A worker that pauses gets
-    the device to itself once all others are idle, until it pauses again. `await_others` is for workers that
-    are no part of this.
-    """
-    running: list[SomeCall] = []
-    paused: list[SomeCall] = []
-    while True:
-        while not paused and len(running) < parallel and (call := start_next(running)):
-            running.append(call)
-        if running:
-            running.remove(call := next_to_stop(running, stop))
-            if call.has_ended:
-                yield call
-            else:
-                paused.append(call)
-        elif paused:
-            await_others()
-            for call in paused:
-                call.send(messages.Resume())
-                if next_to_stop([call], stop).has_ended:
-                    yield call
-                else:
-                    running.append(call)
-            paused = []
-            for call in running:
-                call.send(messages.Resume())
-        else:
-            return
-
-
-def run_all(starts: Iterable[StartCall], parallel: int, stop: threading.Event) -> Iterator[WorkerCall]:
-    """As `run_in_parallel`, where the calls are known beforehand."""
-    started = (start() for start in starts)
-    return run_in_parallel(lambda _: next(started, None), parallel, stop)
-
-
-def run_alone(call: WorkerCall, stop: threading.Event, command: Command[Reply]) -> Reply | None:
-    """Has a worker carry out one command while no other works. Returns None after a fault."""
-    call.send(command)
-    while not next_to_stop([call], stop).has_ended:
-        call.send(messages.Resume())
-    return cast(Reply | None, call.reply)
-
-
-def next_to_stop(calls: Sequence[SomeCall], stop: threading.Event) -> SomeCall:
-    """Waits until one has ended or paused."""
-    while True:
-        most_urgent = min(calls, key=lambda call: call.deadline)
-        found = next_message([call.process.channel for call in calls], most_urgent.deadline, stop)
-        call, message = (calls[found[0]], found[1]) if found else (most_urgent, None)
-        if call.receive(message):
-            return call
 
 
 def _oom_kills() -> int:

@@ -9,11 +9,12 @@ from tracker.model.facts import AttemptReport, Outcome
 from tracker.model.work import AttemptEnded, Case
 from tracker.node.attempts import RunningAttempt
 from tracker.node.output_exchange import GOALS, OutputExchange
+from tracker.node.parallel_calls import run_alone
 from tracker.node.scripts.scheduler import Prepare, Steps, Task, Time
 from tracker.node.scripts.script_pass import ScriptPass
 from tracker.node.scripts.walkers import Bench, Side, Walker
 from tracker.node.waves import ItemProgress
-from tracker.node.worker_call import WorkerCall, run_alone
+from tracker.node.worker_call import WorkerCall
 
 _UNREACHED = "its script gives other cases each time that it runs"
 

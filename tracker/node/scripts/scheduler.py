@@ -7,21 +7,19 @@ A process keeps its inputs while it waits. So passes claim the memory that they 
 that they do not all end up waiting for each other's.
 """
 
-import contextlib
 import threading
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tracker.harness.process.messages import Message, Resume
+from tracker.harness.process.messages import Message
 from tracker.model.work import Progress
+from tracker.node.parallel_calls import lend_device, next_idle, stopped
 from tracker.node.turns import TurnTaker
-from tracker.node.worker_call import WorkerCall, next_to_stop
+from tracker.node.worker_call import WorkerCall
 from tracker.node.worker_pool import WorkerPool
 
 _MOST_CLAIMED = 1.25  # of the memory, once passes have grown: few are at their peaks together
-_LONGEST_STOP = 10  # seconds, for a tuner's race: a stopped process may hold a compiler's lock that it needs
 
 
 class Start(NamedTuple):
@@ -110,7 +108,7 @@ class Scheduler:
         self._start_passes()
         self._start_tasks()
         if timed := [script for script in self._passes if isinstance(script.request, Time)]:
-            with self._others_stopped():
+            with stopped(self._running):
                 for script in timed:
                     self._advance(script)
             self._notice = None  # the timing may have shown one of its own
@@ -179,36 +177,12 @@ class Scheduler:
 
     def _await_task(self) -> None:
         self._announce_oldest_task()
-        call = next_to_stop(list(self._running), self._stop)
+        call = next_idle(list(self._running), self._stop)
         if not call.has_ended:
-            self._lend_device(call)
+            lend_device(call, self._running, self._stop)
         self._turns.note_freed(call.process.take_freed())
         if not call.has_ended:
             return
         script, _ = self._running.pop(call)
         if not script.waiting and all(other is not script for other, _ in self._running.values()):
             self._advance(script)
-
-    def _lend_device(self, call: WorkerCall) -> None:
-        """To a worker that has paused, until it pauses again."""
-        with self._others_stopped(call) as go_on:
-            timer = threading.Timer(_LONGEST_STOP, go_on.close)
-            timer.start()
-            try:
-                call.send(Resume())
-                next_to_stop([call], self._stop)
-            finally:
-                timer.cancel()
-                timer.join()
-        if not call.has_ended:
-            call.send(Resume())
-
-    @contextlib.contextmanager
-    def _others_stopped(self, spared: WorkerCall | None = None) -> Iterator[contextlib.ExitStack]:
-        others, began = [call for call in self._running if call is not spared], time.monotonic()
-        with contextlib.ExitStack() as go_on:
-            for call in others:
-                go_on.enter_context(call.process.stopped())
-            yield go_on
-        for call in others:
-            call.excuse(time.monotonic() - began)

@@ -224,7 +224,6 @@ class ScriptPass(ABC):
         for attempt in attempts:
             prepared = attempt.reply
             assert isinstance(prepared, Prepared)
-            attempt.compile_time = max(0.0, prepared.compile_time - attempt.excused)
             attempt.fingerprint = prepared.fingerprint
             self._note_prepared(attempt, prepared)
         digests = {attempt.fingerprint and attempt.fingerprint.digest for attempt in attempts}
