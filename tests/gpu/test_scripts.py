@@ -174,7 +174,7 @@ def test_every_process_measures_the_graphs_of_a_librarys_timer_alike(make_commit
         '[scripts.all]\nfiles = ["graphs.py"]\ntimers = ["graphs.by_graphs"]', {"graphs.py": OWN_GRAPHS}
     )
     subject.tracker("run", "--processes", "3")
-    attempts = Store(subject.root / ".tracker").attempts()
+    attempts = Store(str(subject.root / ".tracker")).attempts()
     kinds = Counter((attempt.case, attempt.facts.fingerprint) for attempt in attempts)
     assert list(kinds.values()) == [3, 3] and all(fingerprint for _, fingerprint in kinds)
 
