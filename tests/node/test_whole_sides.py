@@ -6,6 +6,8 @@ import resource
 import shutil
 import subprocess
 import sys
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from tests.conftest import WITHOUT_RAY, importing_from
 from tracker.errors import InfraError
 from tracker.git import Repository
 from tracker.model.work import CommandSpec
+from tracker.node.checkouts import Checkout
 from tracker.node.commands import run_command
 from tracker.project.ignored_extensions import require_like_sides
 from tracker.project.project import Project
@@ -217,3 +220,21 @@ def test_results_that_the_store_refuses_are_not_called_stored(subject):
     assert "is not stored" in said and "The results wait in" in said and "Stored as" not in said
     attempts.unlink()
     assert [result["attempts"] for result in subject.json("show")["results"]] == [3]
+
+
+@pytest.mark.parametrize("script_variables", [{}, {"MODE": "fast"}])
+def test_a_side_compiled_afresh_finds_no_kernel_and_leaves_none(subject, installed, script_variables):
+    subject.write("tracker.toml", "")
+    usual = installed(subject.commit())
+    afresh = Checkout(replace(usual.spec, afresh="again"), threading.Event())
+    assert afresh.is_ready
+
+    def caches_of(checkout):
+        variables = checkout.variables_with(script_variables)
+        return [Path(variables[name]) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")]
+
+    for cache in caches_of(usual) + caches_of(afresh):
+        cache.mkdir(parents=True)
+    afresh.close()
+
+    assert [cache.exists() for cache in caches_of(usual) + caches_of(afresh)] == [True, True, False, False]

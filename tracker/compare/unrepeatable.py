@@ -1,7 +1,7 @@
 """Keeps a commit from being blamed for the chance of a tuner that could not be pinned.
 
 Where a case has changed, runs other GPU code, and runs no function that was edited, each side is compiled
-once more, with an empty cache. If a side then differs from itself, the change says nothing about the commit.
+once more, with empty caches. If a side then differs from itself, the change says nothing about the commit.
 """
 
 import itertools

@@ -82,7 +82,7 @@ class CheckoutSpec:
     scripts: tuple[ScriptSpec, ...] = ()
     patterns: tuple[str, ...] = ()  # as for -k. If they all name scripts, no other script is run
     borrowed: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # paths and texts that scripts get
-    afresh: str = ""  # names a cache that Inductor gets in place of the checkout's usual one
+    afresh: str = ""  # names caches that Inductor and Triton get in place of their usual ones
     pythonpath: tuple[str, ...]
     environment: Environment
     build: str | None

@@ -130,6 +130,8 @@ class Checkout:
             / (hashlib.sha256(repr(variables).encode()).hexdigest()[:20] if variables else "")
         )
         inductor = self._inductor / (triton.name if env else "")
+        if self.spec.afresh:  # Triton may compile one source in two ways, as with warp specialization
+            triton = inductor / "triton"
         folders = map(str, (inductor, triton, self._extensions))
         path = os.pathsep.join(filter(None, self.import_folders + inherited))
         return variables | dict(zip(OWN_CACHES, folders, strict=True)) | {"PYTHONPATH": path}

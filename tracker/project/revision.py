@@ -35,7 +35,7 @@ class Revision:
     folder: str = ""  # where tracker.toml lies under the root
     suites_from: str = ""  # the commit whose benchmarks it runs, if that is another
     borrowed: Mapping[str, str] = field(default_factory=dict)  # the other side's texts of edited scripts
-    afresh: str = ""  # names an empty compiler's cache, to show whether its tuning is repeatable
+    afresh: str = ""  # names empty compilers' caches, to show whether its tuning is repeatable
     unknown_edits: str = ""  # always new outside git, where nothing tells whether files were edited
     is_watched: bool = False  # a working tree that is being edited, of which each save makes a new revision
 
