@@ -1,5 +1,6 @@
 """`tracker schedule` finds a slowdown in a case that few commits touch, and spends little on it."""
 
+import random
 from collections import Counter
 
 import pytest
@@ -86,3 +87,27 @@ def test_bits_that_always_vary_cost_no_walk_through_the_untouched_commits(subjec
     assert not subject.json("schedule")["incidents"]
 
     assert {commit for commit, _ in attempts_of(subject, "compare")} == {oldest, parent, edit, newest}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_breakage_that_came_and_went_is_laid_at_its_own_commit(subject, commit, seed):
+    """Another case's slowdown may lie among the commits that did not run it."""
+    chance = random.Random(seed)
+    edits = {"break": {"first": ("1 / 0", SUM)}, "mend": {"first": (QUICK, SUM)}}
+    edits["slow"] = {"second": (SLOW, OTHER_SUM)}
+    order = ["break", "mend"]
+    order.insert(seed % 3, "slow")
+    steps = {}
+    for name in order:
+        *_, parent = (commit() for _ in range(chance.randint(2, 3)))
+        steps[name] = parent, commit(**edits[name])
+    commit()
+
+    subject.json("schedule")
+
+    incidents = subject.json("regressions")["incidents"]
+    assert {(own["kind"], own["last_good"], own["first_bad"], own["fixed_by"]) for own in incidents} == {
+        ("failure", *steps["break"], steps["mend"][1]),
+        ("step", *steps["slow"], None),
+    }
+    assert not attempts_of(subject, "bisect")

@@ -14,7 +14,7 @@ from tracker.history.decisions import close_as_noise, confirm_bisection, confirm
 from tracker.history.history import History
 from tracker.history.index.points import SETUP
 from tracker.measure.session import Session
-from tracker.model.changes import Breakage, Change, Incident, Member, ResultChange, State, series_name
+from tracker.model.changes import Breakage, Change, Incident, Member, State, series_name
 from tracker.model.comparison import Difference, Verdict
 from tracker.model.records import FollowedUp
 from tracker.nightly.examiner import Examiner
@@ -49,29 +49,41 @@ class FollowUp:
             self.session.flush()
             self.history.refresh()
             self._answered = {record.question for record in self.session.project.store.records(FollowedUp)}
-            incidents = [
-                i for i in self.history.incidents(None, [self.report.target]) if i.state is State.OPEN
-            ]
-            pin(self.history, incidents)
-            suspects = result_suspects(self.history, self.report.target)
-            if self._examine_last_steps(suspects) or self._confirm_slowdowns():
+            incidents = self.history.incidents(None, [self.report.target])
+            open_incidents = [incident for incident in incidents if incident.state is State.OPEN]
+            pin(self.history, open_incidents)
+            if self._ask_last_steps("check", self._vague_breakages(incidents), self._check):
                 continue
-            if any(map(self._follow_up, incidents)):
+            suspects = result_suspects(self.history, self.report.target)
+            if self._ask_last_steps("examine", suspects, self._examiner.examine):
+                continue
+            if self._confirm_slowdowns() or any(map(self._follow_up, open_incidents)):
                 continue
             if not self._ask("examine", suspects, self._span, self._examiner.examine):
                 return
 
-    def _examine_last_steps(self, suspects: Sequence[ResultChange]) -> bool:
+    def _vague_breakages(self, incidents: Sequence[Incident]) -> list[Breakage]:
+        """Fixed ones too, or any slowdown in their range would be taken for their cause."""
+        undecided = [incident for incident in incidents if incident.state in (State.OPEN, State.FIXED)]
+        return [found for incident in undecided for found in incident.breakages if self._is_vague(found)]
+
+    def _ask_last_steps(
+        self, kind: str, members: Sequence[Some], answer: Callable[[Ends, list[Some]], None]
+    ) -> bool:
         """A commit that touches a case is the likely cause, so this mostly spares a bisect."""
-        unasked = [s for s in suspects if _question("examine", self._span(s), s) not in self._answered]
-        touched = [s for s in unasked if s.case in self._touched_by(self._last_step(s))]
-        return self._ask("examine", touched, self._last_step, self._examiner.examine)
+        unasked = [m for m in members if _question(kind, self._span(m), m) not in self._answered]
+        touched = [m for m in unasked if m.case in self._touched_by(self._last_step(m))]
+        return self._ask(kind, touched, self._last_step, answer)
 
     def _find_touched(self, step: Ends) -> Collection[str]:
         """Those that are only in doubt are left out."""
         footprints = self.session.footprints
         if not self._can_measure(step):
             return ()
+        for coverage in self.history.coverage():
+            visit = coverage.visits.get(step[1])
+            if coverage.target == self.report.target and visit and visit.previous == step[0]:
+                return visit.cases  # a case that has failed there has no footprint now
         try:
             parent, commit = (revision_at(self.session.project, end, self.suites_from) for end in step)
         except InputError:  # an old commit's mistake
@@ -92,7 +104,8 @@ class FollowUp:
             # The others probably share the cause, and one comparison is cheaper than a bisect of each.
             ends = incident.last_good, incident.culprit
             place = self.history.trunk.positions[incident.culprit]
-            unchecked = [m for m in members if isinstance(m, Breakage) or m in vague]
+            failing = [member for member in members if isinstance(member, Breakage)]
+            unchecked = [m for m in incident.members if m in failing or self._is_vague(m)]
             if self._ask("check", [m for m in unchecked if m.span.holds(place)], lambda _: ends, self._check):
                 return True
         narrow = functools.partial(self._bisect, vague)
@@ -142,7 +155,7 @@ class FollowUp:
                 close_as_noise(store, [change], author=AUTHOR, reason=reason)
                 self.report.noise.append(change.case)
 
-    def _check(self, ends: Ends, members: list[Member]) -> None:
+    def _check(self, ends: Ends, members: Sequence[Member]) -> None:
         """A pass ends a breakage, and a confirmed step narrows a range."""
         differences = self._pairs.compare(ends, cases_of(members)).differences
         confirm_step(self.session.project.store, *ends, differences, author=AUTHOR)
