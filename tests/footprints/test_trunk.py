@@ -95,6 +95,43 @@ def test_a_visit_leaves_the_other_cases_footprints_to_the_commits_around_it(subj
     assert measured_cases(subject) == {commit: names for commit, names in edited.items() if names}
 
 
+FAILING_SUITE = """
+    @benchmark()
+    def hopeless(device):
+        return Workload(lambda: 1 / 0)
+"""
+DYING_SCRIPT = """
+    import ops
+    from torch.utils.benchmark import Timer
+    Timer("call()", globals={"call": ops.steady}).timeit(1)
+    raise MemoryError
+"""
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_what_keeps_failing_is_run_only_where_a_commit_touches_it(subject, seed):
+    subject.env |= WITHOUT_RAY
+    config = 'suites = ["suite.py"]\nprocesses = 1\nmetrics.time.blocks = false\n'
+    subject.write("tracker.toml", config + 'scripts.all.files = ["dying.py"]')
+    subject.write("suite.py", SUITE + FAILING_SUITE)
+    subject.write("dying.py", DYING_SCRIPT)
+    broken, mended = sorted(random.Random(seed).sample(range(2, 13, 3), 2))
+    commits = []
+    for number in range(14):
+        operators = OPERATORS.replace("0.002", "1 / 0", int(broken <= number < mended))
+        subject.write("ops.py", operators.replace("UNUSED = 0", f"UNUSED = {number}"))
+        commits.append(subject.commit())
+
+    incidents = subject.json("schedule")["incidents"]
+
+    measured = measured_cases(subject)
+    assert measured.pop(commits[0]) == measured.pop(commits[-1]) > {"slow", "hopeless", "dying.py"}
+    assert measured == {commits[broken]: {"slow"}, commits[mended]: {"slow"}}
+    assert {case["case"] for own in incidents for case in own["cases"]} == {"hopeless", "dying.py"}
+    [fixed] = [own for own in subject.json("regressions")["incidents"] if own["fixed_by"]]
+    assert (fixed["last_good"], fixed["fixed_by"]) == (commits[broken - 1], commits[mended])
+
+
 @pytest.mark.parametrize(
     "other_edit", ["        return {}\n", "    UNUSED = {}\n"], ids=["in steady", "at import"]
 )

@@ -68,6 +68,8 @@ def choose(
         _note_safe(choice, file, table, safe, is_whole=safe == wanted)
         if safe == wanted == LISTING:
             choice.unasked_files.add(file)
+    if puts_off_doubts:
+        choice.spared.files |= near.never_finished
     is_listed = near.files is not None and not diff.changes_the_files_to_list and not head.config.commands
     choice.spares_everything = is_listed and choice.spared.files.issuperset(near.files or ())
     return choice

@@ -120,6 +120,12 @@ class NearFootprints:
         return self.taken[0].files
 
     @cached_property
+    def never_finished(self) -> set[str]:
+        """The suites and scripts that have not got to their ends at any commit."""
+        listed = {file for record in self.taken for file in record.files}
+        return listed - {file for record in self.taken for file in record.tables}
+
+    @cached_property
     def entries(self) -> set[str]:
         """All that any case depends on."""
         return set[str]().union(*(stored.table.users for stored in self.tables.values()))

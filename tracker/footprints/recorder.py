@@ -76,9 +76,12 @@ class FootprintRecorder:
         for file, table in tables_of(listing, footprints):
             table.skipped = table.named(skipped)
             table.keep_only(table.named(tried))  # a script's other calls were never made warm
+            failing = table.named(failed)
             if file in near.tables:
-                table.take_over(near.tables[file].table, ~table.named(tried), near.holding(file, ALL))
-            table.known = self._true_of_the_commit(near, table) & ~table.named(failed)
+                lacking = ~table.named(tried) | failing
+                table.take_over(near.tables[file].table, lacking, near.holding(file, ALL))
+            table.known = self._true_of_the_commit(near, table) & ~failing
+            table.stale |= failing  # or one that always fails would be run at every commit of the trunk
             text = table.to_text()
             digest = hashlib.sha256(text.encode()).hexdigest()[:20]
             texts[digest], taken[file] = text, TableTaken(digest, near.setting.values_of(table.variables))

@@ -38,7 +38,7 @@ class FootprintTable:
     known: int = 0  # the cases that have a whole footprint
     skipped: int = 0  # those that their benchmark skips on the target
     users: dict[str, int] = field(default_factory=dict)  # by entry
-    stale: int = 0  # the cases whose footprints are another commit's, and may not hold at this one
+    stale: int = 0  # the cases whose footprints may not hold: they are another commit's, or the case failed
 
     @classmethod
     def of(
@@ -72,7 +72,7 @@ class FootprintTable:
         self.users = {entry: members & kept for entry, members in self.users.items() if members & kept}
 
     def take_over(self, earlier: "FootprintTable", cases: int, valid: int) -> None:
-        """For these cases, which were not run this time. The `valid` footprints still hold."""
+        """For these cases, which failed or were not run this time. The `valid` footprints still hold."""
         if list(earlier.cases) != list(self.cases):
             return
         carried = cases & (earlier.known | earlier.stale) & ~LISTING
