@@ -69,14 +69,16 @@ def lend_device(borrower: WorkerCall, running: Iterable[WorkerCall], stop: threa
     others = [call for call in running if call is not borrower]
     until = time.monotonic() + _LONGEST_STOP
     borrower.has_device = True
-    with stopped(others):
+    with contextlib.ExitStack() as stop_of_others:
+        stop_of_others.enter_context(stopped(others))
         borrower.send(Resume())
         while not borrower.is_idle and time.monotonic() < until:
             _receive([borrower], stop, until)
-    if not borrower.is_idle:
-        with stopped([borrower]):
-            while busy := [call for call in others if not call.is_idle]:
-                next_idle(busy, stop)
+        if not borrower.is_idle:
+            with stopped([borrower]):
+                stop_of_others.close()  # only now, or the race would go on beside them for a moment
+                while busy := [call for call in others if not call.is_idle]:
+                    next_idle(busy, stop)
     next_idle([borrower], stop)
     borrower.has_device = False
     if not borrower.has_ended:
