@@ -1,5 +1,6 @@
 """`tracker schedule` finds a slowdown in a case that few commits touch, and spends little on it."""
 
+import os
 import random
 from collections import Counter
 
@@ -111,3 +112,46 @@ def test_a_breakage_that_came_and_went_is_laid_at_its_own_commit(subject, commit
         ("step", *steps["slow"], None),
     }
     assert not attempts_of(subject, "bisect")
+
+
+@pytest.mark.parametrize("later_commits", range(3))
+def test_a_slowdown_that_changes_no_bits_is_confirmed_too(subject, commit, later_commits):
+    """As is one on a GPU's host, which leaves the fingerprint alone."""
+    *_, parent = (commit() for _ in range(3))
+    culprit = commit(first=(SLOW, SUM), second=(f"{QUICK}; pass", SUM))
+    for _ in range(later_commits):
+        commit()
+
+    subject.json("schedule")
+
+    [incident] = subject.json("regressions")["incidents"]
+    assert (incident["last_good"], incident["first_bad"], incident["provisional"]) == (parent, culprit, False)
+    compared = attempts_of(subject, "compare")
+    assert set(compared) == {(parent, "case[kernel=first]"), (culprit, "case[kernel=first]")}
+    subject.json("schedule")
+    assert attempts_of(subject, "compare") == compared
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TRACKER_TEST_HISTORIES", 2))))
+def test_each_slowdown_of_a_drawn_history_is_laid_at_its_commit(subject, commit, seed):
+    chance = random.Random(seed)
+    is_slow = dict.fromkeys(["first", "second"], False)
+    sums = dict.fromkeys(is_slow, SUM)
+    parent, planted = commit(), set()
+    for _ in range(6):
+        name = chance.choice([*is_slow, None])
+        if name is None:
+            parent = commit()
+            continue
+        is_slow[name] = not is_slow[name]
+        sums[name] = chance.choice([SUM, sums[name], OTHER_SUM])
+        edit = commit(**{name: (SLOW if is_slow[name] else QUICK, sums[name])})
+        if is_slow[name]:
+            planted.add((parent, edit))
+        parent = edit
+
+    subject.json("schedule")
+
+    incidents = subject.json("regressions")["incidents"]
+    assert {(found["last_good"], found["first_bad"]) for found in incidents} == planted
+    assert sum(found["state"] == "open" for found in incidents) == sum(is_slow.values())

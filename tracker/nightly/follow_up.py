@@ -21,6 +21,7 @@ from tracker.nightly.examiner import Examiner
 from tracker.nightly.pairs import AUTHOR, Ends, Pairs, cases_of
 from tracker.nightly.report import TargetReport
 from tracker.nightly.result_suspects import result_suspects
+from tracker.nightly.slow_suspects import slow_suspects
 from tracker.output.text import printable
 from tracker.project.revision import revision_at
 from tracker.units import format_change
@@ -41,10 +42,14 @@ class FollowUp:
     def __post_init__(self) -> None:
         self._pairs = Pairs(self.session, self.report, self.suites_from)
         self._examiner = Examiner(self.session, self.history, self.report, self._pairs)
-        self._touched_by = functools.cache(self._find_touched)
+        self._touched_at = functools.cache(self._find_touched)
 
     def run(self) -> None:
         """Each answer changes the history, so the next question is chosen afresh."""
+        self.session.flush()
+        self.history.refresh()
+        # No answer adds to these.
+        slower = slow_suspects(self.history, self.report.target, self._touched_at)
         while True:
             self.session.flush()
             self.history.refresh()
@@ -55,7 +60,7 @@ class FollowUp:
             if self._ask_last_steps("check", self._vague_breakages(incidents), self._check):
                 continue
             suspects = result_suspects(self.history, self.report.target)
-            if self._ask_last_steps("examine", suspects, self._examiner.examine):
+            if self._ask_last_steps("examine", suspects + slower, self._examiner.examine):
                 continue
             if self._confirm_slowdowns() or any(map(self._follow_up, open_incidents)):
                 continue
@@ -72,16 +77,16 @@ class FollowUp:
     ) -> bool:
         """A commit that touches a case is the likely cause, so this mostly spares a bisect."""
         unasked = [m for m in members if _question(kind, self._span(m), m) not in self._answered]
-        touched = [m for m in unasked if m.case in self._touched_by(self._last_step(m))]
+        touched = [m for m in unasked if m.case in self._touched_at(m.commit)]
         return self._ask(kind, touched, self._last_step, answer)
 
-    def _find_touched(self, step: Ends) -> Collection[str]:
+    def _find_touched(self, commit_id: str) -> Collection[str]:
         """Those that are only in doubt are left out."""
-        footprints = self.session.footprints
+        footprints, step = self.session.footprints, self._step_to(commit_id)
         if not self._can_measure(step):
             return ()
         for coverage in self.history.coverage():
-            visit = coverage.visits.get(step[1])
+            visit = coverage.visits.get(commit_id)
             if coverage.target == self.report.target and visit and visit.previous == step[0]:
                 return visit.cases  # a case that has failed there has no footprint now
         try:
@@ -182,8 +187,11 @@ class FollowUp:
         return member.previous or "", member.commit
 
     def _last_step(self, member: Member) -> Ends:
+        return self._step_to(member.commit)
+
+    def _step_to(self, commit: str) -> Ends:
         trunk = self.history.trunk
-        return trunk.commits[trunk.positions[member.commit] - 1].id, member.commit
+        return trunk.commits[trunk.positions[commit] - 1].id, commit
 
     def _reach(self, change: Change) -> Ends:
         """Noise may have misplaced the step, and a real one must not be missed by a commit."""

@@ -62,7 +62,7 @@ def _seen(history: History, target: str) -> dict[str, dict[str, _Seen]]:
     """By case and commit. A case with a reference has only a fingerprint."""
     store, aliases = history.project.store, history.project.aliases
     seen: dict[str, dict[str, _Seen]] = defaultdict(lambda: defaultdict(_Seen))
-    for commits in store.in_portions(_newest_measured(history, target)):
+    for commits in store.in_portions(newest_measured(history, target)):
         columns = store.history_columns(commits, ["torch"], ["outputs", "fingerprint"])
         has_passed = columns.outcome.mapped([value == Outcome.PASSED for value in columns.outcome.values])
         is_here = columns.case.mapped([place == target for _, place, _ in columns.case.values])
@@ -80,7 +80,7 @@ def _seen(history: History, target: str) -> dict[str, dict[str, _Seen]]:
     return seen
 
 
-def _newest_measured(history: History, target: str) -> Sequence[str]:
+def newest_measured(history: History, target: str) -> Sequence[str]:
     for coverage in history.coverage():
         if coverage.target == target:
             return coverage.measured[-_COMMITS:]
