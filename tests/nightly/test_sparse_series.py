@@ -20,6 +20,7 @@ SUITE = """
         return Workload(lambda: ops.first(x) if kernel == "first" else ops.second(x))
 """
 QUICK, SLOW = "time.sleep(0.0005)", "time.sleep(0.004)"
+WORK = [QUICK, SLOW, "time.sleep(0.02)"]
 SUM, OTHER_SUM = "x.sum(0)", "x.flip(0).cumsum(0)[-1] / 3 * 3"
 
 
@@ -134,24 +135,30 @@ def test_a_slowdown_that_changes_no_bits_is_confirmed_too(subject, commit, later
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TRACKER_TEST_HISTORIES", 2))))
 def test_each_slowdown_of_a_drawn_history_is_laid_at_its_commit(subject, commit, seed):
+    """And its fix at another. Half a fix leaves it open."""
     chance = random.Random(seed)
-    is_slow = dict.fromkeys(["first", "second"], False)
-    sums = dict.fromkeys(is_slow, SUM)
-    parent, planted = commit(), set()
-    for _ in range(6):
-        name = chance.choice([*is_slow, None])
+    levels = dict.fromkeys(["first", "second"], 0)
+    sums = dict.fromkeys(levels, SUM)
+    parent, planted = commit(), []
+    for _ in range(7):
+        name = chance.choice([*levels, None])
         if name is None:
             parent = commit()
             continue
-        is_slow[name] = not is_slow[name]
+        before = levels[name]
+        levels[name] = after = chance.choice([level for level in range(len(WORK)) if level != before])
         sums[name] = chance.choice([SUM, sums[name], OTHER_SUM])
-        edit = commit(**{name: (SLOW if is_slow[name] else QUICK, sums[name])})
-        if is_slow[name]:
-            planted.add((parent, edit))
+        edit = commit(**{name: (WORK[after], sums[name])})
+        for slowdown in planted:
+            if slowdown["name"] == name and after <= slowdown["from"] and not slowdown["fix"]:
+                slowdown["fix"] = edit
+        if after > before:
+            planted.append({"name": name, "from": before, "ends": (parent, edit), "fix": None})
         parent = edit
 
     subject.json("schedule")
 
     incidents = subject.json("regressions")["incidents"]
-    assert {(found["last_good"], found["first_bad"]) for found in incidents} == planted
-    assert sum(found["state"] == "open" for found in incidents) == sum(is_slow.values())
+    assert {(found["last_good"], found["first_bad"]): found["fixed_by"] for found in incidents} == {
+        slowdown["ends"]: slowdown["fix"] for slowdown in planted
+    }

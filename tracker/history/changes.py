@@ -149,7 +149,11 @@ def _with_check(change: Change, records: Sequence[ChangeChecked], trunk: Trunk) 
         ends = trunk.positions.get(record.previous, -1), trunk.positions.get(record.commit, -1)
         if min(ends) < 0:
             continue
-        if isinstance(record, ChangeConfirmed) and Span.between(*ends).overlaps(change.reach):
+        if (
+            isinstance(record, ChangeConfirmed)
+            and record.is_gain == (change.verdict == "improved")
+            and Span.between(*ends).overlaps(change.reach)
+        ):
             return replace(change, provisional=False, by_device=False, confirmed=record)
         # A refutation clears only a step between the measured commits, never a drift through them.
         if (

@@ -125,12 +125,19 @@ def _checked(kind: type[ChangeChecked], change: Change, author: str, reason: str
 
 def confirm_step(store: Store, base: str, commit: str, found: Iterable[Difference], *, author: str) -> None:
     """Records the regressions that a paired measurement found between two commits."""
-    reasons = ((d, f"measured in pairs: {format_change(d.change)}") for d in found)
-    store.add_records(
-        ChangeConfirmed(commit, base, d.case, d.target, d.metric, d.lines, author=author, reason=reason)
-        for d, reason in reasons
-        if d.verdict is Verdict.REGRESSED
-    )
+    store.add_records(_confirmed(base, commit, d, author) for d in found if d.verdict is Verdict.REGRESSED)
+
+
+def confirm_gain(store: Store, base: str, commit: str, found: Iterable[Difference], *, author: str) -> None:
+    """Records each sure gain, even under the threshold: as a share, a fix is smaller than what it undoes."""
+    store.add_records(_confirmed(base, commit, d, author) for d in found if d.significant and d.worsening < 0)
+
+
+def _confirmed(base: str, commit: str, found: Difference, author: str) -> ChangeConfirmed:
+    series = found.case, found.target, found.metric
+    is_gain = found.worsening < 0
+    reason = f"measured in pairs: {format_change(found.change)}"
+    return ChangeConfirmed(commit, base, *series, found.lines, is_gain, author=author, reason=reason)
 
 
 def confirm_bisection(store: Store, found: Bisection, *, author: str) -> None:

@@ -85,10 +85,14 @@ class Difference:
         return self.gates and self.probable
 
     @property
+    def worsening(self) -> float:
+        """The estimate, with a gain negative; 0 where the better direction is unknown."""
+        return (self.change or 0.0) * {"lower": 1, "higher": -1}.get(self.better, 0)
+
+    @property
     def is_worse(self) -> bool:
         """Whether the estimate is worse than the threshold, significant or not."""
-        change = (self.change or 0.0) * {"lower": 1, "higher": -1}.get(self.better, 0)
-        return change > self.threshold
+        return self.worsening > self.threshold
 
     @property
     def size(self) -> float:

@@ -103,6 +103,7 @@ class ChangeChecked(Record):
 class ChangeConfirmed(ChangeChecked):
     kind = "change_confirmed"
     lines: tuple[SourceLine, ...] = ()
+    is_gain: bool = False
 
 
 class ChangeRefuted(ChangeChecked):

@@ -10,7 +10,14 @@ from typing import TypeVar
 from tracker.compare.report.phrases import interval_text
 from tracker.errors import InputError
 from tracker.footprints.choice import choose
-from tracker.history.decisions import close_as_noise, confirm_bisection, confirm_changes, confirm_step, pin
+from tracker.history.decisions import (
+    close_as_noise,
+    confirm_bisection,
+    confirm_changes,
+    confirm_gain,
+    confirm_step,
+    pin,
+)
 from tracker.history.history import History
 from tracker.history.index.points import SETUP
 from tracker.measure.session import Session
@@ -18,6 +25,7 @@ from tracker.model.changes import Breakage, Change, Incident, Member, State, ser
 from tracker.model.comparison import Difference, Verdict
 from tracker.model.records import FollowedUp
 from tracker.nightly.examiner import Examiner
+from tracker.nightly.fix_suspects import fix_suspects
 from tracker.nightly.pairs import AUTHOR, Ends, Pairs, cases_of
 from tracker.nightly.report import TargetReport
 from tracker.nightly.result_suspects import result_suspects
@@ -64,7 +72,9 @@ class FollowUp:
                 continue
             if self._confirm_slowdowns() or any(map(self._follow_up, open_incidents)):
                 continue
-            if not self._ask("examine", suspects, self._span, self._examiner.examine):
+            if self._ask("examine", suspects, self._span, self._examiner.examine):
+                continue
+            if not self._confirm_fixes(open_incidents):
                 return
 
     def _vague_breakages(self, incidents: Sequence[Incident]) -> list[Breakage]:
@@ -99,6 +109,13 @@ class FollowUp:
 
     def _confirm_slowdowns(self) -> bool:
         return self._ask("confirm", self.history.suspicions(), self._reach, self._settle)
+
+    def _confirm_fixes(self, incidents: Sequence[Incident]) -> bool:
+        """An incident that only pairs could open would otherwise stay open for want of points."""
+        suspects = fix_suspects(self.history, self.report.target, incidents, self._touched_at)
+        if self._ask_last_steps("regain", suspects, self._check_gain):
+            return True
+        return self._ask("regain", suspects, self._span, self._check_gain)
 
     def _follow_up(self, incident: Incident) -> bool:
         if incident.results:
@@ -164,6 +181,10 @@ class FollowUp:
         """A pass ends a breakage, and a confirmed step narrows a range."""
         differences = self._pairs.compare(ends, cases_of(members)).differences
         confirm_step(self.session.project.store, *ends, differences, author=AUTHOR)
+
+    def _check_gain(self, ends: Ends, slowdowns: Sequence[Change]) -> None:
+        differences = self._pairs.compare(ends, cases_of(slowdowns)).differences
+        confirm_gain(self.session.project.store, *ends, differences, author=AUTHOR)
 
     def _bisect(self, vague: Sequence[Member], ends: Ends, members: list[Member]) -> None:
         """Where it ends among commits that cannot be tested, the incident's other `vague` ones would too."""

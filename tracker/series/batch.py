@@ -28,6 +28,7 @@ class SeriesBatch:
     devices: Integers  # which device or host measured it
     trusted: Integers  # the indices of points that are known not to be outliers
     confirmed: Integers  # a row for each two points between which a paired measurement found a regression
+    gains: Integers  # likewise, an improvement
     recoded: Integers  # the indices of points whose GPU code differs from the last that is known
 
     @classmethod
@@ -39,7 +40,18 @@ class SeriesBatch:
         thresholds, worse = np.full(len(series), threshold), np.broadcast_to(worse, len(series))
         errors, none = np.zeros(len(values)), np.zeros(0, np.intp)
         return cls(
-            offsets, thresholds, thresholds, worse, values, ones, errors, ones, none, none.reshape(0, 2), none
+            offsets=offsets,
+            thresholds=thresholds,
+            blocking=thresholds,
+            worse=worse,
+            values=values,
+            attempts=ones,
+            errors=errors,
+            devices=ones,
+            trusted=none,
+            confirmed=none.reshape(0, 2),
+            gains=none.reshape(0, 2),
+            recoded=none,
         )
 
     @cached_property

@@ -23,7 +23,7 @@ from tracker import __version__
 from tracker.machine.cache_folder import cache_folder
 
 _log = logging.getLogger(__name__)
-_LAYOUT = 13  # raise it when the cached arrays, or the detection behind them, change
+_LAYOUT = 14  # raise it when the cached arrays, or the detection behind them, change
 _STATE = "state"
 _ABANDONED_AFTER = 3600
 _CHECKSUM_DIGITS = 8

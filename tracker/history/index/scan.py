@@ -40,7 +40,7 @@ class Scanned:
 
 
 class Scanner:
-    """Takes series and commits by number. `confirmed` holds a series, and the commits before and after."""
+    """Takes series and commits by number. A confirmed step is a series, and the commits before and after."""
 
     def __init__(
         self,
@@ -48,13 +48,16 @@ class Scanner:
         config: Config,
         reverted: Sequence[int],
         confirmed: Sequence[tuple[int, int, int]],
+        gains: Sequence[tuple[int, int, int]],
     ) -> None:
         self._index = index
         self._config, self.baselines = config, Baselines(config.baselines)
         self._rule = cache(partial(rule_with, config.metrics))
         # Those that block by default, and not because tracker.toml says so.
         self.guards = {name for name in GUARD_METRICS if not config.metrics.get(name, MetricConfig()).blocks}
-        self._reverted, self._confirmed = reverted, np.array(confirmed, np.int64).reshape(-1, 3)
+        self._reverted = reverted
+        self._confirmed = np.array(confirmed, np.int64).reshape(-1, 3)
+        self._gains = np.array(gains, np.int64).reshape(-1, 3)
         devices: Numbering[str] = Numbering()
         environments = map(index.names.environment, range(len(index.names.environments.names)))
         known_as = map(device_in, environments)
@@ -97,7 +100,7 @@ class Scanner:
         series = keys[offsets[:-1]]
         named = [self._index.names.series.names[number] for number in series.tolist()]
         rules = list(map(self.rule, named))
-        confirmed = self._confirmed_points(keys, commits)
+        confirmed = _ends_of(self._confirmed, keys, commits)
         recoded = _recoded(keys, self._codes[points[PointField.DETAILS]])
         # A lone odd point is an outlier, unless it was confirmed or the next commit reverts it. Nor is a
         # first time, where the GPU code then changes: nothing else tells the level that the series began at.
@@ -114,23 +117,25 @@ class Scanner:
             devices=self._devices[points[PointField.ENVIRONMENT]],
             trusted=np.concatenate([reverted, confirmed[:, 1], np.intersect1d(first_times, recoded - 1)]),
             confirmed=confirmed,
+            gains=_ends_of(self._gains, keys, commits),
             recoded=recoded,
         )
         return Scanned(series, points, batch, detect(batch, solved))
 
-    def _confirmed_points(self, series: Integers, commits: Integers) -> Integers:
-        """The points at both ends of each confirmed step. Of a commit's two points, the inner one counts."""
-        near = np.flatnonzero(np.isin(series, self._confirmed[:, 0]))
-        near = near[np.isin(commits[near], self._confirmed[:, 1:])]
-        points = list(zip(series[near].tolist(), commits[near].tolist(), near.tolist(), strict=True))
-        last = {(number, commit): point for number, commit, point in points}
-        first = {(number, commit): point for number, commit, point in reversed(points)}
-        ends = [
-            (last[number, old], first[number, new])
-            for number, old, new in self._confirmed.tolist()
-            if (number, old) in last and first.get((number, new), -1) > last[number, old]
-        ]
-        return np.array(ends, np.intp).reshape(-1, 2)
+
+def _ends_of(steps: Integers, series: Integers, commits: Integers) -> Integers:
+    """The points at both ends of each confirmed step. Of a commit's two points, the inner one counts."""
+    near = np.flatnonzero(np.isin(series, steps[:, 0]))
+    near = near[np.isin(commits[near], steps[:, 1:])]
+    points = list(zip(series[near].tolist(), commits[near].tolist(), near.tolist(), strict=True))
+    last = {(number, commit): point for number, commit, point in points}
+    first = {(number, commit): point for number, commit, point in reversed(points)}
+    ends = [
+        (last[number, old], first[number, new])
+        for number, old, new in steps.tolist()
+        if (number, old) in last and first.get((number, new), -1) > last[number, old]
+    ]
+    return np.array(ends, np.intp).reshape(-1, 2)
 
 
 def _recoded(series: Integers, codes: Integers) -> Integers:

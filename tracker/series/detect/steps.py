@@ -25,6 +25,7 @@ from tracker.series.detect.step_position import at_code_change, plausible_range,
 
 _PROVISIONAL_POINTS = 5
 _DEVICE_POINTS = 12
+_BETWEEN_RUNS = 0.01  # the noise to allow for, however well a few points agree
 _DEVICE_TOLERANCE = 3  # two devices of one model may differ by this many thresholds
 
 FOUND = np.dtype(
@@ -80,18 +81,32 @@ def detect(
     )
     found = np.concatenate([steps[~ramps.explained & ~suppressed], _drifts(batch, ramps)])
     small = found[~_matters(batch, found, batch.blocking) & ~found["by_device"]]
-    found = _with_confirmed(batch, found[_matters(batch, found, batch.thresholds)])
-    is_large = _matters(batch, found, batch.blocking) | np.isin(found["at"], batch.confirmed[:, 1])
+    found = found[_matters(batch, found, batch.thresholds)]
+    found = _with_confirmed(batch, found, batch.confirmed, are_worse=True)
+    found = _with_confirmed(batch, found, batch.gains, are_worse=False)
+    is_confirmed = np.isin(found["at"], np.concatenate([batch.confirmed[:, 1], batch.gains[:, 1]]))
+    is_large = _matters(batch, found, batch.blocking) | is_confirmed
     sums = add_up(batch, small, found[is_large])
     found = np.concatenate([found, sums[_matters(batch, sums, batch.blocking)]])
     cuts = np.union1d(cuts, found["at"][~found["drift"]])
     found["series"] = series = batch.series_of(found["at"])
-    found["noise"] = noise[found["at"]]
+    found["noise"] = np.minimum(noise[found["at"]], _most_noise(batch, found["at"])[series])
     ends = batch.offsets[series + 1]
     edges = np.union1d(batch.offsets, cuts)
     found["now"] = level_before(batch.values, edges[np.searchsorted(edges, ends) - 1], ends)
     found["provisional"] = ~found["drift"] & (found["at"] >= ends - _PROVISIONAL_POINTS)
     return Detection(found[np.argsort(found["at"], kind="stable")], cuts, noise, segments.solved)
+
+
+def _most_noise(batch: SeriesBatch, steps: Integers) -> Floats:
+    """For each series, its largest difference that is no step.
+
+    A few points may be mostly steps. Those then pass for noise, in which half a fix would pass for a whole.
+    """
+    differences = np.abs(np.diff(batch.scaled, prepend=np.float32(0)))
+    differences[batch.offsets[:-1]] = differences[steps] = 0
+    most: Floats = np.maximum.reduceat(differences, batch.offsets[:-1]).clip(_BETWEEN_RUNS)
+    return most
 
 
 def _matters(batch: SeriesBatch, found: NDArray[Any], thresholds: Floats) -> Flags:
@@ -109,17 +124,19 @@ def _is_worse(batch: SeriesBatch, found: NDArray[Any]) -> Flags:
     return worse
 
 
-def _with_confirmed(batch: SeriesBatch, found: NDArray[Any]) -> NDArray[Any]:
-    """Adds the regressions that paired measurements found, where noise hides or misplaces them."""
-    steps = np.zeros(len(batch.confirmed), FOUND)
-    firsts, lasts = batch.confirmed[np.argsort(np.diff(batch.confirmed).ravel(), kind="stable")].T
+def _with_confirmed(
+    batch: SeriesBatch, found: NDArray[Any], ends: Integers, *, are_worse: bool
+) -> NDArray[Any]:
+    """Adds the steps that paired measurements found, where noise hides or misplaces them."""
+    steps = np.zeros(len(ends), FOUND)
+    firsts, lasts = ends[np.argsort(np.diff(ends).ravel(), kind="stable")].T
     steps["previous"], steps["earliest"], steps["at"], steps["latest"] = firsts, firsts + 1, lasts, lasts
     steps["before"], steps["after"] = batch.values[firsts], batch.values[lasts]
     # The points include unpaired attempts, which may shrink a step, so half the threshold is enough. If the
     # step is no longer in the data, its run was removed with `tracker forget`.
-    steps = steps[_is_worse(batch, steps) & _matters(batch, steps, batch.thresholds / 2)]
-    worse = _is_worse(batch, found)
-    others, known = found[~worse], found[worse]
+    steps = steps[(_is_worse(batch, steps) == are_worse) & _matters(batch, steps, batch.thresholds / 2)]
+    is_alike = _is_worse(batch, found) == are_worse
+    others, known = found[~is_alike], found[is_alike]
     for step in steps:  # the narrowest first, so that a bisect's answer stands for its whole range
         near = (known["earliest"] <= step["at"]) & (step["previous"] < known["latest"])
         within = (step["previous"] < known["at"]) & (known["at"] <= step["at"]) & ~known["drift"]
