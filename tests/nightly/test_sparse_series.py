@@ -135,7 +135,7 @@ def test_a_slowdown_that_changes_no_bits_is_confirmed_too(subject, commit, later
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TRACKER_TEST_HISTORIES", 2))))
 def test_each_slowdown_of_a_drawn_history_is_laid_at_its_commit(subject, commit, seed):
-    """And its fix at another. Half a fix leaves it open."""
+    """Each fix is laid at its commit too, and a partial fix leaves the incident open."""
     chance = random.Random(seed)
     levels = dict.fromkeys(["first", "second"], 0)
     sums = dict.fromkeys(levels, SUM)

@@ -90,7 +90,7 @@ class HistoryState:
         self.index = index = cached.index
         lost = any(entry.version == LOST for entry in index.entries.values())
         changed, touched = index.update(project, self.trunk)
-        evidence = self._reverted(), self._confirmed(are_gains=False), self._confirmed(are_gains=True)
+        evidence = self._reverted(), *self._confirmed()
         self.scanner = Scanner(index, project.config, *evidence)
 
         order = [commit.id for commit in self.trunk.commits if commit.id in index.entries]
@@ -110,16 +110,18 @@ class HistoryState:
             if following.subject.startswith(f'Revert "{commit.subject}') and commit.id in self.index.entries
         )
 
-    def _confirmed(self, *, are_gains: bool) -> list[tuple[int, int, int]]:
+    def _confirmed(self) -> tuple[list[tuple[int, int, int]], list[tuple[int, int, int]]]:
+        """The slowdowns, and the gains."""
         names, measured = self.index.names, self.index.entries.keys()
         checks = checks_by_series(self.records, self._project.config.aliases)
-        return sorted(
-            (number, names.commits.numbers[record.previous], names.commits.numbers[record.commit])
-            for number, series in enumerate(names.series.names if checks else ())
-            for record in checks.get(series[:3], ())
-            if isinstance(record, ChangeConfirmed) and record.is_gain == are_gains
-            if {record.previous, record.commit} <= measured
-        )
+        slowdowns: list[tuple[int, int, int]] = []
+        gains: list[tuple[int, int, int]] = []
+        for number, series in enumerate(names.series.names if checks else ()):
+            for record in checks.get(series[:3], ()):
+                if isinstance(record, ChangeConfirmed) and {record.previous, record.commit} <= measured:
+                    ends = names.commits.numbers[record.previous], names.commits.numbers[record.commit]
+                    (gains if record.is_gain else slowdowns).append((number, *ends))
+        return sorted(slowdowns), sorted(gains)
 
     def changes_of(self, series: int | None = None) -> list[Change]:
         found = self._cached.found

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 
 from tracker.errors import ExitCode
-from tracker.model.facts import GUARD_METRICS, SIDE_METRICS, Outcome
+from tracker.model.facts import GUARD_METRICS, SIDE_METRICS, WORSE_SIGN, Outcome
 from tracker.model.outputs import Agreement
 from tracker.model.source_lines import SourceLine
 from tracker.units import counted
@@ -87,7 +87,7 @@ class Difference:
     @property
     def worsening(self) -> float:
         """The estimate, with a gain negative; 0 where the better direction is unknown."""
-        return (self.change or 0.0) * {"lower": 1, "higher": -1}.get(self.better, 0)
+        return (self.change or 0.0) * WORSE_SIGN.get(self.better, 0)
 
     @property
     def is_worse(self) -> bool:

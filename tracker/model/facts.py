@@ -11,6 +11,7 @@ from tracker.model.details import Details
 # The harness's, beside `time`.
 SIDE_METRICS = ("wall_time", "compile_time", "peak_memory", "launches", "syncs", "error")
 GUARD_METRICS = ("wall_time", "peak_memory", "error")  # these block, but are shown only when they are worse
+WORSE_SIGN = {"lower": 1, "higher": -1}  # by a metric's better direction: the sign of a change for the worse
 HOST_CLOCK = "host_clock"  # the timer of `wall_time`. Release 0.1 had another, `wall_clock`
 
 

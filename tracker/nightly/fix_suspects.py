@@ -7,6 +7,7 @@ from itertools import pairwise
 from tracker.history.history import History
 from tracker.history.series_view import Point
 from tracker.model.changes import Change, Incident
+from tracker.model.facts import WORSE_SIGN
 from tracker.nightly.slow_suspects import TouchedAt
 from tracker.thresholds import SCREEN_THRESHOLD
 
@@ -40,7 +41,7 @@ def _gains_since(history: History, slowdown: Change, touched_at: TouchedAt) -> I
 
 def _regains_half(slowdown: Change, earlier: Point, later: Point) -> bool:
     """Of the slowdown, or of what an earlier gain has left of it."""
-    worse = 1 if slowdown.better == "lower" else -1
+    worse = WORSE_SIGN[slowdown.better]
     gain = (earlier.value - later.value) * worse
     left = min(abs(slowdown.after - slowdown.before), (earlier.value - slowdown.before) * worse)
     return left > 0 and 2 * gain > max(left, slowdown.threshold * abs(slowdown.before))

@@ -14,7 +14,7 @@ from tracker.baselines import Baselines
 from tracker.config import Config, MetricConfig
 from tracker.history.index.points import Matrix, Numbering, PointField, Series
 from tracker.history.index.series_index import SeriesIndex
-from tracker.model.facts import GUARD_METRICS
+from tracker.model.facts import GUARD_METRICS, WORSE_SIGN
 from tracker.series.batch import Integers, SeriesBatch
 from tracker.series.detect.segmentation import SOLVED
 from tracker.series.detect.steps import FOUND, Detection, detect
@@ -23,7 +23,6 @@ from tracker.thresholds import Rule, case_settings, rule_with
 
 _POINTS_AT_ONCE = 500_000
 _MOST_THREADS = 4
-_WORSE = {"lower": 1, "higher": -1}
 
 # As FOUND, but with commit numbers in place of points, and what the two sides ran on.
 SCANNED = np.dtype([*FOUND.descr, ("first_old", "i4"), ("environments", "i4", 2), ("details", "i4", 2)])
@@ -110,7 +109,7 @@ class Scanner:
             offsets=offsets,
             thresholds=np.array([rule.reported_from or rule.threshold for rule in rules]),
             blocking=np.array([rule.threshold for rule in rules]),
-            worse=np.array([_WORSE.get(s.better, 0) for s in named]),
+            worse=np.array([WORSE_SIGN.get(s.better, 0) for s in named]),
             values=points[PointField.VALUE].view(np.float32),
             attempts=points[PointField.ATTEMPTS],
             errors=points[PointField.ERROR].view(np.float32),
