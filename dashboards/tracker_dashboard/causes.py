@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from tracker.compare.explain import explain
 from tracker.history.series_view import Point
-from tracker.model.changes import Change
-from tracker.model.facts import Attempt
+from tracker.model.changes import Change, series_name
+from tracker.model.facts import Attempt, Outcome
 from tracker.model.kernel_code import KernelCode, kernel_code_of, short_kernel_name
 from tracker.output.kernel_changes import changed_facts, changed_kernels, code_changes
 from tracker.series.batch import LEVEL_POINTS
+from tracker_dashboard.data import DashboardData, cached
 
 
 class KernelDifference(NamedTuple):
@@ -71,3 +72,23 @@ def _difference(old: KernelCode, new: KernelCode) -> KernelDifference:
     counts = [(kind, old.instructions.get(kind, 0), new.instructions.get(kind, 0)) for kind in kinds]
     moved = sorted((row for row in counts if row[1] != row[2]), key=lambda row: -abs(row[2] - row[1]))
     return KernelDifference(short_kernel_name(new.name), changed_facts(old, new), moved)
+
+
+def cause_of_change(data: DashboardData, change: Change) -> Cause:
+    """By the commits that best stand for its two levels. Those beside the step have their own noise."""
+    named = data.series_by_case[change.case, change.target]
+    view = data.view_named(
+        [series for series in named if series.metric == change.metric], data.query_of(change)
+    )
+    before, after = change.previous, change.commit
+    if view and change.kind == "step":
+        before, after = typical_commits(view.points, change)
+    return cause_between_commits(data, *series_name(change), before, after)
+
+
+@cached
+def cause_between_commits(
+    data: DashboardData, case: str, target: str, metric: str, before: str, after: str
+) -> Cause:
+    sides = (data.attempts(case, target, commit) for commit in (before, after))
+    return cause_between(*([a for a in side if a.outcome is Outcome.PASSED] for side in sides), metric=metric)

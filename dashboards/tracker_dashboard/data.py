@@ -1,34 +1,25 @@
-"""The one module through which pages get their data, and the record types that it returns.
+"""The history as pages share it: its commits, series and changes, and the record types that it returns.
 
 All visitors share one `DashboardData`. Its slow answers are cached until the store changes.
 """
 
 import contextlib
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 import streamlit as st
 
 from tracker.baselines import Baselines
-from tracker.bot.pr_state import PullRequestState
-from tracker.compare.report.phrases import FailureGroup, failure_groups
-from tracker.compare.stored import compare_stored
-from tracker.errors import InputError, TrackerError
-from tracker.failures.flaky import Flakiness, load_flakiness
-from tracker.failures.flaky import FlakyCase as FlakyCase
-from tracker.failures.flaky import StripMark as StripMark
+from tracker.errors import InputError
 from tracker.history import decisions
 from tracker.history.alarms import Alarm as Alarm
 from tracker.history.commit_view import CommitSummary as CommitSummary
 from tracker.history.commit_view import Grid as Grid
 from tracker.history.commit_view import Problem as Problem
-from tracker.history.commit_view import positions_of_cases
 from tracker.history.coverage import Coverage as Coverage
 from tracker.history.history import History
 from tracker.history.incident_arguments import incident_arguments, incident_ends
@@ -36,32 +27,23 @@ from tracker.history.incident_lines import incident_lines
 from tracker.history.index.points import OutcomeField
 from tracker.history.index.points import Series as Series
 from tracker.history.series_view import SeriesView as SeriesView
-from tracker.history.unsteady import unsteady_cases
+from tracker.history.state import HistoryState
 from tracker.measure.throughput import Throughput as Throughput
 from tracker.measure.throughput import throughput_of
 from tracker.model.changes import Change, Incident, SeriesName, State, series_name
-from tracker.model.comparison import Comparison, Side
 from tracker.model.details import Details
-from tracker.model.facts import Commit, Outcome
-from tracker.model.records import PullRequestCompared
+from tracker.model.facts import Commit
 from tracker.model.source_lines import SourceLine
 from tracker.names.aliases import aliased, former_names
 from tracker.names.commit_ids import short_commit
 from tracker.names.patterns import has_words
 from tracker.output.text import printable
 from tracker.project.project import Project
-from tracker.project.results import CaseKey, summarise
-from tracker.project.results import Result as Result
-from tracker.series.breakages import WINDOW
+from tracker.project.results import CaseKey
 from tracker_dashboard.access import Access
-from tracker_dashboard.causes import Cause, cause_between, typical_commits
-from tracker_dashboard.commit_failures import failures_at, last_commits_before
-from tracker_dashboard.plot_names import benchmark_of
 from tracker_dashboard.series_address import OfSeries, fits, series_query
 
-FLAKY_CASES = 20
 _OFFERED = 2000  # commits
-_TIMED_CASES = 2000  # with more, finding the noisy ones reads too many attempts
 _CACHE_KEYS: dict[Any, Callable[[Any], Any]] = {
     f"{__name__}.DashboardData": attrgetter("version"),
     Incident: attrgetter("id"),
@@ -84,23 +66,12 @@ def _by_case(everything: Sequence[OfCase]) -> dict[CaseKey, list[OfCase]]:
     return dict(found)
 
 
-class PullRequestComparison(NamedTuple):
-    """Names a comparison that `tracker pr` stored."""
-
-    name: str  # owner/repository#number
-    status: str
-    base: str
-    head: str
-
-
 class DashboardData(History):
     current: ClassVar["DashboardData"]
 
     def __init__(self, project: Project, access: Access, *, is_demo: bool = False) -> None:
         self.access, self.is_demo = access, is_demo
         self.baselines = Baselines(project.config.baselines)
-        # Each kind of large read runs one at a time, to limit the memory that several visitors take.
-        self._comparing, self._classifying, self._ranking = (threading.Lock() for _ in range(3))
         super().__init__(project)
         self.incidents()  # so that the first visitor does not wait for them
         newest = max((coverage.newest or 0 for coverage in self.coverage()), default=0)
@@ -113,9 +84,13 @@ class DashboardData(History):
                 self.changes_by_case = _by_case(state.changes)
             self.version = time.monotonic_ns()
             self.classified: set[str] = set()  # the commits whose `failure_classes` have been computed
-            self._prefetched = False
+            self.is_prefetched = False
             st.cache_resource.clear()
         return changed
+
+    def state(self) -> contextlib.AbstractContextManager[HistoryState]:
+        """No refresh changes it while it is held."""
+        return self._current()
 
     def now(self) -> float:
         """The demo's clock stands at its last result, so that it raises no alarm about silence."""
@@ -177,13 +152,6 @@ class DashboardData(History):
 
     def present_name(self, case: str) -> str:
         return aliased(case, self.project.config.aliases)
-
-    @cached
-    def series_by_benchmark(self) -> dict[str, list[Series]]:
-        found: dict[str, list[Series]] = defaultdict(list)
-        for (case, _), series in self.series_by_case.items():
-            found[benchmark_of(case)] += series
-        return dict(found)
 
     @cached
     def open_changes(self) -> dict[SeriesName, tuple[str, Change]]:
@@ -251,10 +219,6 @@ class DashboardData(History):
         metrics = (series.metric for series in self.series_by_case.get((name, target), ()))
         return has_words([case, name, target, *metrics], text)
 
-    def all_cases(self) -> list[tuple[str, ...]]:
-        with self._current() as state:
-            return list(state.index.names.cases.names)
-
     @cached
     def cases_at(self, commits: tuple[str, ...]) -> set[tuple[str, ...]]:
         """Each case with its target."""
@@ -267,34 +231,7 @@ class DashboardData(History):
         runs = self.project.store.cases_by_run(others) if others else {}
         return found | {(case, target) for (_, _, target), cases in runs.items() for case in cases}
 
-    @cached
-    def benchmark_rounds(self, benchmark: str) -> dict[str, dict[int, int]]:
-        """For each target, how many of the benchmark's cases ran at each trunk position."""
-        with self._current() as state:
-            keys = {(series.case, series.target) for series in self.series_by_benchmark()[benchmark]}
-            by_target = defaultdict(list)
-            for (_, target), positions in positions_of_cases(keys, state.index).items():
-                by_target[target].append(positions)
-        counted = {
-            target: np.unique(np.concatenate(positions), return_counts=True)
-            for target, positions in by_target.items()
-        }
-        return {
-            target: dict(zip(*(a.tolist() for a in found), strict=True)) for target, found in counted.items()
-        }
-
-    @cached
-    def benchmark_results(self, benchmark: str, commit: str) -> list[Result]:
-        """Under the cases' present names. The commit need not be on the trunk."""
-        cases = {series.case for series in self.series_by_benchmark()[benchmark]}
-        if commit not in self.trunk.positions:
-            cases |= {case for case, _ in self.cases_at((commit,)) if benchmark_of(case) == benchmark}
-        stored = self.project.store.attempts(commits=[commit], cases=self._stored_names(cases))
-        counts = self.trunk.holds if commit in self.trunk.positions else lambda attempt: not attempt.dirty
-        results = summarise(replace(a, case=self.present_name(a.case)) for a in stored if counts(a))
-        return [result.in_one_environment() for result in results]
-
-    def _stored_names(self, cases: Collection[str]) -> set[str]:
+    def stored_names(self, cases: Collection[str]) -> set[str]:
         aliases = self.project.config.aliases
         if not aliases:
             return set(cases)
@@ -307,95 +244,6 @@ class DashboardData(History):
         newest, is_time = view.points[-1], view.series.metric in ("time", "wall_time")
         return throughput_of(newest.value, Details(newest.details), view.series.target) if is_time else None
 
-    def cause_of_change(self, change: Change) -> Cause:
-        """By the commits that best stand for its two levels. Those beside the step have their own noise."""
-        named = self.series_by_case[change.case, change.target]
-        view = self.view_named(
-            [series for series in named if series.metric == change.metric], self.query_of(change)
-        )
-        before, after = change.previous, change.commit
-        if view and change.kind == "step":
-            before, after = typical_commits(view.points, change)
-        return self.cause(*series_name(change), before, after)
-
     @cached
     def source_lines(self, incident: Incident) -> tuple[SourceLine, ...]:
         return incident_lines(self, incident)
-
-    @cached
-    def cause(self, case: str, target: str, metric: str, before: str, after: str) -> Cause:
-        sides = (self.attempts(case, target, commit) for commit in (before, after))
-        return cause_between(
-            *([a for a in side if a.outcome is Outcome.PASSED] for side in sides), metric=metric
-        )
-
-    @cached
-    def failure_classes(self, summary: CommitSummary, _problems: Sequence[Problem]) -> list[FailureGroup]:
-        """Classifies some of the commit's problems. Streamlit leaves `_problems` out of the cache's key."""
-        head = summary.commit.id
-        with self._current() as state:
-            trunk = state.trunk
-            bases = last_commits_before(state, head, {(p.case, p.target) for p in _problems})
-        with self._classifying:
-            cases = self._stored_names({case for case, _ in bases})
-            failures = failures_at(self.project, trunk, head, bases, cases)
-        found = self.as_on_trunk(failures, head)
-        self.classified.add(head)
-        return failure_groups(Comparison(base=Side(commit=""), head=Side(commit=head), failures=tuple(found)))
-
-    @cached
-    def unsteady(self, text: str) -> list[tuple[str, ...]]:
-        """The cases that may be flaky, the likeliest first."""
-        with self._current() as state:
-            since = max(len(state.trunk.commits) - WINDOW, 0)
-            found = unsteady_cases(state.index, state.coverage_index, since, state.breakages)
-        return [key for key in found if self.finds(text, *key)]
-
-    def lists_noisy_cases(self, text: str) -> bool:
-        return sum(self.finds(text, *key) for key in self.series_by_case) <= _TIMED_CASES
-
-    @cached
-    def flakiness(self, text: str, limit: int) -> Flakiness:
-        """Of the `limit` likeliest cases, and those that were quarantined by hand."""
-        likeliest = self.unsteady(text)[:limit]
-        among = {(name, target) for case, target in likeliest for name in self._stored_names([case])}
-        with self._ranking:
-            found = load_flakiness(self.project, among=among, noisy=self.lists_noisy_cases(text))
-        return Flakiness(
-            [flaky for flaky in found.cases if self.finds(text, flaky.case, flaky.target)],
-            [node for node in found.nodes if any(self.finds(text, case, node.target) for case in node.cases)],
-            [noisy for noisy in found.noisy if self.finds(text, noisy.case, noisy.target)],
-        )
-
-    def prefetch_flakiness(self) -> None:
-        """In a large store the Flaky page takes seconds, so it is computed in the background."""
-
-        def compute() -> None:
-            with contextlib.suppress(TrackerError):  # the page itself will report it
-                self.flakiness("", FLAKY_CASES)
-
-        if not (self._prefetched or self._ranking.locked()):
-            self._prefetched = True
-            threading.Thread(target=compute, daemon=True).start()
-
-    @cached
-    def pull_requests(self) -> list[PullRequestComparison]:
-        """Newest first."""
-        records = reversed(self.project.store.records(PullRequestCompared))
-        return list(
-            dict.fromkeys(PullRequestComparison(r.pull_request, r.status, r.base, r.head) for r in records)
-        )
-
-    @cached
-    def comparison(
-        self, base: str, head: str, text: str, pull: PullRequestComparison | None, target: str = ""
-    ) -> Comparison:
-        """Prefers the pull request's own comparison, so that the page agrees with its comment."""
-        with self._comparing:
-            if pull and not (text or target):
-                repository, _, number = pull.name.rpartition("#")
-                state = PullRequestState(self.project.store, repository, int(number), pull.status, keep=False)
-                if stored := state.comparison(head, base):
-                    return stored
-            only = (lambda case, target: self.finds(text, case, target)) if text else None
-            return compare_stored(self.project, base, head, only=only, targets=[target] if target else None)

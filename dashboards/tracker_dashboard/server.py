@@ -23,6 +23,7 @@ from tracker.project.project import Project
 from tracker.store import Store
 from tracker_dashboard.access import LOOPBACK_NAMES, Access
 from tracker_dashboard.data import DashboardData
+from tracker_dashboard.flaky_data import prefetch_flakiness
 from tracker_dashboard.palette import THEME
 
 _log = logging.getLogger("tracker.dashboard")
@@ -93,7 +94,7 @@ def _serve(data: DashboardData, host: str, port: int) -> None:
     DashboardData.current = data
     for module in ("tracker_dashboard.shell", "pandas"):  # now, and not during the first visit
         importlib.import_module(module)
-    data.prefetch_flakiness()
+    prefetch_flakiness(data)
     if not is_loopback(host):
         rights = "read and triage" if data.access.triage else "read"
         _log.warning("There is no login: anyone who can reach this port can %s.", rights)

@@ -7,6 +7,7 @@ import streamlit as st
 
 from tracker.errors import InputError, TrackerError
 from tracker_dashboard.data import DashboardData
+from tracker_dashboard.flaky_data import prefetch_flakiness
 from tracker_dashboard.rendering import load_templates, notice, render, show
 from tracker_dashboard.views import benchmark, commit, compare, flaky, incident, overview, series
 
@@ -86,4 +87,4 @@ def _watch(data: DashboardData) -> None:
         st.rerun()
     if st.session_state.get("version") != data.version:
         st.rerun()
-    data.prefetch_flakiness()
+    prefetch_flakiness(data)

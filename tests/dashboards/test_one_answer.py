@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 
 import pytest
+from tracker_dashboard.flaky_data import flakiness
 
 from tests import failure_histories
 from tests.history.timeline import Timeline
@@ -112,7 +113,7 @@ def check(subject, site, drawn):
     assert {(problem.case, problem.target) for problem in newest.problems if problem.lost} == drawn.missing
     assert sum(cell.lost + cell.missing for cell in newest.cells.values()) == len(drawn.missing)
 
-    listed = data.flakiness("", 20).cases
+    listed = flakiness(data, "", 20).cases
     assert [(own["case"], own["target"], own["failures"]) for own in flaky] == [
         (own.case, own.target, own.rate.failures) for own in listed
     ]

@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+from tracker_dashboard.compare_data import comparison_of
 
 from tests.history.timeline import Timeline, noisy
 from tracker.model.changes import State
@@ -42,7 +43,7 @@ def test_cases_that_an_import_leaves_out_are_listed_as_the_verdict_lists_them(tm
     write(line, steady(range(10), range(30)) + steady(range(kept), [30]))
     site = reader(line.project())
     lost = [f"k[n={n}]" for n in range(kept, 10)]
-    assert [gap.case for gap in site.data.comparison("c29", "c30", "", None).lost] == lost
+    assert [gap.case for gap in comparison_of(site.data, "c29", "c30", "", None).lost] == lost
     assert site.tone("./") == "warn"
     assert 'class="cell partial"' in site.html("./")
     for address in ("./?show_lost1=9", "./commit?id=c30&show_absent1=9"):

@@ -8,6 +8,7 @@ import streamlit as st
 from tracker.errors import InputError, suggestion
 from tracker.names.natural_order import natural_order
 from tracker_dashboard import address
+from tracker_dashboard.benchmark_data import Result, benchmark_results, benchmark_rounds, series_by_benchmark
 from tracker_dashboard.benchmark_plot import (
     DERIVED,
     Captions,
@@ -22,7 +23,7 @@ from tracker_dashboard.benchmark_plot import (
     title_of,
     values_across,
 )
-from tracker_dashboard.data import DashboardData, Result, Series, cached
+from tracker_dashboard.data import DashboardData, Series, cached
 from tracker_dashboard.listing import page_of
 from tracker_dashboard.plot_names import axis_title, benchmark_of, parameters_of
 from tracker_dashboard.rendering import notice, show, title
@@ -51,7 +52,7 @@ def draw(data: DashboardData) -> None:
         text = address.search_box()
         show("benchmarks.html", text=text, page=page_of(_entries(data, text), _PAGE))
         return
-    name, known = data.present_name(asked), data.series_by_benchmark()
+    name, known = data.present_name(asked), series_by_benchmark(data)
     if name not in known:
         name = benchmark_of(name)  # a link may name one of a Google Benchmark's sizes
     if name not in known:
@@ -85,7 +86,7 @@ def _entries(data: DashboardData, text: str) -> list[Entry]:
 def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: str, base: str) -> None:
     metric = address.one_of("metric", [series.metric for series in related]) or related[0].metric
     of_metric = [series for series in related if series.metric == metric]
-    rounds = data.benchmark_rounds(name)
+    rounds = benchmark_rounds(data, name)
     targets = sorted(
         {series.target for series in of_metric}, key=lambda target: (-max(rounds[target]), target)
     )
@@ -159,11 +160,11 @@ def _draw_plot(data: DashboardData, name: str, related: Sequence[Series], head: 
 def _results(data: DashboardData, name: str, target: str, metric: str, head: str, base: str) -> Sides:
     """The cases that have the metric, or had it before they failed."""
     commits = [_commit(data, name, target, head), _commit(data, name, target, base) if base else ""]
-    known = {s.case for s in data.series_by_benchmark()[name] if (s.target, s.metric) == (target, metric)}
+    known = {s.case for s in series_by_benchmark(data)[name] if (s.target, s.metric) == (target, metric)}
     return [
         [
             result
-            for result in (data.benchmark_results(name, commit) if commit else ())
+            for result in (benchmark_results(data, name, commit) if commit else ())
             if result.target == target and (result.case in known or metric in result.metrics)
         ]
         for commit in (commits[0], commits[1] if commits[1] != commits[0] else "")
@@ -172,7 +173,7 @@ def _results(data: DashboardData, name: str, target: str, metric: str, head: str
 
 def _commit(data: DashboardData, name: str, target: str, asked: str) -> str:
     """The commit asked for if the target ran it, or else the last before it to run most of the cases."""
-    trunk, rounds = data.trunk, data.benchmark_rounds(name)[target]
+    trunk, rounds = data.trunk, benchmark_rounds(data, name)[target]
     position = trunk.positions.get(asked) if asked else len(trunk.commits)
     if position is None or position in rounds:
         return asked

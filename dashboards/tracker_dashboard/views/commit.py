@@ -5,6 +5,7 @@ from collections import defaultdict
 import streamlit as st
 
 from tracker_dashboard import address
+from tracker_dashboard.commit_failures import failure_classes
 from tracker_dashboard.data import CommitSummary, DashboardData, Problem
 from tracker_dashboard.health import commit_marks, silent_targets
 from tracker_dashboard.listing import listing
@@ -62,7 +63,7 @@ def draw(data: DashboardData) -> None:
         # Classifying reads the cases' whole history, so show the bare failures meanwhile.
         if id_ not in data.classified:
             failures.html(render("commit_failures.html", failing=failing, groups=None))
-        groups = data.failure_classes(summary, failing[:_CLASSIFIED])
+        groups = failure_classes(data, summary, failing[:_CLASSIFIED])
         failures.html(render("commit_failures.html", failing=failing, groups=groups, limit=_CLASSIFIED))
 
 

@@ -10,7 +10,8 @@ from tracker.names.commit_ids import short_commit
 from tracker.names.patterns import selection_options
 from tracker.output.text import printable
 from tracker_dashboard import address
-from tracker_dashboard.data import DashboardData, PullRequestComparison
+from tracker_dashboard.compare_data import PullRequestComparison, comparison_of, pull_requests
+from tracker_dashboard.data import DashboardData
 from tracker_dashboard.listing import listing
 from tracker_dashboard.plot_names import benchmark_of
 from tracker_dashboard.rendering import command, heading, notice, show, title
@@ -22,7 +23,7 @@ _MOST_PATTERNS = 5
 
 def draw(data: DashboardData) -> None:
     title("Compare")
-    pulls, unknown = data.pull_requests(), []
+    pulls, unknown = pull_requests(data), []
     base, head = address.parameter("base"), address.parameter("head")
     if asked := address.parameter("pr"):
         if pull := next((pull for pull in pulls if asked in (pull.name, pull.name.rpartition("#")[2])), None):
@@ -57,7 +58,7 @@ def _draw_comparison(
         _draw_outline(data, base, head, text, target, len(cases))
         return
     with st.spinner("Judging the stored attempts…"):
-        comparison = data.comparison(base, head, text, pull, target)
+        comparison = comparison_of(data, base, head, text, pull, target)
     groups: dict[str, list[Difference]] = {
         Verdict.REGRESSED: comparison.listed(Verdict.REGRESSED),
         "probable": comparison.probable,  # these withhold the pass, so they come before any gain

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 import streamlit as st
 
 from tracker_dashboard import address
-from tracker_dashboard.data import FLAKY_CASES, DashboardData, FlakyCase, StripMark
+from tracker_dashboard.data import DashboardData
+from tracker_dashboard.flaky_data import (
+    FLAKY_CASES,
+    FlakyCase,
+    StripMark,
+    all_cases,
+    flakiness,
+    lists_noisy_cases,
+    unsteady,
+)
 from tracker_dashboard.listing import listing
 from tracker_dashboard.rendering import show, title
 
@@ -16,17 +25,17 @@ _CELLS = 60
 def draw(data: DashboardData) -> None:
     title("Flaky cases", "They both pass and fail on the same code. The highest failure rate comes first.")
     text = address.search_box()
-    examined = listing("cases", data.unsteady(text), FLAKY_CASES, step=FLAKY_CASES)
+    examined = listing("cases", unsteady(data, text), FLAKY_CASES, step=FLAKY_CASES)
     with st.spinner("Reading the cases' records…"):
-        found = data.flakiness(text, max(len(examined.shown), FLAKY_CASES))
+        found = flakiness(data, text, max(len(examined.shown), FLAKY_CASES))
     show(
         "flaky.html",
         found=found,
         examined=examined,
         text=text,
-        timed=data.lists_noisy_cases(text),
+        timed=lists_noisy_cases(data, text),
         measured=data.has_results(),
-        known=not text or any(data.finds(text, *key) for key in data.all_cases()),
+        known=not text or any(data.finds(text, *key) for key in all_cases(data)),
         cells=_cells,
         command=_quarantine_command,
     )

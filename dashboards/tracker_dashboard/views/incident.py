@@ -11,7 +11,8 @@ import streamlit as st
 from tracker.errors import InputError, TrackerError
 from tracker.model.changes import Change, Incident, Member, State, series_name
 from tracker_dashboard import address
-from tracker_dashboard.causes import Cause
+from tracker_dashboard.benchmark_data import series_by_benchmark
+from tracker_dashboard.causes import Cause, cause_of_change
 from tracker_dashboard.data import Alarm, DashboardData
 from tracker_dashboard.listing import listing, page_of
 from tracker_dashboard.pictures import ShapeMap, heat, shape_map, sparkline
@@ -140,7 +141,7 @@ def _draw_cause(data: DashboardData, incident: Incident) -> None:
         failure = next((attempt for attempt in attempts if attempt.outcome.is_failure), None)
     worst = next(iter(incident.changes), None)
     if worst and worst.previous != worst.commit:
-        cause = data.cause_of_change(worst)
+        cause = cause_of_change(data, worst)
     show("incident_cause.html", cause=cause, worst=worst, failure=failure, lines=data.source_lines(incident))
 
 
@@ -152,7 +153,7 @@ def _heat_map(
 ) -> HeatMap:
     """It has the benchmark's unaffected shapes too, which helps to find the cause."""
     benchmark, target, metric = key
-    related = data.series_by_benchmark().get(benchmark, ())
+    related = series_by_benchmark(data).get(benchmark, ())
     siblings = {s.case for s in related if s.target == target and metric in ("", s.metric)}
     strength = {case: heat(m.severity, severities) for case, m in members.items() if isinstance(m, Change)}
     shapes = shape_map(sorted(siblings | members.keys()))

@@ -8,7 +8,7 @@ import streamlit as st
 
 from tracker.errors import InputError
 from tracker_dashboard import address
-from tracker_dashboard.causes import Cause
+from tracker_dashboard.causes import Cause, cause_between_commits
 from tracker_dashboard.data import DashboardData, Series, SeriesView, Throughput
 from tracker_dashboard.health import Mark, series_mark
 from tracker_dashboard.pictures import sparkline
@@ -147,7 +147,7 @@ def _draw_code_changes(data: DashboardData, view: SeriesView, focus: int | None)
     if steps:
         before, chosen = next((step for step in steps if step[1].position == focus), steps[0])
         cause = (
-            data.cause(*view.series[:3], before.commit, chosen.commit)
+            cause_between_commits(data, *view.series[:3], before.commit, chosen.commit)
             if before.commit != chosen.commit
             else Cause()
         )
